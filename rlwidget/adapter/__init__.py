@@ -1,0 +1,1 @@
+"""The non-public API of Ray and RLlib, and every difference between their versions."""

@@ -1,0 +1,178 @@
+"""Algorithm classes, configs and tuners, read without building anything."""
+
+from __future__ import annotations
+
+import difflib
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+RENAMED = {
+    "num_workers": "num_env_runners",
+    "num_rollout_workers": "num_env_runners",
+    "num_envs_per_worker": "num_envs_per_env_runner",
+    "num_cpus_per_worker": "num_cpus_per_env_runner",
+    "num_gpus_per_worker": "num_gpus_per_env_runner",
+    "custom_resources_per_worker": "custom_resources_per_env_runner",
+    "num_cpus_for_driver": "num_cpus_for_main_process",
+    "num_cpus_for_local_worker": "num_cpus_for_main_process",
+    "num_learner_workers": "num_learners",
+    "num_cpus_per_learner_worker": "num_cpus_per_learner",
+    "num_gpus_per_learner_worker": "num_gpus_per_learner",
+    "num_aggregation_workers": "num_aggregator_actors_per_learner",
+    "evaluation_num_workers": "evaluation_num_env_runners",
+    "evaluation_num_episodes": "evaluation_duration",
+    "sgd_minibatch_size": "minibatch_size",
+    "num_sgd_iter": "num_epochs",
+    "ignore_worker_failures": "ignore_env_runner_failures",
+    "recreate_failed_workers": "restart_failed_env_runners",
+    "recreate_failed_env_runners": "restart_failed_env_runners",
+    "max_num_worker_restarts": "max_num_env_runner_restarts",
+    "delay_between_worker_restarts_s": "delay_between_env_runner_restarts_s",
+    "num_consecutive_worker_failures_tolerance": "num_consecutive_env_runner_failures_tolerance",
+    "validate_workers_after_construction": "validate_env_runners_after_construction",
+    "worker_health_probe_timeout_s": "env_runner_health_probe_timeout_s",
+    "worker_restore_timeout_s": "env_runner_restore_timeout_s",
+    "metrics_smoothing_episodes": "metrics_num_episodes_for_smoothing",
+    "min_iter_time_s": "min_time_s_per_iteration",
+    "min_time_s_per_reporting": "min_time_s_per_iteration",
+    "timesteps_per_iteration": "min_sample_timesteps_per_iteration",
+}
+# RLlib keeps some retired settings on every config, with this value.
+RETIRED = -1
+_NOISY_LOGGERS = (
+    "ray.rllib.algorithms.algorithm_config",
+    "ray.rllib.utils.deprecation",
+    "ray._common.deprecation",
+)
+
+
+def is_instance(value: Any, module: str, class_name: str) -> bool:
+    """`isinstance` that imports nothing: without its module, no instance can exist."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
+
+
+def is_config(value: Any) -> bool:
+    return is_instance(value, "ray.rllib.algorithms.algorithm_config", "AlgorithmConfig")
+
+
+def is_tuner(value: Any) -> bool:
+    return is_instance(value, "ray.tune.tuner", "Tuner")
+
+
+def is_algorithm_class(value: Any) -> bool:
+    from ray.rllib.algorithms.algorithm import Algorithm
+
+    return isinstance(value, type) and issubclass(value, Algorithm)
+
+
+def algorithm_class(algorithm: Any) -> Any:
+    """The class for a name, which may be one that the user registered with Tune."""
+    if is_algorithm_class(algorithm):
+        return algorithm
+    if not isinstance(algorithm, str):
+        raise TypeError(f"algorithm must be a name or an Algorithm class, not {algorithm!r}.")
+    from ray.rllib.algorithms.registry import ALGORITHMS
+    from ray.tune.registry import TRAINABLE_CLASS, _global_registry
+
+    if algorithm in ALGORITHMS:
+        return ALGORITHMS[algorithm]()[0]
+    if _global_registry.contains(TRAINABLE_CLASS, algorithm):
+        registered = _global_registry.get(TRAINABLE_CLASS, algorithm)
+        if is_algorithm_class(registered):
+            return registered
+    names = {name.upper(): name for name in ALGORITHMS}
+    nearest = difflib.get_close_matches(algorithm.upper()[:50], names, n=1, cutoff=0.4)
+    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    raise ValueError(f"Unknown algorithm {algorithm!r}.{hint} RLlib has {', '.join(ALGORITHMS)}.")
+
+
+def family(algorithm: Any) -> str:
+    """How it trains: 'async' as IMPALA, 'replay' as DQN, or 'sync' as PPO."""
+    ancestors = {base.__name__ for base in algorithm.__mro__ if base.__module__.startswith("ray.")}
+    if "IMPALA" in ancestors:
+        return "async"
+    return "replay" if ancestors & {"DQN", "DreamerV3"} else "sync"
+
+
+def setting_names(default: Any) -> set[str]:
+    """The names that a config of this kind understands, in any spelling."""
+    settable = {
+        name
+        for base in type(default).__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, property) and member.fset
+    }
+    return {*vars(default), *default.to_dict(), *settable, "multiagent", "rl_module_spec"}
+
+
+def attribute_name(config: Any, setting: str) -> str:
+    return str(config._translate_special_keys(setting, warn_deprecated=False))
+
+
+def is_frozen(config: Any) -> bool:
+    return bool(getattr(config, "_is_frozen", False))
+
+
+def is_offline(config: Any) -> bool:
+    return bool(config.is_offline and not getattr(config, "is_online", False))
+
+
+def env_name(config: Any) -> str:
+    env = config.env
+    return env if isinstance(env, str) else getattr(env, "__name__", "") if env else ""
+
+
+def overrides_resources(trainable: Any) -> bool:
+    """Whether `tune.with_resources` made this class."""
+    return any("with_resources.<locals>" in base.__qualname__ for base in trainable.__mro__)
+
+
+def has_own_request(algorithm: Any) -> bool:
+    return not algorithm.default_resource_request.__module__.startswith("ray.")
+
+
+def unpack_request(request: Any) -> tuple[list[dict[str, float]], str]:
+    """The bundles and strategy of a trainable's request. The first is the head, even if empty."""
+    if not hasattr(request, "bundles"):
+        from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
+
+        request = resource_dict_to_pg_factory(request)
+    head: list[dict[str, float]] = [{}] if request.head_bundle_is_empty else []
+    return head + request._bundles, str(request.strategy)
+
+
+def tuner_parts(tuner: Any) -> tuple[Any, dict[str, Any]]:
+    """A Tuner's trainable and search space."""
+    internal = getattr(tuner, "_local_tuner", None)
+    if internal is None:
+        raise ValueError("This Tuner lives behind Ray Client. Pass its config instead.")
+    return internal.trainable, internal.param_space or {}
+
+
+def function_request(function: Any, config: dict[str, Any]) -> Any:
+    """What Tune reserves for a function trainable."""
+    resources = getattr(function, "_resources", None)
+    is_callback = callable(resources) and not hasattr(resources, "bundles")
+    return resources(config) if resources and is_callback else resources
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop the advice that RLlib logs on each validation, in this thread only."""
+    thread = threading.get_ident()
+
+    def from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    loggers = [logging.getLogger(name) for name in _NOISY_LOGGERS]
+    for logger in loggers:
+        logger.addFilter(from_another_thread)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(from_another_thread)

@@ -1,0 +1,75 @@
+"""Wrap a method so that it can be undone in any order and never ends up in a pickle."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+_ABSENT = object()
+
+
+class Wrapper:
+    """Calls `around(original, ...)` until it is undone, and the original afterwards."""
+
+    def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        self.owner, self.name = owner, name
+        self.around: Callable[..., Any] | None = around
+        self.original = getattr(owner, name)
+        self.replaced = vars(owner).get(name, _ABSENT)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        around = self.around
+        if around is None:
+            return self.original(*args, **kwargs)
+        return around(self.original, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Whoever pickles or copies the owner gets the method as it is without rlwidget.
+        return getattr, (self.owner, self.name)
+
+
+def _wrapper_in(value: Any) -> Wrapper | None:
+    # Another decorator may have copied our marker to its own function.
+    wrapper = getattr(value, "_rlwidget_wrapper", value)
+    is_ours = value is wrapper or getattr(wrapper, "function", None) is value
+    return wrapper if is_ours and isinstance(wrapper, Wrapper) else None
+
+
+def _as_function(wrapper: Wrapper) -> Any:
+    # Ray builds actor classes from a class's functions, and would pass over any other callable.
+    @functools.wraps(wrapper.original)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(*args, **kwargs)
+
+    vars(function)["_rlwidget_wrapper"] = wrapper
+    vars(wrapper)["function"] = function
+    return function
+
+
+class Patches:
+    """A set of wrappers that are removed together."""
+
+    def __init__(self) -> None:
+        self._wrappers: list[Wrapper] = []
+
+    def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        """Wrap a method of an instance, or of the class that defines it."""
+        wrapper = Wrapper(owner, name, around)
+        if isinstance(owner, type):
+            setattr(owner, name, _as_function(wrapper))
+        else:
+            vars(owner)[name] = wrapper
+        self._wrappers.append(wrapper)
+
+    def undo(self) -> None:
+        while self._wrappers:
+            wrapper = self._wrappers.pop()
+            wrapper.around = None
+            owner, name = wrapper.owner, wrapper.name
+            # A wrapper that someone else has wrapped since stays, and passes calls through.
+            while (top := _wrapper_in(vars(owner).get(name))) and top.around is None:
+                if top.replaced is _ABSENT:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, top.replaced)

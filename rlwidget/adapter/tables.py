@@ -1,0 +1,208 @@
+"""Nodes, actors and placement groups from Ray's control store. It needs no dashboard.
+
+Call these inside `connection.session()`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+_IN_GROUP = re.compile(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}")
+_LIVE_STATES = ("ALIVE", "PENDING_CREATION", "RESTARTING")
+_ROLE_BY_CLASS = {
+    "EnvRunnerStateServer": None,
+    "OfflineEvaluationRunner": "offline_eval_runner",
+    "OfflinePolicyEvaluationRunner": "offline_eval_runner",
+    "EnvRunner": "env_runner",
+    "RolloutWorker": "env_runner",
+    "_WrappedExecutable": "learner",
+    "AggregatorActor": "aggregator",
+}
+
+
+@dataclass(frozen=True)
+class NodeRow:
+    id: str
+    address: str
+    alive: bool
+    total: dict[str, float]
+    free: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ActorRow:
+    id: str
+    class_name: str
+    state: str  # "starting", "alive", "restarting" or "dead"
+    job: str = ""
+    node: str | None = None
+    pid: int | None = None
+    restarts: int = 0
+    resources: dict[str, float] = field(default_factory=dict)
+    group: str | None = None
+    bundle: int | None = None
+    worker: str = ""
+    owner: str = ""
+    death: str = ""
+
+    @property
+    def role(self) -> str | None:
+        """Its RLlib role as far as the class tells: runners for evaluation look like the others."""
+        return next((role for key, role in _ROLE_BY_CLASS.items() if key in self.class_name), None)
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    id: str
+    state: str  # "pending" or "created"
+    job: str
+    strategy: str
+    bundles: list[dict[str, float]]
+    nodes: list[str | None]
+
+
+def _accessor() -> Any:
+    from ray._private.state import state
+
+    if hasattr(state, "_connect_and_get_accessor"):
+        return state._connect_and_get_accessor()
+    state._check_connected()
+    return state.global_state_accessor
+
+
+def _schedulable(resources: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in resources.items() if not _IN_GROUP.fullmatch(name)}
+
+
+def nodes() -> list[NodeRow]:
+    from ray._private.state import state
+
+    free = state.available_resources_per_node()
+    return [
+        NodeRow(
+            node["NodeID"],
+            node["NodeManagerAddress"],
+            node["Alive"],
+            _schedulable(node["Resources"]),
+            # A node that has only just joined has not reported yet.
+            _schedulable(free.get(node["NodeID"], node["Resources"])),
+        )
+        for node in state.node_table()
+    ]
+
+
+def _death(cause: Any) -> str:
+    kind = cause.WhichOneof("context")
+    context = getattr(cause, kind) if kind else None
+    text = getattr(context, "error_message", "") or getattr(
+        context, "formatted_exception_string", ""
+    )
+    return " ".join(str(text).split())[:400]
+
+
+def _actor(raw: bytes) -> ActorRow:
+    from ray.core.generated.gcs_pb2 import ActorTableData
+
+    data = ActorTableData.FromString(raw)
+    resources, bundle = {}, None
+    for name, value in data.required_resources.items():
+        if in_group := _IN_GROUP.fullmatch(name):
+            name = in_group[1]
+            bundle = int(in_group[2]) if in_group[2] else bundle
+        if name != "bundle" and value:
+            resources[name] = value
+    for held in data.resource_mapping:
+        if (in_group := _IN_GROUP.fullmatch(held.name)) and in_group[2]:
+            bundle = int(in_group[2])
+    states = {data.ALIVE: "alive", data.RESTARTING: "restarting", data.DEAD: "dead"}
+    node = data.node_id.hex()
+    cause = data.death_cause
+    return ActorRow(
+        id=data.actor_id.hex(),
+        class_name=data.class_name,
+        state=states.get(data.state, "starting"),
+        job=data.job_id.hex(),
+        node=node if node.strip("f") else None,
+        pid=data.pid or None,
+        restarts=data.num_restarts,
+        resources=resources,
+        group=data.placement_group_id.hex() or None,
+        bundle=bundle,
+        worker=data.address.worker_id.hex(),
+        owner=data.owner_address.worker_id.hex(),
+        death=_death(cause),
+    )
+
+
+class ActorTable:
+    """Reads the living actors, and parses a row again only when it has changed."""
+
+    def __init__(self) -> None:
+        self._parsed: dict[bytes, ActorRow] = {}
+
+    def living(self) -> dict[str, ActorRow]:
+        # Dead actors stay in the table by the thousand, so ask by state.
+        accessor = _accessor()
+        rows = [raw for state in _LIVE_STATES for raw in accessor.get_actor_table(None, state)]
+        self._parsed = {raw: self._parsed.get(raw) or _actor(raw) for raw in rows}
+        return {actor.id: actor for actor in self._parsed.values()}
+
+
+def actor(actor_id: str) -> ActorRow | None:
+    import ray
+
+    raw = _accessor().get_actor_info(ray.ActorID(bytes.fromhex(actor_id)))
+    return _actor(raw) if raw else None
+
+
+def exit_reason(worker_id: str) -> str:
+    """Why a worker process ended. A restarted actor's own row does not keep it."""
+    import ray
+    from ray.core.generated.gcs_pb2 import WorkerTableData
+
+    raw = _accessor().get_worker_info(ray.WorkerID(bytes.fromhex(worker_id)))
+    return " ".join(WorkerTableData.FromString(raw).exit_detail.split())[:400] if raw else ""
+
+
+def groups() -> list[GroupRow]:
+    from ray.core.generated.common_pb2 import PlacementStrategy
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+
+    rows = map(PlacementGroupTableData.FromString, _accessor().get_placement_group_table())
+    return [
+        GroupRow(
+            id=data.placement_group_id.hex(),
+            state="created" if data.state == data.CREATED else "pending",
+            job=data.creator_job_id.hex(),
+            strategy=PlacementStrategy.Name(data.strategy),
+            bundles=[dict(sorted(bundle.unit_resources.items())) for bundle in data.bundles],
+            nodes=[
+                bundle.node_id.hex() or None if data.state != data.PENDING else None
+                for bundle in data.bundles
+            ],
+        )
+        for data in rows
+        if data.state != data.REMOVED
+    ]
+
+
+def can_autoscale() -> bool:
+    """Whether an autoscaler has node types that it may add."""
+    from ray._private.state import state
+
+    config = state.get_cluster_config() if hasattr(state, "get_cluster_config") else None
+    return bool(config and any(group.max_count for group in config.node_group_configs))
+
+
+def detected_resources() -> dict[str, float]:
+    """This machine as `ray.init()` would count it."""
+    import ray  # noqa: F401  (puts Ray's own modules in place)
+    from ray._private import utils
+    from ray._private.accelerators import NvidiaGPUAcceleratorManager as Nvidia
+
+    gpus = Nvidia.get_current_node_num_accelerators()
+    visible = Nvidia.get_current_process_visible_accelerator_ids()
+    cpus = utils.get_num_cpus(override_docker_cpu_warning=True)
+    return {"CPU": cpus, "GPU": gpus if visible is None else min(gpus, len(visible))}

@@ -1,0 +1,87 @@
+"""The RLlib settings that rlwidget changes, and a change of them as Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .findings import Fix
+
+Settings = Mapping[str, Any]
+
+_METHODS = {
+    "env_runners": (
+        "num_env_runners",
+        "num_envs_per_env_runner",
+        "gym_env_vectorize_mode",
+        "num_cpus_per_env_runner",
+        "num_gpus_per_env_runner",
+        "custom_resources_per_env_runner",
+        "rollout_fragment_length",
+        "batch_mode",
+        "sample_timeout_s",
+    ),
+    "learners": (
+        "num_learners",
+        "num_cpus_per_learner",
+        "num_gpus_per_learner",
+        "num_aggregator_actors_per_learner",
+        "custom_resources_per_learner",
+        "local_gpu_idx",
+    ),
+    "evaluation": (
+        "evaluation_num_env_runners",
+        "evaluation_interval",
+        "evaluation_duration",
+        "evaluation_parallel_to_training",
+        "evaluation_config",
+    ),
+    "resources": (
+        "num_cpus_for_main_process",
+        "custom_resources_for_main_process",
+        "num_gpus",
+        "placement_strategy",
+    ),
+    "training": ("train_batch_size_per_learner", "minibatch_size", "num_epochs"),
+}
+_METHOD_OF = {name: method for method, names in _METHODS.items() for name in names}
+
+# RLlib has no settings of these names: they are overrides inside `evaluation_config`.
+EVAL_OVERRIDES = {
+    "num_cpus_per_eval_runner": "num_cpus_per_env_runner",
+    "num_gpus_per_eval_runner": "num_gpus_per_env_runner",
+}
+
+
+def in_rllib_terms(settings: Settings) -> dict[str, Any]:
+    plain = {name: value for name, value in settings.items() if name not in EVAL_OVERRIDES}
+    nested = {inner: settings[name] for name, inner in EVAL_OVERRIDES.items() if name in settings}
+    return merged(plain, {"evaluation_config": nested}) if nested else plain
+
+
+def merged(settings: Settings, more: Settings) -> dict[str, Any]:
+    """Later settings win, but overrides for evaluation add up, as they do in RLlib."""
+    result = {**settings, **more}
+    if settings.get("evaluation_config") and more.get("evaluation_config"):
+        result["evaluation_config"] = {**settings["evaluation_config"], **more["evaluation_config"]}
+    return result
+
+
+def as_python(settings: Settings) -> str:
+    """Lines that make this change to an AlgorithmConfig named `config`."""
+    calls: dict[str, list[str]] = {}
+    assignments = []
+    for name, value in settings.items():
+        if name == "framework":
+            calls["framework"] = [repr(value)]
+        elif name in _METHOD_OF:
+            calls.setdefault(_METHOD_OF[name], []).append(f"{name}={value!r}")
+        else:
+            assignments.append(f"config[{name!r}] = {value!r}")
+    lines = [f"config.{method}({', '.join(arguments)})" for method, arguments in calls.items()]
+    return "\n".join(lines + assignments)
+
+
+def settings_fix(summary: str, **settings: Any) -> Fix:
+    settings = in_rllib_terms(settings)
+    return Fix(summary, settings, as_python(settings))

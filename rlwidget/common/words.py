@@ -1,0 +1,80 @@
+"""Roles, phases and numbers as people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+ROLE_NAMES = {
+    "main": "main process",
+    "env_runner": "env runner",
+    "eval_runner": "evaluation runner",
+    "offline_eval_runner": "offline evaluation runner",
+    "learner": "learner",
+    "aggregator": "aggregator",
+    "other": "other worker",
+}
+ROLES = tuple(ROLE_NAMES)
+_SHORT_ROLE_NAMES = {
+    "env_runner": "runner",
+    "eval_runner": "eval runner",
+    "offline_eval_runner": "offline eval runner",
+}
+
+PHASE_NAMES = {
+    "sample": "sampling",
+    "learn": "learning",
+    "sync": "syncing weights",
+    "replay": "the replay buffer",
+    "evaluate": "evaluation",
+    "other": "other work",
+}
+PHASES = tuple(PHASE_NAMES)
+# Parts of a runner's sampling. They lie inside its `sample` or `evaluate` spans.
+SAMPLING_PARTS = {
+    "env_step": "the env's step",
+    "env_reset": "the env's reset",
+    "inference": "inference",
+    "connectors": "connectors",
+}
+
+
+def worker_name(role: str, index: int) -> str:
+    return "main" if role == "main" else f"{_SHORT_ROLE_NAMES.get(role, role)} {index}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.4f}".rstrip("0").rstrip(".")
+
+
+def count(value: float, noun: str) -> str:
+    """'1 CPU', '0.5 CPU', '3 CPUs'."""
+    return f"{number(value)} {noun}{'' if 0 < value <= 1 else 's'}"
+
+
+def size(byte_count: float) -> str:
+    return f"{byte_count / 1e9:,.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.0f} MB"
+
+
+def seconds(value: float) -> str:
+    return f"{value:.2f} s" if value < 1 else f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
+
+
+def amount(resource: str, value: float) -> str:
+    if resource in ("CPU", "GPU"):
+        return count(value, resource)
+    return f"{size(value)} of memory" if resource == "memory" else f"{number(value)} {resource}"
+
+
+def listing(parts: Iterable[str], most: int = 6) -> str:
+    items = list(parts)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def amounts(resources: Mapping[str, float]) -> str:
+    return listing(amount(name, value) for name, value in resources.items() if value) or "nothing"
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

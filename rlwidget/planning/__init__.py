@@ -1,0 +1,1 @@
+"""Config -> bundles -> placement on nodes. Starts nothing."""

@@ -1,0 +1,144 @@
+"""The cluster that a plan is for: the connected one, or this machine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import psutil
+
+from ..adapter import connection, tables
+from ..common import words
+from ..common.resources import Resources, total
+from .machine import CpuCounts, cpu_counts
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    total: Resources
+    free: Resources
+    # The GPU shares that are held now. They decide how much is free on each card.
+    gpu_shares: tuple[float, ...] = ()
+    cpus: CpuCounts = field(default_factory=CpuCounts)
+    memory: float | None = None
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Something that holds resources now."""
+
+    name: str
+    resources: Resources
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The first node is the one that the notebook runs on."""
+
+    nodes: tuple[Node, ...]
+    kind: Literal["connected", "machine", "what-if"]
+    holders: tuple[Holder, ...] = ()
+    can_autoscale: bool = False
+
+    @cached_property
+    def total(self) -> dict[str, float]:
+        return total(node.total for node in self.nodes)
+
+    @cached_property
+    def free(self) -> dict[str, float]:
+        return total(node.free for node in self.nodes)
+
+    @cached_property
+    def is_busy(self) -> bool:
+        return any(node.free != node.total for node in self.nodes)
+
+    def emptied(self) -> Cluster:
+        nodes = tuple(replace(node, free=node.total, gpu_shares=()) for node in self.nodes)
+        return replace(self, nodes=nodes, holders=())
+
+    @property
+    def cores(self) -> float:
+        """How many threads can really run at once, as far as is known."""
+        return sum(node.cpus.allowed or node.total.get("CPU", 0) for node in self.nodes)
+
+    @property
+    def description(self) -> str:
+        kind = {
+            "connected": "the connected cluster",
+            "machine": "this machine, as Ray would count it",
+            "what-if": "a what-if cluster",
+        }[self.kind]
+        has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
+        return f"{kind}: {words.count(len(self.nodes), 'node')}, {has}"
+
+
+def node_name(position: int) -> str:
+    return f"node {position + 1}"
+
+
+def current_cluster() -> Cluster:
+    if connection.is_client():
+        raise ValueError(f"{connection.CLIENT_MESSAGE} Or describe it with cluster=[...].")
+    with connection.session() as session:
+        if session:
+            return connected_cluster(
+                tables.nodes(),
+                tables.ActorTable().living().values(),
+                tables.groups(),
+                own_node=connection.own_node(),
+                can_autoscale=tables.can_autoscale(),
+            )
+    resources = {name: float(value) for name, value in tables.detected_resources().items() if value}
+    memory = psutil.virtual_memory().total
+    # Ray keeps three tenths of the memory for its object store.
+    resources["memory"] = round(0.7 * memory)
+    node = Node(node_name(0), resources, resources, cpus=cpu_counts(), memory=memory)
+    return Cluster((node,), "machine")
+
+
+def connected_cluster(
+    rows: Sequence[tables.NodeRow],
+    actors: Iterable[tables.ActorRow],
+    groups: Sequence[tables.GroupRow],
+    own_node: str,
+    can_autoscale: bool = False,
+) -> Cluster:
+    placed = [actor for actor in actors if actor.node]
+    held: list[tuple[str, str | None, Resources]] = [
+        (f"{actor.class_name.rpartition('.')[2]} actors of job {actor.job}", actor.node, need)
+        for actor in placed
+        if not actor.group and (need := actor.resources)
+    ]
+    heads = {actor.group: actor.class_name for actor in placed if actor.bundle == 0}
+    for group in groups:
+        inside = f" ({heads[group.id]})" if group.id in heads else ""
+        name = f"placement group {group.id[:8]}{inside} of job {group.job}"
+        held += [(name, *pair) for pair in zip(group.nodes, group.bundles, strict=True) if pair[0]]
+
+    by_holder, shares = defaultdict(list), defaultdict(list)
+    for name, node, resources in held:
+        by_holder[name].append(resources)
+        if resources.get("GPU"):
+            shares[node].append(resources["GPU"])
+    alive = sorted((row for row in rows if row.alive), key=lambda row: (row.id != own_node, row.id))
+    nodes = tuple(
+        Node(
+            node_name(position),
+            _reservable(row.total, row.total),
+            _reservable(row.total, row.free),
+            tuple(shares[row.id]),
+            cpu_counts() if row.id == own_node else CpuCounts(),
+            row.total.get("memory", 0) + row.total.get("object_store_memory", 0) or None,
+        )
+        for position, row in enumerate(alive)
+    )
+    holders = tuple(Holder(name, total(parts)) for name, parts in by_holder.items())
+    return Cluster(nodes, "connected", holders, can_autoscale)
+
+
+def _reservable(names: Iterable[str], amounts: Resources) -> dict[str, float]:
+    return {name: amounts.get(name, 0.0) for name in names if name != "object_store_memory"}

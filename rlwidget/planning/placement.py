@@ -1,0 +1,75 @@
+"""Will these bundles start here? Ray breaks ties at random, so several orders are tried."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, permutations
+
+from ..common.resources import Resources
+from .cluster import Cluster
+from .scheduler import Demand, Placement, Scheduler
+
+_SHUFFLES = 4
+_SMALL = 300
+
+
+@dataclass(frozen=True)
+class Placer:
+    """`strategy` is None for the actors of a built algorithm, which have no group."""
+
+    cluster: Cluster
+    demand: Demand
+    strategy: str | None
+
+    @classmethod
+    def of(cls, cluster: Cluster, bundles: Sequence[Resources], strategy: str | None) -> Placer:
+        return cls(cluster, Demand(bundles), strategy)
+
+    def attempts(self, *, emptied: bool = False) -> Iterator[Placement]:
+        """One placement for each way of breaking ties."""
+        return (next(copies) for copies in self._ways(emptied))
+
+    def fits(self) -> bool:
+        return any(placement.complete for placement in self.attempts())
+
+    def copies(self, most: int | None = None) -> tuple[int, int]:
+        """How many copies fit at once, at the least and at the most over the ties."""
+        if not any(self.demand.shapes):
+            return 1, 1  # nothing is reserved, so there is nothing to count
+        counts = [
+            next(n for n, copy in enumerate(copies) if n == most or not copy.complete)
+            for copies in self._ways(emptied=False)
+        ]
+        return min(counts), max(counts)
+
+    def _ways(self, emptied: bool) -> Iterator[Iterator[Placement]]:
+        nodes = self.cluster.nodes
+        spreads = (False, True) if self.strategy is None and len(nodes) > 1 else (False,)
+        for ranks in self._rankings():
+            for spread in spreads:
+                yield self._place_copies(Scheduler(nodes, ranks, emptied=emptied), spread)
+
+    def _place_copies(self, scheduler: Scheduler, spread: bool) -> Iterator[Placement]:
+        place = (
+            partial(scheduler.place_group, self.demand, self.strategy)
+            if self.strategy
+            else partial(scheduler.place_actors, self.demand, spread=spread)
+        )
+        return (place() for _ in count())
+
+    def _rankings(self) -> Iterator[Sequence[int]]:
+        nodes = self.cluster.nodes
+        order = range(len(nodes))
+        if all(node.free == nodes[0].free and node.total == nodes[0].total for node in nodes):
+            yield order
+        elif len(nodes) + len(self.demand.shapes) > _SMALL:
+            yield from (order, order[::-1])
+        elif len(nodes) <= 3:
+            yield from permutations(order)
+        else:
+            yield from (order, order[::-1])
+            shuffler = random.Random(0)
+            yield from (shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))

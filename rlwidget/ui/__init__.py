@@ -1,0 +1,1 @@
+"""Widgets, magics, charts and static HTML: the only part that knows IPython."""
