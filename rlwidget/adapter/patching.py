@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -47,11 +48,47 @@ def _as_function(wrapper: Wrapper) -> Any:
     return function
 
 
+class StandIn:
+    """Passes everything on to `target`, and pickles as it. Subclasses add the timing."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._target[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._target[key] = value
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._target
+
+    def __iter__(self) -> Any:
+        return iter(self._target)
+
+    def __len__(self) -> int:
+        return len(self._target)
+
+    def __bool__(self) -> bool:
+        return bool(self._target)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self._target,), 0)
+
+
 class Patches:
-    """A set of wrappers that are removed together."""
+    """A set of wrappers and stand-ins that are removed together."""
 
     def __init__(self) -> None:
         self._wrappers: list[Wrapper] = []
+        self._stand_ins: list[tuple[Any, str, StandIn]] = []
+
+    def stand_in(self, owner: Any, name: str, stand_in: StandIn) -> None:
+        setattr(owner, name, stand_in)
+        self._stand_ins.append((owner, name, stand_in))
 
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         """Wrap a method of an instance, or of the class that defines it."""
@@ -63,6 +100,13 @@ class Patches:
         self._wrappers.append(wrapper)
 
     def undo(self) -> None:
+        while self._stand_ins:
+            holder, name, stand_in = self._stand_ins.pop()
+            # Another watch's stand-in may lie on top of this one.
+            while isinstance(top := getattr(holder, name), StandIn) and top is not stand_in:
+                holder, name = top, "_target"
+            if top is stand_in:
+                setattr(holder, name, stand_in._target)
         while self._wrappers:
             wrapper = self._wrappers.pop()
             wrapper.around = None

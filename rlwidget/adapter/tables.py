@@ -93,13 +93,16 @@ def nodes() -> list[NodeRow]:
     ]
 
 
+def _brief(reason: str) -> str:
+    # A traceback can hold the user's secrets, and recordings get shared.
+    return " ".join(reason.partition("Traceback")[0].split())[:300]
+
+
 def _death(cause: Any) -> str:
     kind = cause.WhichOneof("context")
-    context = getattr(cause, kind) if kind else None
-    text = getattr(context, "error_message", "") or getattr(
-        context, "formatted_exception_string", ""
-    )
-    return " ".join(str(text).split())[:400]
+    if kind == "creation_task_failure_context":
+        return "Its constructor raised an error."
+    return _brief(getattr(getattr(cause, kind), "error_message", "")) if kind else ""
 
 
 def _actor(raw: bytes) -> ActorRow:
@@ -118,7 +121,6 @@ def _actor(raw: bytes) -> ActorRow:
             bundle = int(in_group[2])
     states = {data.ALIVE: "alive", data.RESTARTING: "restarting", data.DEAD: "dead"}
     node = data.node_id.hex()
-    cause = data.death_cause
     return ActorRow(
         id=data.actor_id.hex(),
         class_name=data.class_name,
@@ -132,7 +134,7 @@ def _actor(raw: bytes) -> ActorRow:
         bundle=bundle,
         worker=data.address.worker_id.hex(),
         owner=data.owner_address.worker_id.hex(),
-        death=_death(cause),
+        death=_death(data.death_cause),
     )
 
 
@@ -163,7 +165,7 @@ def exit_reason(worker_id: str) -> str:
     from ray.core.generated.gcs_pb2 import WorkerTableData
 
     raw = _accessor().get_worker_info(ray.WorkerID(bytes.fromhex(worker_id)))
-    return " ".join(WorkerTableData.FromString(raw).exit_detail.split())[:400] if raw else ""
+    return _brief(WorkerTableData.FromString(raw).exit_detail) if raw else ""
 
 
 def groups() -> list[GroupRow]:

@@ -27,9 +27,11 @@ class Finding:
     severity: Severity
     message: str
     fixes: tuple[Fix, ...] = ()
+    trial: str | None = None  # in a run, the trial that it is about
 
     def __str__(self) -> str:
-        lines = [f"{self.severity} [{self.code}] {self.message}"]
+        where = f"{self.trial}: " if self.trial else ""
+        lines = [f"{self.severity} [{self.code}] {where}{self.message}"]
         for fix in self.fixes:
             lines.append(f"  fix: {fix.summary}")
             lines.extend(f"       {line}" for line in fix.python.splitlines())

@@ -99,7 +99,7 @@ def batch_size(config: Any) -> int | None:
 
 def eval_value(needs: Settings, name: str) -> Any:
     """Evaluation runners get what env runners get, unless it is overridden."""
-    return needs.get(name, needs[name.replace("eval_runner", "env_runner")])
+    return needs[name if name in needs else name.replace("eval_runner", "env_runner")]
 
 
 def learner_cpus(needs: Settings) -> float:
@@ -125,7 +125,7 @@ def _resources(cpus: float, gpus: float, custom: Resources) -> dict[str, float]:
 def _workers(needs: Settings, launch: str) -> Iterator[tuple[str, Resources, int]]:
     def of(kind: str) -> dict[str, float]:
         names = (f"{prefix}_per_{kind}" for prefix in ("num_cpus", "num_gpus", "custom_resources"))
-        return _resources(*(eval_value(needs, n) if n not in needs else needs[n] for n in names))
+        return _resources(*(eval_value(needs, name) for name in names))
 
     if launch == "tune" or not needs["offline"]:
         yield "env_runner", of("env_runner"), needs["num_env_runners"]

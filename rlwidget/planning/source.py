@@ -44,6 +44,16 @@ class Source:
         return [stray for stray in self.all_strays if stray.meant not in self.changes]
 
     @property
+    def effective_changes(self) -> dict[str, Any]:
+        """The changes, without those that were set back to what they were."""
+        mended = {stray.meant for stray in self.all_strays} | self.all_refusals.keys()
+        return {
+            name: value
+            for name, value in self.changes.items()
+            if name in mended or self.base.get(name) != value
+        }
+
+    @property
     def refusals(self) -> list[str]:
         """Why RLlib would not take keys of the dict."""
         return [reason for key, reason in self.all_refusals.items() if key not in self.changes]
@@ -174,7 +184,9 @@ def _from_dict(given: Mapping[Any, Any], algorithm: Any) -> Source:
     settings = _copied(dict(given))
     named = settings.pop("algorithm", None)
     if (algorithm := algorithm or named) is None:
-        raise ValueError('A dict does not say which algorithm it is for. Pass algorithm="PPO", say.')
+        raise ValueError(
+            'A dict does not say which algorithm it is for. Pass algorithm="PPO", say.'
+        )
     if odd := [key for key in settings if not isinstance(key, str)]:
         raise TypeError(f"The names of settings are strings, not {odd[0]!r}.")
     cls = configs.algorithm_class(algorithm)
@@ -212,5 +224,3 @@ def _from_tuner(tuner: Any, algorithm: Any) -> Source:
         )
     request = partial(configs.function_request, trainable)
     return replace(_from_dict(space, algorithm), replaced_request=request)
-
-

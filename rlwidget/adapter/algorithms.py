@@ -1,0 +1,155 @@
+"""Where a built algorithm keeps its workers, timers and results."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from . import configs
+
+# RLlib's timers, on both API stacks, by the phase that they belong to.
+PHASE_OF_TIMER = {
+    "env_runner_sampling_timer": "sample",
+    "offline_sampling_timer": "sample",
+    "sample": "sample",
+    "learner_update_timer": "learn",
+    "learn": "learn",
+    "load": "learn",
+    "target_net_update": "learn",
+    "synch_weights": "sync",
+    "synch_env_connectors": "sync",
+    "replay_buffer_add_data_timer": "replay",
+    "replay_buffer_sampling_timer": "replay",
+    "replay_buffer_update_prios_timer": "replay",
+    "evaluation_iteration": "evaluate",
+    "offline_evaluation_iteration_timer": "evaluate",
+}
+TRAINING_TIMER = "training_iteration"
+LEARNER_THREAD_TIMER = "learner_thread_update_timer"
+
+# Calls that mark a phase where a custom `training_step` uses no timer.
+PHASE_OF_CALL = (
+    ("learner_group", "update", "learn"),
+    ("learner_group", "update_from_episodes", "learn"),
+    ("learner_group", "update_from_batch", "learn"),
+    ("env_runner_group", "sync_weights", "sync"),
+    ("local_replay_buffer", "add", "replay"),
+    ("local_replay_buffer", "sample", "replay"),
+)
+ASYNC_SYNC_CALLS = ("sync_env_runner_states", "get_merged_env_runner_state")
+SAMPLING_FUNCTION = "synchronous_parallel_sample"
+
+# The parts of a runner's sampling: (attribute of the runner that holds it, name, part).
+SAMPLING_PARTS = (
+    (None, "_try_env_step", "env_step"),
+    (None, "_try_env_reset", "env_reset"),
+    (None, "_env_to_module", "connectors"),
+    (None, "_module_to_env", "connectors"),
+    ("module", "forward_exploration", "inference"),
+    ("module", "forward_inference", "inference"),
+)
+WORK_OF_ROLE = {
+    "env_runner": ("sample", "sample"),
+    "eval_runner": ("sample", "evaluate"),
+    "offline_eval_runner": ("run", "evaluate"),
+    "learner": ("update", "learn"),
+    "aggregator": ("get_batch", "aggregate"),
+}
+_MANAGERS = {
+    "env_runner": ("env_runner_group", "_worker_manager"),
+    "eval_runner": ("eval_env_runner_group", "_worker_manager"),
+    "offline_eval_runner": ("offline_eval_runner_group", "_worker_manager"),
+    "learner": ("learner_group", "_worker_manager"),
+    "aggregator": ("_aggregator_actor_manager",),
+}
+
+
+def is_algorithm(value: Any) -> bool:
+    return configs.is_instance(value, "ray.rllib.algorithms.algorithm", "Algorithm")
+
+
+def trainable_class() -> Any:
+    """The base of every algorithm. It defines `train`, and needs neither RLlib nor torch."""
+    from ray.tune.trainable.trainable import Trainable
+
+    return Trainable
+
+
+def attribute(holder: Any, *path: str) -> Any:
+    for name in path:
+        holder = getattr(holder, name, None)
+    return holder
+
+
+def remote_workers(algo: Any) -> Iterator[tuple[str, int, Any]]:
+    """Role, index from 1, and raw actor handle of each remote worker."""
+    for role, path in _MANAGERS.items():
+        if (manager := attribute(algo, *path)) is not None:
+            first = 1 if role.endswith("runner") else 0
+            for key, handle in manager.actors().items():
+                yield role, key - first + 1, handle
+
+
+def local_runner(algo: Any) -> Any:
+    """The runner that samples in the main process, if there are no remote ones."""
+    if algo.config.num_env_runners:
+        return None
+    return attribute(algo, "env_runner_group", "local_env_runner")
+
+
+def local_learner(algo: Any) -> Any:
+    return attribute(algo, "learner_group", "_learner")
+
+
+def learns_in_a_thread(learner: Any) -> bool:
+    return any(base.__name__ == "IMPALALearner" for base in type(learner).__mro__)
+
+
+def on_new_stack(algo: Any) -> bool:
+    return bool(algo.config.enable_env_runner_and_connector_v2)
+
+
+def is_stopped(algo: Any) -> bool:
+    if attribute(algo, "learner_group", "_is_shut_down"):
+        return True
+    manager = attribute(algo, *_MANAGERS["env_runner"])
+    return bool(manager is not None and algo.config.num_env_runners and not manager.actors())
+
+
+def lifetime_steps(algo: Any) -> float:
+    if not on_new_stack(algo):
+        return float(algo._counters.get("num_env_steps_sampled", 0))
+    return float(algo.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0))
+
+
+def _number(result: Any, *path: str) -> float:
+    for key in path:
+        result = result.get(key) if isinstance(result, Mapping) else None
+    try:
+        return float(result)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def read_result(result: Any) -> dict[str, float]:
+    """RLlib repeats `eval_return` in iterations that did not evaluate."""
+    return {
+        "episodes": _number(result, "env_runners", "num_episodes"),
+        "episode_return": _number(result, "env_runners", "episode_return_mean"),
+        "eval_return": _number(result, "evaluation", "env_runners", "episode_return_mean"),
+    }
+
+
+def versions() -> dict[str, str]:
+    found = {name: attribute(sys.modules.get(name), "__version__") for name in ("ray", "torch")}
+    python = ".".join(map(str, sys.version_info[:3]))
+    return {"python": python, **{name: str(v) for name, v in found.items() if v}}
+
+
+def lifetime_trained_steps(algo: Any) -> float:
+    if not on_new_stack(algo):
+        return float(algo._counters.get("num_env_steps_trained", 0))
+    key = ("learners", "__all_modules__", "num_env_steps_trained_lifetime")
+    return float(algo.metrics.peek(key, default=0))

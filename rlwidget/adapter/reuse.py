@@ -1,0 +1,82 @@
+"""Hand RLlib env runners that exist already: starting a process takes seconds, a runner does not.
+
+Only for a process of rlwidget's own, since it wraps `ray.remote` and `ray.kill`.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from .patching import Patches
+
+_MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
+
+
+class RunnerPool:
+    """`reserve_cpus` keeps Ray's bookkeeping, which only matters for spreading over nodes."""
+
+    def __init__(self, *, reserve_cpus: bool) -> None:
+        import ray
+
+        self._reserve_cpus = reserve_cpus
+        self._kinds: dict[Any, str] = {}
+        self._idle: list[Any] = []
+        self.restarts: list[Any] = []  # refs of the constructors that ran in used processes
+        self._kill, patches = ray.kill, Patches()
+        patches.wrap(ray, "remote", self._remote)
+        patches.wrap(ray, "kill", self._release)
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+    def _release(self, kill: Callable[..., Any], actor: Any, **options: Any) -> None:
+        if actor not in self._kinds:
+            kill(actor, **options)
+        elif actor not in self._idle:
+            self._idle.append(actor)
+
+    def _remote(self, remote: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        if sys._getframe(2).f_code.co_name != _MAKER:
+            return remote(*args, **options)
+        if not self._reserve_cpus:
+            options["num_cpus"] = 0
+
+        def actor_class(cls: type) -> Any:
+            def make(**arguments: Any) -> Any:
+                kind = repr((cls.__qualname__, options))
+                return self._take(kind, arguments) or self._add(
+                    kind, remote(**options)(cls).remote(**arguments)
+                )
+
+            return SimpleNamespace(options=lambda **_: SimpleNamespace(remote=make))
+
+        return actor_class
+
+    def _take(self, kind: str, arguments: dict[str, Any]) -> Any:
+        def construct_again(runner: Any, **arguments: Any) -> None:
+            vars(runner).clear()
+            runner.__init__(**arguments)
+
+        actor = next((actor for actor in self._idle if self._kinds[actor] == kind), None)
+        if actor is not None:
+            self._idle.remove(actor)
+            self.restarts.append(actor.__ray_call__.remote(construct_again, **arguments))
+        else:
+            self._discard(list(self._idle))  # they hold what the new one needs
+        return actor
+
+    def _add(self, kind: str, actor: Any) -> Any:
+        self._kinds[actor] = kind
+        return actor
+
+    def _discard(self, actors: list[Any]) -> None:
+        for actor in actors:
+            del self._kinds[actor]
+            self._kill(actor)
+        self._idle = []
+
+    def clear(self) -> None:
+        self._discard(list(self._kinds))

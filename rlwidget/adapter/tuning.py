@@ -1,0 +1,71 @@
+"""Follow Tune's trials by wrapping its own classes: a callback would be saved with the Tuner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from . import configs
+from .patching import Patches
+
+_STATES = {
+    "PENDING": "pending",
+    "RUNNING": "running",
+    "PAUSED": "paused",
+    "TERMINATED": "finished",
+    "ERROR": "failed",
+}
+
+
+class TrialListener(Protocol):
+    """Its methods run on Tune's thread and must not raise."""
+
+    def trial_changed(self, trial: Any) -> None: ...
+    def trial_got_actor(self, trial: Any, actor: Any) -> None: ...
+    def tune_stepped(self) -> None: ...
+
+
+def _after(then: Callable[..., None]) -> Callable[..., Any]:
+    def around(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        then(*args, *kwargs.values())
+        return result
+
+    return around
+
+
+def _keep_output(original: Callable[..., Any], reporter: Any, *args: Any) -> Any:
+    """At low verbosity Tune's notebook reporter clears the cell, and the live view with it."""
+    overwrite, reporter._overwrite = reporter._overwrite, False
+    try:
+        return original(reporter, *args)
+    finally:
+        reporter._overwrite = overwrite
+
+
+def follow_trials(patches: Patches, listener: TrialListener) -> None:
+    from ray.tune.execution.tune_controller import TuneController
+    from ray.tune.experiment.trial import Trial
+    from ray.tune.progress_reporter import JupyterNotebookReporter
+
+    patches.wrap(TuneController, "add_trial", _after(lambda _, t: listener.trial_changed(t)))
+    patches.wrap(TuneController, "step", _after(lambda _: listener.tune_stepped()))
+    patches.wrap(Trial, "set_status", _after(lambda trial, _: listener.trial_changed(trial)))
+    # Tune calls this just before it queues the trial's first `restore` or `train`.
+    patches.wrap(Trial, "set_ray_actor", _after(listener.trial_got_actor))
+    patches.wrap(JupyterNotebookReporter, "display", _keep_output)
+
+
+def trial_state(trial: Any) -> str:
+    return _STATES[trial.status]
+
+
+def trial_request(trial: Any) -> tuple[list[dict[str, float]], str] | None:
+    request = trial.placement_group_factory
+    return configs.unpack_request(request) if request else None
+
+
+def trial_algorithm(trial: Any) -> Any:
+    trainable = trial.get_trainable_cls()
+    is_algorithm = any(base.__name__ == "Algorithm" for base in getattr(trainable, "__mro__", ()))
+    return trainable if is_algorithm else None

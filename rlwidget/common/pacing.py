@@ -1,0 +1,34 @@
+"""Periodic work that slows down as it gets dearer, so that its share of a core stays bounded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter, thread_time
+
+
+class Pace:
+    def __init__(self, interval_s: float, most_of_a_core: float) -> None:
+        self._interval_s, self._share = interval_s, most_of_a_core
+        self._cost_s = self._last_cost_s = 0.0
+        self._ran_at = -math.inf
+
+    @property
+    def interval_s(self) -> float:
+        return max(self._interval_s, self._cost_s / self._share)
+
+    @property
+    def is_due(self) -> bool:
+        return perf_counter() - self._ran_at >= self.interval_s
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started = thread_time()
+        try:
+            yield
+        finally:
+            cost = thread_time() - started
+            # One dear run, such as the first with its imports, must not stall the next.
+            self._cost_s, self._last_cost_s = min(cost, self._last_cost_s), cost
+            self._ran_at = perf_counter()

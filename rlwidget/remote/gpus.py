@@ -1,0 +1,93 @@
+"""NVML readings. Each call is guarded by itself: MIG, WSL and containers each lack some."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+_NOT_FOUND = 6  # NVML_ERROR_NOT_FOUND: no process was busy since the timestamp
+
+
+def _binding() -> Any:
+    try:
+        import pynvml
+    except ImportError:  # every Ray node has this copy
+        from ray._private.thirdparty import pynvml
+    return pynvml
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+class GpuMeter:
+    def __init__(self) -> None:
+        self._nvml = _binding()
+        self._seen_until: dict[str, int] = {}
+        self._handles: list[Any] = []
+        self.absent = ""
+        try:
+            self._nvml.nvmlInit()
+        except self._nvml.NVMLError as error:
+            self.absent = f"NVML: {error}"
+            return
+        count = self._ask("nvmlDeviceGetCount") or 0
+        self._handles = [self._ask("nvmlDeviceGetHandleByIndex", index) for index in range(count)]
+
+    def close(self) -> None:
+        if not self.absent:
+            self.absent, self._handles = "closed", []
+            self._ask("nvmlShutdown")
+
+    def _ask(self, function: str, *args: Any) -> Any:
+        try:
+            return getattr(self._nvml, function)(*args)
+        except self._nvml.NVMLError:
+            return None
+
+    def read(self) -> list[dict[str, Any]]:
+        """Utilisation is a share from 0 to 1. `processes` is None if the driver lists none."""
+        cards = []
+        for index, handle in enumerate(self._handles):
+            uuid = handle and self._ask("nvmlDeviceGetUUID", handle)
+            if not uuid:
+                continue
+            rates = self._ask("nvmlDeviceGetUtilizationRates", handle)
+            memory = self._ask("nvmlDeviceGetMemoryInfo", handle)
+            cards.append(
+                {
+                    "index": index,
+                    "uuid": _text(uuid),
+                    "name": _text(self._ask("nvmlDeviceGetName", handle) or "GPU"),
+                    "util": rates.gpu / 100 if rates else math.nan,
+                    "used": memory.used if memory else math.nan,
+                    "total": memory.total if memory else math.nan,
+                    "processes": self._processes(handle, _text(uuid)),
+                }
+            )
+        return cards
+
+    def _processes(self, handle: Any, uuid: str) -> dict[int, tuple[float, float]] | None:
+        running = self._ask("nvmlDeviceGetComputeRunningProcesses", handle)
+        if running is None:
+            return None
+        busy = self._busy(handle, uuid)
+        return {
+            process.pid: (
+                math.nan if busy is None else busy.get(process.pid, 0.0),  # idle ones are left out
+                math.nan if process.usedGpuMemory is None else process.usedGpuMemory,
+            )
+            for process in running
+        }
+
+    def _busy(self, handle: Any, uuid: str) -> dict[int, float] | None:
+        try:
+            since = self._seen_until.get(uuid, 0)  # microseconds, on the driver's clock
+            samples = self._nvml.nvmlDeviceGetProcessUtilization(handle, since)
+        except self._nvml.NVMLError as error:
+            return {} if error.value == _NOT_FOUND else None
+        shares: dict[int, list[float]] = {}
+        for sample in samples:
+            shares.setdefault(sample.pid, []).append(sample.smUtil / 100)
+            self._seen_until[uuid] = max(sample.timeStamp, self._seen_until.get(uuid, 0))
+        return {pid: sum(values) / len(values) for pid, values in shares.items()}

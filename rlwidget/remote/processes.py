@@ -1,0 +1,140 @@
+"""CPU, waiting time and memory of worker processes. What a system does not report is NaN."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections import defaultdict
+from collections.abc import Collection
+
+import psutil
+
+_THREAD_SCAN_S = 10.0
+_FAMILY_SCAN_S = 1.0
+_BUSY_THREAD_NS = 50e6  # of running or waiting between two scans
+
+
+def _schedstat(pid: int, thread: int) -> tuple[int, int] | None:
+    """Nanoseconds that a thread has run, and has waited for a core. Linux only."""
+    try:
+        file = os.open(f"/proc/{pid}/task/{thread}/schedstat", os.O_RDONLY)
+        try:
+            ran, waited, _ = os.read(file, 128).split()
+        finally:
+            os.close(file)
+    except (OSError, ValueError):
+        return None
+    return int(ran), int(waited)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:4]))  # with the children that it has waited for
+
+
+def _is_ray_itself(process: psutil.Process) -> bool:
+    """A notebook that started Ray is the parent of the whole cluster."""
+    return f"{os.sep}ray{os.sep}" in " ".join(process.cmdline()[:3])
+
+
+class _Meter:
+    """One worker, with its env's child processes."""
+
+    def __init__(self, pid: int) -> None:
+        self.process = psutil.Process(pid)
+        self.children: dict[int, psutil.Process | None] = {}  # None: not the worker's work
+        self._last: tuple[float, float] | None = None
+        self._waited: dict[tuple[int, int], int] = {}
+        self._scanned, self._scanned_at = dict[int, int](), -math.inf
+        self._busy_threads = [pid]
+
+    def adopt(self, children_of: dict[int, list[int]]) -> None:
+        parents, family = [self.process.pid], {}
+        while parents:
+            for pid in children_of.get(parents.pop(), ()):
+                with contextlib.suppress(psutil.Error):
+                    family[pid] = self.children[pid] if pid in self.children else self._child(pid)
+                    parents += [pid] if family[pid] else []
+        self.children = family
+
+    def _child(self, pid: int) -> psutil.Process | None:
+        child = psutil.Process(pid)
+        if _is_ray_itself(child):
+            return None
+        if self._last:  # what it used before it was found would read as a spike
+            self._last = self._last[0], self._last[1] + _cpu_seconds(child)
+        return child
+
+    def _scan_threads(self) -> None:
+        # A Ray worker has dozens of threads, and nearly all of them sleep.
+        pid = self.process.pid
+        with contextlib.suppress(OSError):
+            threads = map(int, os.listdir(f"/proc/{pid}/task"))
+            now = {thread: sum(_schedstat(pid, thread) or ()) for thread in threads}
+            busy = (t for t, ns in now.items() if ns - self._scanned.get(t, 0) > _BUSY_THREAD_NS)
+            self._busy_threads, self._scanned = list({pid, *busy}), now
+
+    def _wait_seconds(self, now: float) -> float:
+        if now - self._scanned_at > _THREAD_SCAN_S:
+            self._scan_threads()
+            self._scanned_at = now
+        threads = [(self.process.pid, thread) for thread in self._busy_threads]
+        threads += [(pid, pid) for pid, child in self.children.items() if child]
+        before = self._waited
+        self._waited = {key: stat[1] for key in threads if (stat := _schedstat(*key))}
+        grown = [waited - before[key] for key, waited in self._waited.items() if key in before]
+        return sum(grown) / 1e9 if grown else math.nan
+
+    def read(self, now: float) -> list[float] | None:
+        """Start of the interval, cores used, cores waited for, bytes. None the first time."""
+        cpu = _cpu_seconds(self.process)
+        for child in filter(None, self.children.values()):
+            with contextlib.suppress(psutil.Error):
+                cpu += _cpu_seconds(child)
+        waited, last, self._last = self._wait_seconds(now), self._last, (now, cpu)
+        if last is None:
+            return None
+        elapsed = now - last[0]
+        used = max(0.0, cpu - last[1])
+        return [last[0], used / elapsed, waited / elapsed, self.process.memory_info().rss]
+
+
+class ProcessMeters:
+    def __init__(self) -> None:
+        self._meters: dict[int, _Meter] = {}
+        self._parents: dict[int, int] = {}
+        self._scanned_at = -math.inf
+
+    def family(self, pid: int) -> set[int]:
+        children = self._meters[pid].children if pid in self._meters else {}
+        return {pid, *(child for child, process in children.items() if process)}
+
+    def read(self, pids: Collection[int], now: float) -> dict[int, list[float]]:
+        self._meters = {pid: meter for pid, meter in self._meters.items() if pid in pids}
+        if pids and now - self._scanned_at > _FAMILY_SCAN_S:
+            self._find_children()
+            self._scanned_at = now
+        readings = {}
+        for pid in pids:
+            try:
+                if pid not in self._meters:
+                    self._meters[pid] = _Meter(pid)
+                if reading := self._meters[pid].read(now):
+                    readings[pid] = reading
+            except psutil.Error:  # it has ended, or is another user's
+                self._meters.pop(pid, None)
+        return readings
+
+    def _find_children(self) -> None:
+        # psutil's own `children()` reads every process of the machine, each time.
+        known, self._parents = self._parents, {}
+        children_of = defaultdict(list)
+        for pid in psutil.pids():
+            try:
+                parent = known[pid] if pid in known else psutil.Process(pid).ppid()
+            except psutil.Error:
+                continue
+            self._parents[pid] = parent
+            children_of[parent].append(pid)
+        for meter in self._meters.values():
+            meter.adopt(children_of)

@@ -1,0 +1,97 @@
+"""Run functions of this package in Ray processes where rlwidget is not installed.
+
+The source travels with the call, and is imported there under a name of its own.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..adapter import connection
+
+_SHIPPED = (
+    "common/*.py",
+    "adapter/*.py",
+    "remote/*.py",
+    "planning/__init__.py",
+    "planning/needs.py",
+)
+
+
+@cache
+def _parcel() -> tuple[str, bytes]:
+    root = sys.modules[__name__.partition(".")[0]]
+    if hasattr(root, "PARCEL"):  # this is a shipped copy, which passes itself on
+        return root.__name__, root.PARCEL
+    folder = Path(__file__).parent.parent
+    sources = {
+        ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__"): (
+            path.read_text(encoding="utf-8")
+        )
+        for pattern in _SHIPPED
+        for path in sorted(folder.glob(pattern))
+    }
+    packed = zlib.compress(json.dumps(sources).encode())
+    return f"_rlwidget_{hashlib.sha256(packed).hexdigest()[:12]}", packed
+
+
+def _entry(module: str, function: str) -> Callable[..., Any]:
+    name, packed = _parcel()
+
+    # Ray pickles a nested function by value, so it may use none of this module's globals.
+    def call(*args: Any) -> Any:
+        import importlib.machinery
+        import json
+        import sys
+        import types
+        import zlib
+
+        if name not in sys.modules:
+            sources = json.loads(zlib.decompress(packed))
+
+            def run(target: Any) -> None:
+                source = sources[target.__name__.partition(".")[2]]
+                exec(compile(source, f"<{target.__name__}>", "exec"), vars(target))
+
+            def find_spec(wanted: str, *_: Any) -> Any:
+                package, _dot, inner = wanted.partition(".")
+                if package != name or inner not in sources:
+                    return None
+                loader: Any = types.SimpleNamespace(create_module=lambda _: None, exec_module=run)
+                return importlib.machinery.ModuleSpec(wanted, loader, is_package="." not in inner)
+
+            root = types.ModuleType(name)
+            vars(root).update(__path__=[], PARCEL=packed)
+            sys.meta_path.append(types.SimpleNamespace(find_spec=find_spec))
+            sys.modules[name] = root
+        return getattr(importlib.import_module(f"{name}.remote.{module}"), function)(*args)
+
+    return call
+
+
+def call_in(actor: Any, module: str, function: str, *args: Any) -> Any:
+    """Queue `function(the actor's instance, *args)` of `remote/<module>.py`. Returns its ref."""
+    # Not through RLlib's `foreach_env_runner`: an exception there ends the runner.
+    return actor.__ray_call__.remote(_entry(module, function), *args)
+
+
+def start_actor(node: str, module: str, cls: str, *args: Any, **options: Any) -> Any:
+    """An actor on `node` around an instance of `cls`. Use: `actor.call.remote(method, ...)`."""
+    make = _entry(module, cls)
+
+    def create(self: Any, *args: Any) -> None:
+        self.instance = make(*args)
+
+    def call(self: Any, method: str, *args: Any) -> Any:
+        return getattr(self.instance, method)(*args)
+
+    members = {"__init__": create, "call": call, "__module__": "__main__"}
+    host = type(f"Rlwidget{cls}", (), members)
+    return connection.free_actor(host, node, **options).remote(*args)
