@@ -54,7 +54,9 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
         wide.pop("num_cpus_per_env_runner", None)  # its envs are processes of their own
     if not wide:
         return None
-    who = listing(f"the {ROLE_NAMES[role]} gets {count(cpus, 'CPU')}" for role, cpus in wide.values())
+    who = listing(
+        f"the {ROLE_NAMES[role]} gets {count(cpus, 'CPU')}" for role, cpus in wide.values()
+    )
     message = (
         f"{who[0].upper()}{who[1:]}, and torch starts as many threads. A network of usual size "
         f"gains nothing past about {_USEFUL_THREADS}, and they mostly wait for each other."

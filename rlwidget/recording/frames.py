@@ -1,0 +1,112 @@
+"""A recording as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.bundle_table import bundle_table
+from ..common.words import PHASES
+from .model import CARD, ITERATIONS, SPANS, USAGE, Process, Recording, Trial
+from .series import END, START, Layout, Rows
+
+_TEXT = {"trial", "worker", "role", "phase", "node", "gpu_uuid", "name"}
+_WHOLE = {"iteration": "Int64", "count": "int64", "pid": "Int64"}
+
+
+def _frame(parts: Iterable[dict[str, Any]], columns: str, order: str) -> pd.DataFrame:
+    """Each part has arrays of one length, and single values that stand for a whole column."""
+    names, blocks = columns.split(), list(parts)
+    data = {}
+    for name in names:
+        kind = object if name in _TEXT else float
+        arrays = [np.broadcast_to(np.asarray(b[name], kind), len(b[order])) for b in blocks]
+        values = np.concatenate([np.empty(0, kind), *arrays])
+        data[name] = pd.Series(values, dtype=kind).astype(_WHOLE.get(name, kind))  # type: ignore[arg-type]
+    return pd.DataFrame(data).sort_values(order, kind="stable", ignore_index=True)
+
+
+def _columns(layout: Layout, rows: Rows) -> dict[str, Any]:
+    return {"time_s": rows[:, END], **dict(zip(layout.names, rows.T, strict=True))}
+
+
+def iterations(recording: Recording) -> pd.DataFrame:
+    parts = []
+    for trial in recording.trials.values():
+        part = _columns(ITERATIONS, trial.iterations.rows())
+        rate = part["env_steps"] / np.maximum(part["total_s"], 1e-9)
+        parts.append({**part, "trial": trial.name, "env_steps_per_s": rate})
+    phases = " ".join(f"{phase}_s" for phase in PHASES)
+    columns = (
+        f"trial iteration start_s end_s total_s {phases} "
+        "env_steps env_steps_per_s episodes episode_return eval_return"
+    )
+    return _frame(parts, columns, "start_s").astype({"iteration": "int64"})
+
+
+def _iteration_at(trial: Trial, done: Rows, spans: Rows) -> Rows:
+    """The iteration that each span began in; NaN between iterations and in unfinished ones."""
+    if not len(done):
+        return np.full(len(spans), np.nan)
+    starts = spans[:, START]
+    if trial.family != "async":
+        # The middle is safe against a small error in another node's clock.
+        starts = (starts + np.minimum(spans[:, END], starts + 0.05)) / 2
+    position = np.searchsorted(done[:, START], starts, side="right") - 1
+    inside = (position >= 0) & (starts <= done[position, END])
+    return np.where(inside, done[position, ITERATIONS["iteration"]], np.nan)
+
+
+def spans(recording: Recording) -> pd.DataFrame:
+    parts = []
+    for trial in recording.trials.values():
+        done = trial.iterations.rows()
+        for name, worker in trial.workers.items():
+            for phase, series in worker.spans.items():
+                rows = series.rows()
+                labels = {"trial": trial.name, "worker": name, "role": worker.role, "phase": phase}
+                iteration = _iteration_at(trial, done, rows)
+                parts.append({**_columns(SPANS, rows), **labels, "iteration": iteration})
+    return _frame(parts, "trial iteration worker role phase start_s end_s busy_s count", "start_s")
+
+
+def usage(recording: Recording) -> pd.DataFrame:
+    parts = []
+    for trial in recording.trials.values():
+        for name, worker in trial.workers.items():
+            if len(worker.usage):
+                part = _columns(USAGE, worker.usage.rows())
+                processes = np.array(worker.processes, dtype=object)[part["process"].astype(int)]
+                part |= dict(zip(Process._fields, processes.T, strict=True))
+                parts.append({**part, "trial": trial.name, "worker": name, "role": worker.role})
+    columns = (
+        "time_s trial worker role node pid cpu_cores cpu_reserved cpu_wait_cores memory_bytes "
+        "gpu_uuid gpu_reserved gpu_util gpu_memory_bytes"
+    )
+    return _frame(parts, columns, "time_s")
+
+
+def gpus(recording: Recording) -> pd.DataFrame:
+    parts = (
+        _columns(CARD, card.readings.rows())
+        | {"node": card.node, "gpu_uuid": card.uuid, "name": card.name}
+        | {"memory_total_bytes": card.memory_total}
+        for card in recording.cards.values()
+    )
+    columns = "time_s node gpu_uuid name gpu_reserved gpu_util memory_used_bytes memory_total_bytes"
+    return _frame(parts, columns, "time_s")
+
+
+def bundles(recording: Recording) -> pd.DataFrame:
+    log = recording.bundle_log
+    columns: dict[str, list[Any]] = {
+        "time_s": [change.time for change in log],
+        "trial": [change.trial for change in log],
+        "bundle": [change.bundle for change in log],
+    }
+    for name in ("role", "node", "state", "worker"):
+        columns[name] = [getattr(change.held, name) for change in log]
+    return bundle_table(columns, [change.held.resources for change in log])

@@ -1,0 +1,98 @@
+"""Tune's trials as events, with a tracer sent to each trial's actor."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from ..adapter import configs, connection, tuning
+from ..common.resources import Bundle
+from ..planning.needs import expected_bundles, name_bundles, read_needs
+from ..planning.source import read_source
+from ..remote.events import EventLog
+from ..remote.shipping import call_in
+
+
+class TrialNames:
+    """Unique names: two algorithms or trials may call themselves the same."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, int] = {}
+
+    def unique(self, name: str) -> str:
+        self._taken[name] = self._taken.get(name, 0) + 1
+        return name if self._taken[name] == 1 else self.unique(f"{name} ({self._taken[name]})")
+
+
+class TrialFollower:
+    """With a `thread`, it follows only the Tuner that is fitted on that thread."""
+
+    def __init__(
+        self, watch_id: str, log: EventLog, names: TrialNames, thread: int | None = None
+    ) -> None:
+        self._watch_id, self._log, self._names, self._thread = watch_id, log, names, thread
+        self._known: dict[str, str] = {}
+        self._actors: dict[str, Any] = {}
+        self._session: str | None = None
+
+    def _is_ours(self) -> bool:
+        return self._thread in (None, threading.get_ident())
+
+    def trial_changed(self, trial: Any) -> None:
+        if self._is_ours():
+            self._log.guarded(self._report, trial, lost="Tune's trials cannot be followed")
+
+    def trial_got_actor(self, trial: Any, actor: Any) -> None:
+        if self._is_ours():
+            self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
+
+    def tune_stepped(self) -> None:
+        self._log.guarded(self._log.on_milestone)
+
+    def _report(self, trial: Any) -> str:
+        about = None
+        if trial.trial_id not in self._known:
+            self._known[trial.trial_id] = self._names.unique(str(trial))
+        name, state = self._known[trial.trial_id], tuning.trial_state(trial)
+        if state == "pending":
+            about = _about(trial)
+        elif state != "running":
+            self._actors.pop(name, None)  # a handle of ours would keep the actor alive
+        self._log.emit("trial", name, state, about)
+        return name
+
+    def _trace(self, trial: Any, actor: Any) -> None:
+        name = self._known.get(trial.trial_id) or self._report(trial)
+        if actor is None:
+            self._actors.pop(name, None)
+            return
+        with connection.session() as self._session:
+            self._actors[name] = actor
+            self._log.emit("workers", name, [[connection.actor_id(actor), "main", 0]])
+            call_in(actor, "agent", "trace_trial", self._watch_id, name)
+
+    def retrace(self, trial: str, actor_id: str) -> None:
+        if actor := self._actors.get(trial):
+            call_in(actor, "agent", "retrace", self._watch_id, actor_id)
+
+    def remove(self) -> list[Any]:
+        actors, self._actors = list(self._actors.values()), {}
+        with connection.session() as session:
+            if session is None or session != self._session:
+                return []
+            return [call_in(actor, "agent", "untrace", self._watch_id) for actor in actors]
+
+
+def _about(trial: Any) -> tuple[str, list[Bundle], str] | None:
+    if not (request := tuning.trial_request(trial)):
+        return None
+    title, expected = str(trial.trainable_name), []
+    if algorithm := tuning.trial_algorithm(trial):
+        try:
+            config = read_source(trial.config, algorithm).config
+            expected = expected_bundles(read_needs(config), "tune")
+            title = " · ".join(filter(None, [algorithm.__name__, configs.env_name(config)]))
+        except (TypeError, ValueError):
+            pass  # RLlib will refuse it too; until then its bundles have the role "other"
+    bundles = [bundle for bundle in name_bundles(request[0], expected) if bundle.resources]
+    return title, bundles, request[1]
