@@ -1,0 +1,141 @@
+"""Real runs of candidates, in an actor, within a deadline."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from time import perf_counter, sleep
+from typing import Any
+
+from ..adapter import connection, tables
+from ..common.words import seconds
+from ..planning.needs import learner_gpus
+from ..planning.outcome import Outcome
+from ..remote.shipping import start_actor
+from .knobs import Knobs
+
+_TICK_S = 0.05
+
+
+class Failed(Exception):
+    """This candidate cannot be measured."""
+
+
+class OutOfTime(Failed):
+    pass
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Measurer:
+    def __init__(self, base: Outcome, cancelled: threading.Event, tick: Callable[[], None]) -> None:
+        self._base, self._cancelled, self._tick = base, cancelled, tick
+        self._actor: Any = None
+        self._actor_gpus = 0.0
+        self._session: str | None = None
+        self.can_reuse = True
+        self.runners_ready = 0
+
+    @property
+    def is_warm(self) -> bool:
+        return self._actor is not None
+
+    def _for_measuring(self, settings: dict[str, Any]) -> Any:
+        config = self._base.source.changed(settings).config.copy(copy_frozen=False)
+        # An env's error must end the run at once, not be retried.
+        config.restart_failed_env_runners = config.ignore_env_runner_failures = False
+        config.log_level = "ERROR"
+        if config.evaluation_interval:
+            config.evaluation_interval = 1
+        elif self._base.family != "sync":
+            config.min_time_s_per_iteration, config.min_sample_timesteps_per_iteration = 1, 0
+        if self._base.family == "replay":
+            starts = getattr(config, "num_steps_sampled_before_learning_starts", 0)
+            config.num_steps_sampled_before_learning_starts = min(starts, 200)
+        return config
+
+    def run(
+        self, task: str, knobs: Knobs, settings: dict[str, Any], allowed_s: float, *args: Any
+    ) -> dict[str, Any]:
+        deadline, was_warm = perf_counter() + allowed_s, self.is_warm
+        threads = knobs.learner_threads if self._base.launch == "tune" else 0
+        threads = threads or sys.modules["torch"].get_num_threads()
+        gpus = 0.0 if knobs.remote_learners else learner_gpus(self._base.needs)
+        call = (task, self._for_measuring(settings), threads, *args)
+        result = self._call(call, gpus, deadline)
+        if "error" in result and was_warm and (knobs.envs == 1 or knobs.is_async):
+            # The env may be one that a process can make only once.
+            self.close()
+            result = self._call(call, gpus, deadline)
+            self.can_reuse = self.can_reuse and "error" in result
+        if "error" in result:
+            raise Failed(result["error"])
+        return result
+
+    def _call(self, call: tuple[Any, ...], gpus: float, deadline: float) -> dict[str, Any]:
+        import ray
+
+        if not self.can_reuse or gpus != self._actor_gpus:
+            self.close()
+        started = perf_counter()
+        with connection.session() as session:
+            self._check_session(session)
+            if self._actor is None:
+                reserve_cpus = len(self._base.cluster.nodes) > 1
+                self._actor = start_actor(
+                    self._home(gpus), "bench", "Bench", reserve_cpus, num_gpus=gpus
+                )
+                self._actor_gpus = gpus
+            reply = self._actor.call.remote("run", *call)
+        while perf_counter() < deadline:
+            with connection.session() as session:
+                self._check_session(session)
+                if ray.wait([reply], timeout=0.02)[0]:
+                    try:
+                        result: dict[str, Any] = ray.get(reply)
+                    except ray.exceptions.RayError as error:
+                        self.close()
+                        raise Failed(
+                            f"Its process ended: {str(error).splitlines()[-1][:200]}"
+                        ) from error
+                    self.runners_ready = result["runners"]
+                    return result
+            self._tick()
+            self._cancelled.wait(_TICK_S)
+        self.close()
+        raise OutOfTime(
+            f"It hung, or is too slow: no result in {seconds(perf_counter() - started)}."
+        )
+
+    def _check_session(self, session: str | None) -> None:
+        self._session = self._session or session
+        if self._cancelled.is_set() or session is None or session != self._session:
+            raise Cancelled
+
+    def _home(self, gpus: float) -> str:
+        """The notebook's node or, if the learner needs a GPU that it lacks, one that has it."""
+        own = connection.own_node()
+        fitting = [
+            node.id for node in tables.nodes() if node.alive and node.free.get("GPU", 0) >= gpus
+        ]
+        return own if own in fitting or not fitting else fitting[0]
+
+    def close(self) -> None:
+        """Its workers die with the actor that owns them."""
+        import ray
+
+        actor, self._actor, self.runners_ready = self._actor, None, 0
+        with connection.session() as session:
+            if actor is None or session != self._session:
+                return
+            row = tables.actor(connection.actor_id(actor))
+            ray.kill(actor)
+            table, patience = tables.ActorTable(), perf_counter() + 3
+            while row and perf_counter() < patience:
+                living = table.living().values()
+                if not any(a.id == row.id or (row.pid and a.owner == row.worker) for a in living):
+                    break
+                sleep(0.05)

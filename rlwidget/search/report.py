@@ -1,0 +1,111 @@
+"""What a search found, in words."""
+
+from __future__ import annotations
+
+import math
+import statistics
+
+from ..common.words import count, listing, number
+from .search import Search
+
+
+def speedup(search: Search) -> float:
+    """From the confirming runs; if there were none, from the search's own. NaN if unmeasured."""
+    if not search.original.runs:
+        return math.nan
+    if search.winner is search.original:
+        return 1.0
+    return statistics.median(search.ratios or [search.winner.rate / search.original.rate])
+
+
+def spread(search: Search) -> tuple[float, float]:
+    """The lowest and highest ratio, over the confirming pairs and the search's own."""
+    if not search.ratios:
+        return math.nan, math.nan
+    if search.winner is search.original:
+        return 1.0, 1.0
+
+    def first(runs: list[dict[str, float]]) -> float:
+        return sum(runs[0][phase] for phase in search.original.phases)
+
+    ratios = [*search.ratios, first(search.original.runs) / first(search.winner.runs)]
+    return min(ratios), max(ratios)
+
+
+def headline(search: Search) -> str:
+    if not search.is_done:
+        return f"{search.doing}…"
+    if not search.original.runs:
+        return f"Nothing was measured. {search.ending}"
+    if search.winner is search.original:
+        tried = len(search.candidates) > 1 or search.ending
+        result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
+        return f"{result}, so the original stays. {search.ending}".strip()
+    label = search.winner.knobs.label(search.space.original)
+    low, high = spread(search)
+    certainty = f"{low:.2f} to {high:.2f}×" if search.ratios else "measured once, not confirmed"
+    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {search.ending}".strip()
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:.2g} ms" if seconds < 0.01 else f"{1000 * seconds:,.0f} ms"
+
+
+def _costs(search: Search) -> str:
+    assert search.model
+    costs, phases = search.model.costs, search.original.phases
+    parts = []
+    if not math.isnan(costs.inference):
+        waiting = f" and {_milliseconds(costs.env_wait)} of waiting" * (costs.env_wait > 1e-4)
+        parts.append(f"an env step takes {_milliseconds(costs.env_cpu)} of CPU{waiting}")
+        parts.append(f"a pass through the model {_milliseconds(costs.inference)}")
+    if search.space.base.family != "async":
+        parts.append(f"learning {_milliseconds(phases['learn'])} per env step")
+        parts.append(f"syncing {_milliseconds(phases['sync'])}")
+    return f"Measured costs: {'; '.join(parts)}." if parts else ""
+
+
+def _learner_advice(search: Search) -> str:
+    share = search.winner.phases["learn"] * search.winner.rate
+    if share < 0.6 or search.space.base.family == "async":
+        return ""
+    needs, options = search.space.base.needs, []
+    if (epochs := needs["num_epochs"] or 1) > 1:
+        gain = 1 / (1 - share * (1 - (epochs // 2) / epochs))
+        options.append(f"num_epochs={epochs // 2} about {gain:.1f}×")
+    if minibatch := needs["minibatch_size"]:
+        options.append(f"minibatch_size={2 * minibatch} at most {1 / (1 - share / 2):.1f}×")
+    advice = f"The learner is the limit, at {share:.0%} of the time; a GPU may help a large model."
+    if options:
+        advice += (
+            f" Estimated gains, not tried since they change what is learned: {listing(options)}."
+        )
+    return advice
+
+
+def notes(search: Search) -> list[str]:
+    """What the user should know before using the result."""
+    space, winner = search.space, search.winner.knobs
+    said = []
+    if search.start_fix:
+        fix = ", ".join(f"{name}={value!r}" for name, value in search.start_fix.items())
+        said.append(f"The config would not start as it was, so the original here has {fix}.")
+    if not search.is_done or not search.model:
+        return said
+    before, after = space.fragment_of(space.original), space.fragment_of(winner)
+    if after < before:
+        said.append(
+            f"Fragments get shorter: each env takes {count(math.ceil(after), 'step')} per round "
+            f"instead of {number(math.ceil(before))}. Episodes longer than that take several "
+            "iterations to end."
+        )
+    if space.base.family == "async" and winner.total_envs > space.original.total_envs:
+        said.append(
+            f"Policy lag grows: {winner.total_envs} envs sample with the same weights, "
+            f"instead of {space.original.total_envs}."
+        )
+    if not search.winner.mean("has_returns"):
+        said.append("No episode ended at first, in the original too, so early returns are NaN.")
+    if winner.parallel_eval and not space.original.parallel_eval:
+        said.append("Each evaluation is now of the weights before that iteration.")
+    return list(filter(None, [*said, _learner_advice(search), _costs(search)]))

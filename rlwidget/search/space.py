@@ -1,0 +1,194 @@
+"""Which candidates a search may try, and each one as a change of settings that will start."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from itertools import product
+from typing import Any
+
+from ..advice.rollouts import episode_limit, steps_for_an_episode
+from ..common.settings import EVAL_OVERRIDES, in_rllib_terms
+from ..planning.outcome import Outcome
+from .knobs import Knobs
+from .model import Workload
+
+_ENVS = (1, 2, 4, 8, 16, 32, 64, 128)
+_FRACTIONS = (1, 0.5, 0.25, 0.2, 0.125, 0.1)
+_LEAST_FRAGMENT = 32  # advantages are cut off at a fragment's end
+_MOST_OVERSHOOT = 1.03  # of the batch, when it does not divide evenly among the envs
+_RUNNERS_PER_CORE, _PROCESSES_PER_CORE = 4, 32
+_PROCESS_BYTES = 500e6
+
+
+class Space:
+    def __init__(self, base: Outcome, keep: Collection[str], max_envs: int | None) -> None:
+        self.base, self._keep, self._max_envs = base, set(keep), max_envs
+        self._needs, self._config = base.needs, base.source.config
+        self.original = Knobs.of(base.needs, base.launch)
+        self.fragment = self._config.get_rollout_fragment_length()
+        episode = steps_for_an_episode(base) if episode_limit(base) else 0
+        self.least_fragment: float = max(_LEAST_FRAGMENT, episode)
+        self._evaluates = bool(self._needs["evaluation_interval"])
+        self._settings: dict[Knobs, dict[str, Any] | None] = {self.original: {}}
+
+    def workload(self) -> Workload:
+        steps = self.fragment * self.original.total_envs
+        by_episode = self._config.evaluation_duration_unit == "episodes"
+        duration = self._needs["evaluation_duration"]
+        episodes = duration if by_episode and isinstance(duration, int) else None
+        return Workload(self.base.family, self.base.cluster.cores, steps, episodes, self.original)
+
+    def envs_at_once(self, knobs: Knobs) -> int:
+        envs = knobs.total_envs
+        if knobs.runners and self._config.create_env_on_local_worker:
+            envs += knobs.envs
+        if self._evaluates or self._needs["evaluation_num_env_runners"]:
+            runners = (
+                knobs.eval_runners if self._evaluates else self._needs["evaluation_num_env_runners"]
+            )
+            overrides = self._config.evaluation_config or {}
+            each = self.original.envs if self._evaluates else knobs.envs
+            envs += max(1, runners) * (overrides.get("num_envs_per_env_runner") or each)
+        return envs
+
+    def fragment_of(self, knobs: Knobs) -> float:
+        """Steps that each env takes in one round of sampling."""
+        if self.base.family == "async":
+            return float(self.fragment)
+        if self.base.family == "sync" and self.base.batch_size:
+            return self.base.batch_size / knobs.total_envs
+        return float(self.fragment * self.original.total_envs / knobs.total_envs)
+
+    def learners(self) -> list[tuple[int, int]]:
+        """One learner, local or remote: more would multiply the batch."""
+        if self.original.remote_learners > 1 or not self._needs["enable_rl_module_and_learner"]:
+            return [self.original.learner]
+        most = max(
+            node.cpus.allowed or node.total.get("CPU", 0) for node in self.base.cluster.nodes
+        )
+        threads = [n for n in (1, 2, 4, 8) if n <= most]
+        local = [(0, n) for n in threads] if self.base.launch == "tune" else [(0, 0)]
+        return list(dict.fromkeys([self.original.learner, *local, *((1, n) for n in threads)]))
+
+    def candidates(self, learner: tuple[int, int]) -> Iterator[Knobs]:
+        cores, original = max(1, int(self.base.cluster.cores)), self.original
+        memory = sum(node.memory or math.inf for node in self.base.cluster.nodes)
+        most = min(_RUNNERS_PER_CORE * cores, 0.5 * memory / _PROCESS_BYTES)
+        counts = {
+            0,
+            1,
+            2,
+            3,
+            4,
+            6,
+            *(2**n for n in range(3, 11)),
+            cores - 1,
+            cores,
+            original.runners,
+        }
+        runners = sorted(n for n in counts if n <= most or n == original.runners)
+        evaluations = {(original.eval_runners, original.parallel_eval)}
+        if self._evaluates and self._needs["evaluation_duration"] != "auto":
+            limit = min(most, self.workload().eval_episodes or most)
+            evaluations |= {(n, p) for n in runners if 0 < n <= limit for p in (False, True)}
+        envs = sorted({*_ENVS, original.envs})
+        for n, each, is_async, evaluation in product(runners, envs, (False, True), evaluations):
+            knobs = Knobs(n, each, is_async, *learner, *evaluation)
+            if n + knobs.eval_runners <= most + original.eval_runners and self.is_allowed(knobs):
+                yield knobs
+
+    def is_allowed(self, knobs: Knobs) -> bool:
+        """Whether it leaves learning alone and keeps the user's limits. It may still not start."""
+        original = self.original
+        if self._max_envs is not None and self.envs_at_once(knobs) > self._max_envs:
+            return False
+        if knobs[:3] == original[:3]:
+            return True
+        if knobs.is_async and not original.is_async:
+            is_possible = (
+                self._needs["enable_rl_module_and_learner"] and not self._config.is_multi_agent
+            )
+            processes = _PROCESSES_PER_CORE * self.base.cluster.cores
+            if not (
+                is_possible and knobs.runners and knobs.envs > 1 and knobs.total_envs <= processes
+            ):
+                return False
+        fragment = self.fragment_of(knobs)
+        if self.base.family == "async":
+            return (
+                knobs.runners > 0
+                and fragment * knobs.envs <= (self.base.batch_size or math.inf) * 4
+            )
+        if self.base.family == "replay":
+            # A round's steps, and with `training_intensity` the runners, set the replay ratio.
+            is_fixed = getattr(self._config, "training_intensity", None) is not None
+            return fragment % 1 == 0 and not (is_fixed and knobs.runners != original.runners)
+        least = min(self.fragment_of(original), self.least_fragment)
+        return fragment >= least and math.ceil(fragment) <= fragment * _MOST_OVERSHOOT
+
+    def settings(self, knobs: Knobs) -> dict[str, Any] | None:
+        """The change from the original; None if it would not start or touches what is kept."""
+        if knobs not in self._settings:
+            self._settings[knobs] = self._startable(self.unchecked_settings(knobs))
+        return self._settings[knobs]
+
+    def unchecked_settings(self, knobs: Knobs) -> dict[str, Any]:
+        original, needs = self.original, self._needs
+        changes: dict[str, Any] = {
+            "num_env_runners": knobs.runners,
+            "num_envs_per_env_runner": knobs.envs,
+        }
+        if knobs.is_async != original.is_async:
+            changes["gym_env_vectorize_mode"] = "async" if knobs.is_async else "sync"
+        if self.base.family == "sync" and knobs.total_envs != original.total_envs:
+            changes["rollout_fragment_length"] = "auto"
+        if self.base.family == "replay" and self.fragment_of(knobs) != self.fragment:
+            changes["rollout_fragment_length"] = int(self.fragment_of(knobs))
+        if knobs.learner != original.learner:
+            changes["num_learners"] = knobs.remote_learners
+            if knobs.learner_threads:
+                changes["num_cpus_per_learner"] = knobs.learner_threads
+            if (
+                not knobs.remote_learners
+                and needs["num_cpus_for_main_process"] > knobs.learner_threads > 0
+            ):
+                changes["num_cpus_for_main_process"] = knobs.learner_threads
+        if self._evaluates:
+            changes["evaluation_num_env_runners"] = knobs.eval_runners
+            changes["evaluation_parallel_to_training"] = knobs.parallel_eval
+        changes = {name: value for name, value in changes.items() if needs[name] != value}
+        # With more envs, evaluation would count the episodes that end first: the short ones.
+        overrides = self._config.evaluation_config or {}
+        pinned = {
+            name: getattr(needs[name], "value", needs[name])
+            for name in ("num_envs_per_env_runner", "gym_env_vectorize_mode")
+            if self._evaluates and name in changes and overrides.get(name) is None
+        }
+        return changes | ({"evaluation_config": pinned} if pinned else {})
+
+    def _startable(self, changes: dict[str, Any]) -> dict[str, Any] | None:
+        cpus = self._needs["num_cpus_per_env_runner"]
+        tries: list[dict[str, Any]] = [{}]
+        for share in (share for share in _FRACTIONS if share < cpus):
+            tries.append({"num_cpus_per_env_runner": share})
+            if self._needs.get("num_cpus_per_eval_runner", 0) > share:
+                tries[-1]["num_cpus_per_eval_runner"] = share
+        for fraction in tries:
+            settings = in_rllib_terms(changes | fraction)
+            if self.touches_kept(changes | fraction) or not self.base.would_fit(changes | fraction):
+                continue
+            planned = Outcome(
+                self.base.source.changed(settings), self.base.cluster, self.base.launch
+            )
+            if planned.verdict == "fits":
+                return settings
+        return None
+
+    def touches_kept(self, changes: Collection[str]) -> bool:
+        names = {"evaluation_config" if name in EVAL_OVERRIDES else name for name in changes}
+        return bool(self._keep & {*changes, *names})
+
+    def made_to_start(self) -> dict[str, Any] | None:
+        """Smaller CPU shares, which alone change no worker."""
+        return self._startable({})
