@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,6 +13,7 @@ from .adapter import configs
 from .advice.before import findings_of, label_text
 from .common import words
 from .common.bundle_table import bundle_table
+from .common.files import FilePath
 from .common.findings import Finding, Fix
 from .common.resources import shortfall
 from .common.settings import Settings
@@ -181,6 +181,7 @@ class Plan:
             lines += [f"  {o.verdict:<8}{label_text(o.label)}" for o in self._outcomes[:20]]
         return "\n".join([*lines, *map(str, self._findings)])
 
+    @cached_property
     def _view_state(self) -> dict[str, Any]:
         from .ui.plan_state import plan_state
 
@@ -193,13 +194,13 @@ class Plan:
             self._copies,
         )
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+    def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
         from .ui.export import export_page
 
-        return export_page(self._title, "plan", self._view_state(), path)
+        return export_page(self._title, "plan", self._view_state, path)
 
     def _repr_html_(self) -> str:
         from .ui.summary import plan_summary
 
-        return plan_summary(self._view_state())
+        return plan_summary(self._view_state)

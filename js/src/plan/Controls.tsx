@@ -1,0 +1,186 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { Term } from "../parts/basics";
+import type { Planner, Send, Setting } from "../state";
+import { roleColour } from "../words";
+
+interface Props {
+  planner: Planner;
+  send: Send;
+}
+
+const STRATEGIES = ["PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD"];
+const SHARES = [0, 0.1, 0.25, 0.5, 1];
+
+/** The next value up or down. Shares of a CPU or GPU take smaller steps below 1. */
+export function stepped(value: number, direction: number, isShare: boolean): number {
+  if (isShare && (value < 1 || (value === 1 && direction < 0))) {
+    const next = direction > 0 ? SHARES.find((s) => s > value) : SHARES.findLast((s) => s < value);
+    return next ?? 0;
+  }
+  return Math.max(0, direction > 0 ? Math.floor(value) + 1 : Math.ceil(value) - 1);
+}
+
+/** A text box that shows what was typed until Python has answered, and then what Python holds. */
+function useDraft(answered: number, held: string) {
+  const [draft, setDraft] = useState<{ text: string; sentAt?: number }>();
+  const isCurrent = draft && (draft.sentAt === undefined || draft.sentAt === answered);
+  return [isCurrent ? draft.text : held, setDraft] as const;
+}
+
+function Field({ planner, send, name, label }: Props & { name: string; label: string }) {
+  const held = planner.settings[name];
+  const [text, setDraft] = useDraft(planner.answered, String(held ?? ""));
+  const commit = (typed: string) => {
+    const trimmed = typed.trim();
+    const value: Setting = trimmed && Number.isFinite(Number(trimmed)) ? Number(trimmed) : trimmed;
+    setDraft({ text: typed, sentAt: planner.answered });
+    send({ do: "set", name, value: value === "" ? null : value });
+  };
+  const step = (direction: number) =>
+    commit(String(stepped(Number(text) || 0, direction, /pus/.test(name))));
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
+    event.preventDefault();
+    step(event.key === "ArrowUp" ? 1 : -1);
+  };
+  return (
+    <span class="field" title={name}>
+      <button type="button" tabIndex={-1} aria-label={`Fewer: ${label}`} onClick={() => step(-1)}>
+        −
+      </button>
+      <input
+        type="text"
+        inputMode="decimal"
+        aria-label={label}
+        name={name}
+        placeholder={name === "evaluation_interval" ? "never" : "varies"}
+        value={text}
+        onInput={(event) => setDraft({ text: event.currentTarget.value })}
+        onChange={(event) => commit(event.currentTarget.value)}
+        onKeyDown={onKeyDown}
+      />
+      <button type="button" tabIndex={-1} aria-label={`More: ${label}`} onClick={() => step(1)}>
+        +
+      </button>
+    </span>
+  );
+}
+
+function RoleLabel({ of, children }: { of: string; children: ComponentChildren }) {
+  return (
+    <span class="role" style={{ "--colour": roleColour(of) }}>
+      <Term of={of}>{children}</Term>
+    </span>
+  );
+}
+
+export function Controls({ planner, send }: Props) {
+  const { settings, newStack } = planner;
+  const field = (name: string, label: string) => (
+    <Field planner={planner} send={send} name={name} label={label} />
+  );
+  const set = (name: string, value: Setting) => send({ do: "set", name, value });
+  const strategy = String(settings.placement_strategy ?? "varies");
+  return (
+    <div class="controls">
+      <span />
+      <span class="caption">how many</span>
+      <span class="caption">CPUs each</span>
+      <span class="caption">GPUs each</span>
+
+      <RoleLabel of="main">Main process</RoleLabel>
+      <span class="muted">1</span>
+      {field("num_cpus_for_main_process", "CPUs for the main process")}
+      {newStack ? <span /> : field("num_gpus", "GPUs for the main process")}
+
+      <RoleLabel of="env_runner">Env runners</RoleLabel>
+      {field("num_env_runners", "Env runners")}
+      {field("num_cpus_per_env_runner", "CPUs per env runner")}
+      {field("num_gpus_per_env_runner", "GPUs per env runner")}
+
+      <span class="detail">envs in each</span>
+      {field("num_envs_per_env_runner", "Envs per runner")}
+      <span class="rest" />
+
+      <RoleLabel of="eval_runner">Eval runners</RoleLabel>
+      {field("evaluation_num_env_runners", "Evaluation runners")}
+      {field("num_cpus_per_eval_runner", "CPUs per evaluation runner")}
+      {field("num_gpus_per_eval_runner", "GPUs per evaluation runner")}
+
+      <span class="detail">every n iterations</span>
+      {field("evaluation_interval", "Evaluate every n iterations")}
+      <label class="rest">
+        <input
+          type="checkbox"
+          checked={Boolean(settings.evaluation_parallel_to_training)}
+          onChange={(event) => set("evaluation_parallel_to_training", event.currentTarget.checked)}
+        />
+        beside training
+      </label>
+
+      {newStack && (
+        <>
+          <RoleLabel of="learner">Learners</RoleLabel>
+          {field("num_learners", "Remote learners; 0 learns in the main process")}
+          {field("num_cpus_per_learner", "CPUs per learner")}
+          {field("num_gpus_per_learner", "GPUs per learner")}
+
+          <RoleLabel of="aggregator">Aggregators</RoleLabel>
+          {field("num_aggregator_actors_per_learner", "Aggregators per learner")}
+          <span class="rest muted">per learner</span>
+        </>
+      )}
+
+      <Term of="strategy">Strategy</Term>
+      <select
+        class="strategy"
+        aria-label="Placement strategy"
+        disabled={planner.launch === "build"}
+        value={strategy}
+        onChange={(event) => set("placement_strategy", event.currentTarget.value)}
+      >
+        {[...new Set([...STRATEGIES, strategy])].map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
+export function ClusterPicker({ planner, send }: Props) {
+  const { clusterText, presets } = planner;
+  const [draft, setDraft] = useState<string>();
+  const choose = (value: string) => send({ do: "set", name: "cluster", value: value || null });
+  const preset = Object.keys(presets).find((name) => presets[name] === clusterText);
+  return (
+    <div class="toolbar">
+      <select
+        aria-label="Cluster"
+        value={preset ?? (clusterText && "typed")}
+        onChange={(event) => {
+          setDraft(undefined);
+          choose(event.currentTarget.value);
+        }}
+      >
+        <option value="">this cluster</option>
+        {Object.keys(presets).map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+        <option value="typed" disabled>
+          typed
+        </option>
+      </select>
+      <input
+        type="text"
+        class="grow"
+        aria-label="What-if cluster"
+        placeholder="What if…  4 x CPU=64 GPU=8; CPU=16"
+        value={draft ?? clusterText}
+        onInput={(event) => setDraft(event.currentTarget.value)}
+        onChange={(event) => choose(event.currentTarget.value.trim())}
+        onBlur={() => !planner.error && setDraft(undefined)}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,46 @@
+import { Header, Mark, Panel, Term } from "../parts/basics";
+import { Findings } from "../parts/Findings";
+import { Nodes } from "../parts/Nodes";
+import type { Plan } from "../state";
+
+export const TONES = { fits: "good", waits: "warning", never: "error", invalid: "error" };
+const FATES = { fits: "starts", waits: "waits", never: "stays pending", invalid: "raises" };
+
+export function Placement({ plan }: { plan: Plan }) {
+  return (
+    <Panel
+      title={
+        <>
+          <Term of="bundle">Bundles</Term> on {plan.cluster}
+        </>
+      }
+    >
+      <Nodes map={plan.map} />
+      {plan.room && <p class="muted">{plan.room}</p>}
+      {plan.variants.length > 0 && (
+        <details class="variants" open={plan.variants.length <= 12}>
+          <summary>
+            {plan.variants.length} variants; the drawing is of the one that fares worst
+          </summary>
+          {plan.variants.map(({ label, verdict, needs }) => (
+            <div key={label}>
+              <Mark tone={TONES[verdict]} /> {label}: {needs}, {FATES[verdict]}
+            </div>
+          ))}
+        </details>
+      )}
+    </Panel>
+  );
+}
+
+export function PlanView({ plan }: { plan: Plan }) {
+  return (
+    <>
+      <Header title={plan.title} tone={TONES[plan.verdict]} headline={plan.headline} />
+      <div class="section">
+        <Placement plan={plan} />
+      </div>
+      <Findings findings={plan.findings} />
+    </>
+  );
+}

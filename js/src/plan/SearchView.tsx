@@ -1,0 +1,51 @@
+import type { ComponentChildren } from "preact";
+import { Code, Header, Legend, PhaseBar } from "../parts/basics";
+import type { Search } from "../state";
+import { number, PHASES } from "../words";
+
+const sum = (phases: Record<string, number> | null) =>
+  Object.values(phases ?? {}).reduce((a, b) => a + b, 0);
+
+export function SearchView({ search, children }: { search: Search; children?: ComponentChildren }) {
+  const { candidates } = search;
+  const longest = Math.max(...candidates.map(({ phases }) => sum(phases)));
+  const present = PHASES.filter((phase) => candidates.some(({ phases }) => phases?.[phase]));
+  return (
+    <div class="search">
+      <Header
+        title={`Measured in real runs · ${search.elapsed} s of ${number(search.budget)} s`}
+        headline={search.headline}
+      >
+        {!search.done && (
+          <progress aria-label="Time used" max={search.budget} value={search.elapsed} />
+        )}
+        {children}
+      </Header>
+      <div class="section">
+        <div class="candidates">
+          {candidates.map(({ label, phases, rate, status, reason, best }) => (
+            <div key={label} class={best ? "candidate best" : "candidate"}>
+              <span>{label}</span>
+              <div>
+                {phases && <PhaseBar phases={phases} of={longest} unit="s per 1,000 env steps" />}
+                {status !== "measured" && (
+                  <span class="muted">{reason ? `${status}: ${reason}` : `${status}…`}</span>
+                )}
+              </div>
+              <span class="figure">{rate !== null && `${number(rate, 0)} steps/s`}</span>
+            </div>
+          ))}
+        </div>
+        {present.length > 0 && (
+          <Legend phases={present}>
+            <span>time per env step: shorter is faster</span>
+          </Legend>
+        )}
+        {search.notes.map((note) => (
+          <p key={note}>{note}</p>
+        ))}
+        {search.python && !children && <Code text={search.python} />}
+      </div>
+    </div>
+  );
+}

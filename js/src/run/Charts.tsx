@@ -1,0 +1,191 @@
+import type { ComponentChildren } from "preact";
+import { Meter, Panel, Term, Unknown } from "../parts/basics";
+import { CARD, type Card, ITERATION, type Row } from "../state";
+import { bytes, duration, number, PHASES, percent, phaseColour, roleColour } from "../words";
+import type { Moment } from "./moment";
+
+const MOST_BARS = 48;
+const LEAST_SLOTS = 12;
+
+function Plot(props: { top: string; bottom: string; rows: Row[]; children: ComponentChildren }) {
+  const [first, last] = [props.rows[0], props.rows.at(-1)].map((row) => row?.[ITERATION.number]);
+  return (
+    <div class="plot">
+      <div class="y">
+        <span>{props.top}</span>
+        <span>{props.bottom}</span>
+      </div>
+      <div class="area">{props.children}</div>
+      <div class="x">
+        iterations {number(first ?? 0)} to {number(last ?? 0)}
+      </div>
+    </div>
+  );
+}
+
+export function PhaseChart({ iterations }: { iterations: Row[] }) {
+  const rows = iterations.slice(-MOST_BARS);
+  const each = (row: Row, column: number) => (row[column] ?? 0) / (row[ITERATION.count] ?? 1);
+  const longest = Math.max(...rows.map((row) => each(row, ITERATION.total)));
+  return (
+    <Panel
+      title={
+        <>
+          Time per <Term of="iteration">iteration</Term>
+        </>
+      }
+    >
+      <Plot top={duration(longest)} bottom="0 s" rows={rows}>
+        {rows.map((row) => {
+          const parts = PHASES.map(
+            (phase, offset) => [phase, each(row, ITERATION.firstPhase + offset)] as const,
+          ).filter(([, seconds]) => seconds > longest / 500);
+          const lines = parts.map(([phase, seconds]) => `${phase}: ${duration(seconds)}`);
+          return (
+            <div
+              key={row[0]}
+              class="column"
+              style={{ width: `${100 / Math.max(LEAST_SLOTS, rows.length)}%` }}
+              title={[`iteration ${row[ITERATION.number]}`, ...lines].join("\n")}
+            >
+              {parts.map(([phase, seconds]) => (
+                <span
+                  key={phase}
+                  class={`swatch ${phase}`}
+                  style={{
+                    height: `${(100 * seconds) / longest}%`,
+                    "--colour": phaseColour(phase),
+                  }}
+                />
+              ))}
+            </div>
+          );
+        })}
+      </Plot>
+    </Panel>
+  );
+}
+
+export function ReturnChart({ iterations }: { iterations: Row[] }) {
+  const points = (column: number) =>
+    iterations.flatMap((row) => {
+      const value = row[column];
+      return typeof value === "number" ? [[row[ITERATION.number] ?? 0, value] as const] : [];
+    });
+  const lines = [
+    { name: "training", colour: roleColour("env_runner"), points: points(ITERATION.reward) },
+    { name: "evaluation", colour: roleColour("eval_runner"), points: points(ITERATION.evalReward) },
+  ].filter((line) => line.points.length);
+  const values = lines.flatMap((line) => line.points.map(([, value]) => value));
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const first = iterations[0]?.[ITERATION.number] ?? 0;
+  const span = Math.max(1, (iterations.at(-1)?.[ITERATION.number] ?? 0) - first);
+  const place = ([iteration, value]: readonly [number, number]) =>
+    `${(100 * (iteration - first)) / span},${high > low ? (100 * (high - value)) / (high - low) : 50}`;
+  const title = (
+    <>
+      <Term of="reward">Return</Term>
+      {lines.map(({ name, colour, points: known }) => (
+        <span key={name} class={`key ${name}`} style={{ "--colour": colour }}>
+          {name} {number(known.at(-1)?.[1] ?? 0, 1)}
+        </span>
+      ))}
+    </>
+  );
+  return (
+    <Panel title={title}>
+      {values.length ? (
+        <Plot top={number(high, 1)} bottom={number(low, 1)} rows={iterations}>
+          <svg
+            viewBox="0 0 100 100"
+            preserveAspectRatio="none"
+            role="img"
+            aria-label="Return by iteration"
+          >
+            {lines.map(({ name, colour, points: known }) => (
+              <path
+                key={name}
+                class={name}
+                stroke={colour}
+                d={`M${known.map(place).join("L")}h0`}
+              />
+            ))}
+          </svg>
+        </Plot>
+      ) : (
+        <p>
+          <Unknown why="RLlib reports a return only once an episode has ended." />: no episode has
+          ended.
+        </p>
+      )}
+    </Panel>
+  );
+}
+
+const PART_NAMES: Record<string, string> = {
+  env_step: "env step",
+  env_reset: "env reset",
+  inference: "inference",
+  connectors: "connectors",
+  rest: "the rest",
+};
+
+export function SamplingParts({ parts }: { parts: Record<string, number> }) {
+  const rest = Math.max(0, 1 - Object.values(parts).reduce((a, b) => a + b, 0));
+  return (
+    <Panel title="Inside the last minute of sampling">
+      {Object.entries({ ...parts, rest }).map(([part, share]) => (
+        <div class="part" key={part}>
+          <Term of={part}>{PART_NAMES[part] ?? part}</Term>
+          <Meter share={share} colour={phaseColour("sample")} />
+          <span class="figure">{percent(share)}</span>
+        </div>
+      ))}
+    </Panel>
+  );
+}
+
+function CardRow({ card, moment }: { card: Card; moment: Moment }) {
+  const [reserved, util, memory] = [CARD.reserved, CARD.util, CARD.memory].map((column) =>
+    moment.isAfterwards
+      ? moment.mean(card.readings, column)
+      : (moment.reading(card.readings)?.[column] ?? null),
+  );
+  const unknown = <Unknown why="The driver does not report it, or there is no recent reading." />;
+  const colour = roleColour("learner");
+  return (
+    <div class="card">
+      <span title={card.uuid}>
+        {card.name} <span class="muted">on {card.node}</span>
+      </span>
+      <span class="load">
+        <Meter share={util ?? 0} colour={colour} />
+        <span>
+          {typeof util === "number" ? <b>{percent(util)}</b> : unknown} busy
+          {typeof reserved === "number" && `, ${percent(reserved)} reserved`}
+        </span>
+      </span>
+      <span class="load">
+        <Meter share={(memory ?? 0) / (card.memoryTotal ?? 1)} colour={colour} />
+        <span>
+          {typeof memory === "number" ? bytes(memory) : unknown}
+          {card.memoryTotal ? ` of ${bytes(card.memoryTotal)}` : " memory"}
+        </span>
+      </span>
+      <span class="muted users">
+        {card.users.length ? `Used by ${card.users.join(", ")}. ` : "No watched worker uses it. "}
+        {card.note}
+      </span>
+    </div>
+  );
+}
+
+export function Cards({ moment }: { moment: Moment }) {
+  return (
+    <Panel wide title={moment.isAfterwards ? "GPUs, on average" : "GPUs"}>
+      {moment.snapshot.cards.map((card) => (
+        <CardRow key={card.uuid} card={card} moment={moment} />
+      ))}
+    </Panel>
+  );
+}

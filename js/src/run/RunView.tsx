@@ -1,0 +1,162 @@
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { Header, Mark, Panel, Term } from "../parts/basics";
+import { Findings } from "../parts/Findings";
+import { Nodes } from "../parts/Nodes";
+import type { Send, Snapshot, Tail, Trial } from "../state";
+import { clock, duration, number } from "../words";
+import { Cards, PhaseChart, ReturnChart, SamplingParts } from "./Charts";
+import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
+import { Replay } from "./Replay";
+import { rangeOf, type Zoom } from "./range";
+import { Trials } from "./Trials";
+import { Workers } from "./Workers";
+
+interface Props {
+  snapshot: Snapshot;
+  tail: Tail | null;
+  send: Send;
+  dark: boolean;
+}
+
+const STALE_AFTER_S = 5;
+
+function Freshness({ moment }: { moment: Moment }) {
+  const heardAt = useMemo(() => performance.now(), [moment.now]);
+  const [, setTick] = useState(0);
+  const { ended } = moment.snapshot;
+  useEffect(() => {
+    const timer = ended ? undefined : setInterval(() => setTick(performance.now()), 1000);
+    return () => clearInterval(timer);
+  }, [ended]);
+  if (ended) return <span class="freshness">recorded · {duration(moment.now)}</span>;
+  const age = (performance.now() - heardAt) / 1000;
+  return (
+    <span class={age > STALE_AFTER_S ? "freshness stale" : "freshness live"}>
+      {age < 2 ? "live" : `updated ${duration(age)} ago`}
+    </span>
+  );
+}
+
+function sentence(moment: Moment, trial: Trial | undefined, pace: Pace | undefined): string {
+  if (!trial) {
+    return moment.isAfterwards
+      ? "Nothing was built, trained or fitted."
+      : "Waiting for an algorithm to be built or trained.";
+  }
+  if (pace) return paceSentence(moment, trial, pace);
+  const state = stateAt(trial.changes, moment.time)?.[1];
+  if (state === "pending") return "Waiting for resources.";
+  if (state === "starting") return "Starting the workers.";
+  if (trial.launch === "unknown") return "The RLlib workers in this cluster, and their load.";
+  return state === "running"
+    ? "No iteration has finished yet."
+    : `It ${state} before any iteration ended.`;
+}
+
+function subtitle(moment: Moment, trial: Trial | undefined, pace: Pace | undefined): string {
+  const state = trial && stateAt(trial.changes, moment.time)?.[1];
+  return [
+    trial?.title || trial?.name || "rlwidget",
+    pace && `iteration ${number(pace.iteration)}`,
+    typeof pace?.stepsPerSecond === "number" && `${number(pace.stepsPerSecond, 0)} env steps/s`,
+    state !== "running" && state,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+function Notices({ moment }: { moment: Moment }) {
+  const notices = moment.snapshot.notices.filter(([time]) => time <= moment.time);
+  const shown = notices.filter(([, , isFault], at) => isFault || at >= notices.length - 3);
+  return (
+    <>
+      {shown.map(([time, text, isFault]) => (
+        <p key={time + text} class={isFault ? "problem notice" : "notice"}>
+          <Mark tone={isFault ? "warning" : "info"} />
+          <span>
+            {isFault ? "rlwidget: " : `At ${clock(time)}: `}
+            {text}
+          </span>
+        </p>
+      ))}
+    </>
+  );
+}
+
+export function RunView({ snapshot, tail, send, dark }: Props) {
+  const [cursor, setCursor] = useState<number | null>(null);
+  const [chosen, setChosen] = useState<string>();
+  const [ownZoom, setZoom] = useState<Zoom>();
+  const moment = new Moment(snapshot, tail, cursor);
+  const zoom = ownZoom ?? { length: moment.isAfterwards ? null : 30, end: null };
+
+  const trials = snapshot.trials.filter(
+    ({ changes }, position) => !position || (changes[0]?.[0] ?? 0) <= moment.time,
+  );
+  const inState = (state: string) => (trial: Trial) =>
+    stateAt(trial.changes, moment.time)?.[1] === state;
+  const trial =
+    trials.find(({ name }) => name === chosen) ??
+    trials.findLast((other) => other.launch === "build" && inState("running")(other)) ??
+    trials.find(inState("running")) ??
+    trials.find(inState("starting")) ??
+    trials.findLast(({ roles }) => roles.length) ??
+    trials[0];
+
+  // Python answers with finer data, but only once no cell is running.
+  const [start, end] = zoom.end === null ? [] : rangeOf(zoom, moment.time);
+  useEffect(() => {
+    if (chosen === undefined && ownZoom === undefined) return;
+    const timer = setTimeout(() => send({ trial: chosen, start, end }), 300);
+    return () => clearTimeout(timer);
+  }, [chosen, start, end]);
+
+  const iterations = trial ? moment.finished(trial.iterations) : [];
+  const pace = paceOf(iterations);
+  const findings = moment.findings(trial);
+  const gravest = findings.find(({ severity }) => severity !== "info");
+  const layout = moment.layout();
+  const hasSweep = trials.length > 1 || (trial && trial.launch !== "build");
+  return (
+    <>
+      <Header
+        title={subtitle(moment, trial, pace)}
+        tone={gravest?.severity}
+        headline={gravest?.message.split(/(?<=\.) (?=[A-Z])/)[0] ?? sentence(moment, trial, pace)}
+      >
+        <Freshness moment={moment} />
+      </Header>
+      <Notices moment={moment} />
+      {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
+      {trial && trial.roles.length > 0 && (
+        <Workers trial={trial} moment={moment} zoom={zoom} onZoom={setZoom} dark={dark} />
+      )}
+      {snapshot.ended && trial && (
+        <Replay length={moment.now} cursor={cursor} onCursor={setCursor} />
+      )}
+      {layout?.nodes.length || pace ? (
+        <div class="section panels">
+          {pace && <PhaseChart iterations={iterations} />}
+          {pace && <ReturnChart iterations={iterations} />}
+          {pace && trial && Object.keys(trial.parts).length > 0 && (
+            <SamplingParts parts={trial.parts} />
+          )}
+          {layout && layout.nodes.length > 0 && (
+            <Panel
+              wide
+              title={
+                <>
+                  <Term of="bundle">Bundles</Term> on nodes{moment.isAfterwards && ", as last held"}
+                </>
+              }
+            >
+              <Nodes map={layout} trial={trial?.name} />
+            </Panel>
+          )}
+          {snapshot.cards.length > 0 && <Cards moment={moment} />}
+        </div>
+      ) : null}
+      <Findings findings={findings} />
+    </>
+  );
+}

@@ -1,0 +1,134 @@
+import type { ComponentChildren } from "preact";
+import { Meter, Unknown } from "../parts/basics";
+import { type Lane, type Totals, USAGE } from "../state";
+import { bytes, DOING, number, percent, roleColour } from "../words";
+import { type Moment, stateAt } from "./moment";
+
+interface Props {
+  role: string;
+  lanes: Lane[];
+  /** For a role of which only some lanes were sent. */
+  totals?: Totals | null;
+  waits: string[];
+  hasGpus: boolean;
+  isTraced: boolean;
+  moment: Moment;
+  children: ComponentChildren;
+}
+
+function shownValue(moment: Moment, lane: Lane, column: number): number | null {
+  if (moment.isAfterwards) return moment.mean(lane.usage, column);
+  return moment.reading(lane.usage)?.[column] ?? null;
+}
+
+function activity({ moment, waits, isTraced }: Props, lane: Lane): string {
+  const state = stateAt(lane.changes, moment.time)?.[1] ?? "starting";
+  if (state !== "alive") return state;
+  if (moment.isAfterwards) return "";
+  const phase = moment.phase(lane);
+  if (!phase) return isTraced ? "idle" : "alive";
+  return waits.includes(phase) ? "waiting" : (DOING[phase] ?? phase);
+}
+
+function commonest(words: string[]): string {
+  const times = (word: string) => words.filter((other) => other === word).length;
+  const trouble = words.find((word) => word === "dead" || word === "restarting");
+  if (trouble && words.length > 1) return `${times(trouble)} ${trouble}`;
+  return words.toSorted((a, b) => times(b) - times(a))[0] ?? "";
+}
+
+function Load(props: {
+  used: number | null;
+  reserved: number;
+  unit: string;
+  why: string;
+  colour: string;
+}) {
+  const { used, reserved, unit } = props;
+  return (
+    <>
+      <Meter share={(used ?? 0) / (reserved || Math.max(1, used ?? 0))} colour={props.colour} />
+      <span class="figure">
+        {used === null ? <Unknown why={props.why} /> : <b>{used.toFixed(used < 100 ? 1 : 0)}</b>}
+        {` / ${number(reserved)} ${unit}`}
+      </span>
+    </>
+  );
+}
+
+export function WorkerRow(props: Props) {
+  const { lanes, moment, totals, role } = props;
+  const processes = lanes.flatMap((lane) => lane.process ?? []);
+  const living = lanes.filter(
+    (lane) => moment.isAfterwards || stateAt(lane.changes, moment.time)?.[1] === "alive",
+  );
+  const sum = (column: number) => {
+    const values = living.map((lane) => shownValue(moment, lane, column));
+    const isKnown = values.length > 0 && !values.includes(null);
+    return isKnown ? values.reduce<number>((a, b) => a + (b ?? 0), 0) : null;
+  };
+  const reserved = (key: "cpu_reserved" | "gpu_reserved") =>
+    processes.reduce((total, process) => total + process[key], 0);
+  const whole = (total: number | null) => (moment.isPresent && !moment.isAfterwards ? total : null);
+  const cpu = totals ? whole(totals.cpu) : sum(USAGE.cpu);
+  const memory = totals ? whole(totals.memory) : sum(USAGE.memory);
+  const gpuReserved = totals?.gpuReserved ?? reserved("gpu_reserved");
+  const [queueing, gpu, gpuMemory] = [USAGE.wait, USAGE.gpu, USAGE.gpuMemory].map((column) =>
+    totals ? null : sum(column),
+  );
+  const state = commonest(lanes.map((lane) => activity(props, lane)));
+  const only = lanes.length === 1 ? lanes[0] : undefined;
+  const why = totals
+    ? "Totals of so many workers are kept only for the present; run.usage has them all."
+    : `There is no recent reading of this process${state ? ` (${state})` : ""}.`;
+  const colour = roleColour(role);
+  const inMain = only && !only.process && only.name.endsWith(" 0");
+  return (
+    <div class="worker" data-role={role}>
+      <span
+        class="role"
+        style={{ "--colour": colour }}
+        title={only?.process ? `pid ${only.process.pid} on ${only.process.node}` : undefined}
+      >
+        {props.children}
+      </span>
+      <span class="state" title={only && stateAt(only.changes, moment.time)?.[2]}>
+        {state}
+      </span>
+      {inMain ? (
+        <span class="load muted">a thread of main</span>
+      ) : (
+        <span
+          class={queueing && queueing > 0.25 * lanes.length ? "load cpu starved" : "load cpu"}
+          title={`Cores waited for: ${typeof queueing === "number" ? queueing.toFixed(2) : "unknown"}`}
+        >
+          <Load
+            used={cpu}
+            reserved={totals?.cpuReserved ?? reserved("cpu_reserved")}
+            unit="CPU"
+            why={why}
+            colour={colour}
+          />
+        </span>
+      )}
+      <span class="memory figure">
+        {!inMain && (memory === null ? <Unknown why={why} /> : bytes(memory))}
+      </span>
+      {props.hasGpus && (
+        <span class="gpu figure">
+          {typeof gpu === "number" || typeof gpuMemory === "number" || gpuReserved ? (
+            <>
+              {typeof gpu === "number" ? (
+                <b>{percent(gpu)}</b>
+              ) : (
+                <Unknown why={lanes.find((lane) => lane.gpuNote)?.gpuNote || why} />
+              )}
+              {` / ${number(gpuReserved)} GPU`}
+              {typeof gpuMemory === "number" && ` · ${bytes(gpuMemory)}`}
+            </>
+          ) : null}
+        </span>
+      )}
+    </div>
+  );
+}

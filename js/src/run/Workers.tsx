@@ -1,0 +1,148 @@
+import { useState } from "preact/hooks";
+import { Choice, Legend, Term } from "../parts/basics";
+import { type Lane, type Role, type Trial, USAGE } from "../state";
+import { number, PHASES, plural, roleName } from "../words";
+import type { Moment } from "./moment";
+import type { Track } from "./paint";
+import { type Zoom, zoomed } from "./range";
+import { Timeline } from "./Timeline";
+import { WorkerRow } from "./WorkerRow";
+
+interface Props {
+  trial: Trial;
+  moment: Moment;
+  zoom: Zoom;
+  onZoom: (zoom: Zoom) => void;
+  dark: boolean;
+}
+
+const FOLDED_ABOVE = 6;
+const FOLDABLE_ABOVE = 2;
+const REMOTE_ROLE = { sample: "env_runner", evaluate: "eval_runner", learn: "learner" };
+
+/** Workers that stay visible in a folded role: dead ones, and those far from the usual load. */
+function outliers(role: Role, moment: Moment): Lane[] {
+  const loads = role.lanes.map((lane) => moment.mean(lane.usage, USAGE.cpu) ?? 0);
+  const usual = loads.toSorted((a, b) => a - b)[loads.length >> 1] ?? 0;
+  return role.lanes
+    .filter(
+      (lane, position) =>
+        Math.abs((loads[position] ?? 0) - usual) > Math.max(0.15, 0.6 * usual) ||
+        lane.changes.some(([, state]) => state === "dead" || state === "restarting"),
+    )
+    .slice(0, 4);
+}
+
+function Toolbar({
+  moment,
+  zoom,
+  onZoom,
+  phases,
+  hasWaits,
+}: Props & { phases: string[]; hasWaits: boolean }) {
+  const anchor = zoom.end === null ? 1 : 0.5;
+  return (
+    <div class="toolbar">
+      <Legend phases={phases}>
+        {hasWaits && (
+          <span>
+            <span class="swatch waiting" />
+            <Term of="waiting">waiting</Term>
+          </span>
+        )}
+      </Legend>
+      <span class="grow" />
+      <Choice<number | null | undefined>
+        label="Time shown"
+        options={[
+          [30, "30 s"],
+          [300, "5 min"],
+          [null, "all"],
+        ]}
+        value={zoom.end === null ? zoom.length : undefined}
+        onChange={(length) => onZoom({ length: length ?? null, end: null })}
+      />
+      <button
+        type="button"
+        aria-label="Zoom out"
+        onClick={() => onZoom(zoomed(zoom, moment.time, 2, anchor))}
+      >
+        −
+      </button>
+      <button
+        type="button"
+        aria-label="Zoom in"
+        onClick={() => onZoom(zoomed(zoom, moment.time, 0.5, anchor))}
+      >
+        +
+      </button>
+    </div>
+  );
+}
+
+export function Workers(props: Props) {
+  const { trial, moment } = props;
+  const [folds, setFolds] = useState<Record<string, boolean>>({});
+  const lanes = trial.roles.flatMap((role) => role.lanes);
+  const hasGpus = lanes.some(
+    (lane) => lane.process?.gpu_reserved || moment.mean(lane.usage, USAGE.gpuMemory) !== null,
+  );
+  const mainWaits = Object.entries(REMOTE_ROLE)
+    .filter(([, remote]) => trial.roles.some(({ role }) => role === remote))
+    .map(([phase]) => phase);
+  const shared = { moment, hasGpus, isTraced: trial.launch !== "unknown" };
+
+  const tracks: Track[] = [];
+  const rows = trial.roles.flatMap((role) => {
+    const waits = role.role === "main" ? mainWaits : [];
+    const isFolded = folds[role.role] ?? role.count > FOLDED_ABOVE;
+    const hasHead = role.count > FOLDABLE_ABOVE || role.lanes.length < role.count;
+    const single = hasHead && isFolded ? outliers(role, moment) : role.lanes;
+    if (hasHead) tracks.push({ lanes: isFolded ? role.lanes : [], waits });
+    tracks.push(...single.map((lane) => ({ lanes: [lane], waits })));
+    const head = hasHead && (
+      <WorkerRow key={role.role} {...shared} {...role} waits={waits}>
+        <button
+          type="button"
+          class="fold"
+          aria-expanded={!isFolded}
+          title={`${number(role.lanes.length)} of ${number(role.count)} are drawn`}
+          onClick={() => setFolds({ ...folds, [role.role]: !isFolded })}
+        >
+          {isFolded ? "▸" : "▾"} {plural(role.count, roleName(role.role).replace("env ", ""))}
+        </button>
+      </WorkerRow>
+    );
+    const members = single.map((lane) => (
+      <WorkerRow key={lane.name} {...shared} role={role.role} lanes={[lane]} waits={waits}>
+        <span class={hasHead ? "member" : ""}>
+          <Term of={role.role}>{lane.name}</Term>
+        </span>
+      </WorkerRow>
+    ));
+    return [head, ...members];
+  });
+
+  const present = [...PHASES, "aggregate"].filter((phase) =>
+    lanes.some((lane) => phase in lane.spans || phase in moment.openSpans(lane)),
+  );
+  return (
+    <div class={hasGpus ? "section with-gpus" : "section"}>
+      <Toolbar {...props} phases={present} hasWaits={mainWaits.length > 0 && present.length > 0} />
+      <div class="lanes">
+        <div>
+          {rows}
+          <div class="footing">
+            <Term of="cpu">{moment.isAfterwards ? "mean used" : "used"} / reserved</Term>
+          </div>
+        </div>
+        <Timeline {...props} tracks={tracks} />
+      </div>
+      {trial.launch === "unknown" && (
+        <p class="muted">
+          Phases are unknown: they need watch(algo), watch(tuner) or %%rlwatch where it was started.
+        </p>
+      )}
+    </div>
+  );
+}

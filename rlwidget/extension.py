@@ -1,0 +1,65 @@
+"""`%load_ext rlwidget`. Loading imports nothing heavy; each magic imports what it needs."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .ui import hosts, magics
+
+
+def load(shell: Any) -> None:
+    def rlplan(line: str) -> Any:
+        """Open the planner on a config, a dict of settings or a Tuner.
+
+        %rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]
+
+        NODES is a list such as [{"CPU": 16, "GPU": 1}], text such as 4 x CPU=64 GPU=8, or a
+        preset such as gpu-cluster. `planner = %rlplan config` keeps it, for `planner.config`.
+        """
+        config, options = magics.parse_plan_line(line, shell.ev)
+        from .planner import Planner
+
+        planner = Planner(config, **options)
+        if hosts.shows_widgets():
+            hosts.close_on_rerun(planner.close)
+            planner._show_once()
+        return planner
+
+    def rlwatch(line: str, cell: str) -> Any:
+        """Watch what this cell builds, trains or fits.
+
+        %%rlwatch [NAME]
+
+        NAME is set to the run. Watching ends with the cell, and the data stays.
+        """
+        name = magics.parse_watch_line(line)
+        from .runs import watching_everything
+
+        with watching_everything(_warn_if_it_will_hang) as run:
+            if name:
+                shell.user_ns[name] = run
+            return magics.run_body(shell, cell)
+
+    magics.add_magic(shell, "line", rlplan)
+    magics.add_magic(shell, "cell", rlwatch)
+
+
+def unload(shell: Any) -> None:
+    magics.remove_magic(shell, "line", "rlplan")
+    magics.remove_magic(shell, "cell", "rlwatch")
+    if runs := sys.modules.get(f"{__package__}.runs"):
+        for run in runs.attached_runs():
+            run.detach()
+    hosts.close_all_views()
+
+
+def _warn_if_it_will_hang(algo: Any, config: Any) -> None:
+    from .plans import plan
+
+    planned = plan(config, launch="build", algorithm=type(algo))
+    if planned.verdict in ("never", "waits"):
+        fate = "hang" if planned.verdict == "never" else "hang until resources are freed"
+        lines = [f"rlwidget: this build will {fate}. Interrupt the kernel to change the config."]
+        lines += [str(finding) for finding in planned.findings if finding.severity != "info"]
+        print("\n".join(lines), flush=True)

@@ -1,0 +1,235 @@
+"""`watch`: what is every worker doing, and where does the time go?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from .adapter import algorithms, configs, connection
+from .common.files import FilePath
+from .common.findings import Finding, worst_first
+from .comparison import Comparison
+from .following import Following
+from .recording import file, frames
+from .recording.model import Recording
+from .ui import hosts
+from .ui.run_text import run_text
+
+if TYPE_CHECKING:
+    import altair as alt
+
+T = TypeVar("T")
+# The runs that are attached, each with a test for whether it watches a given target.
+_attached: dict[Run, Callable[[Any], bool]] = {}
+
+
+def watch(target: Any = None, save_to: FilePath | None = None) -> Run:
+    """Start watching. In a notebook the view shows itself; in a script, findings are logged.
+
+    Args:
+        target: A built algorithm, a Tuner before `.fit()`, or None for every RLlib worker and
+            placement group in the cluster. A target that is watched already gives the same run.
+        save_to: A file that is written as the run goes, for `rlwidget.load`.
+    """
+    _check(target)
+    hosts.close_earlier_views()
+    run = next((run for run in attached_runs() if _attached[run](target)), None)
+    is_algorithm = algorithms.is_algorithm(target)
+    following = run._following if run else None
+    following = following or Following(
+        whole_cluster=target is None, ends_with_algorithm=is_algorithm
+    )
+    if save_to is not None:
+        following.save_to(save_to)  # first, so that a bad path leaves nothing attached
+    if run is None:
+        run = Run(following.recording, following)
+        if is_algorithm:
+            following.watcher.add_algorithm(target)
+            _attached[run] = following.watcher.traces
+        else:
+            _attached[run] = lambda other: other is target
+        if configs.is_tuner(target):
+            following.watcher.add_tuner(target, after_fit=following.detach)
+        following.start()
+    run._show()
+    return run
+
+
+@contextmanager
+def watching_everything(before_build: Callable[[Any, Any], None]) -> Iterator[Run]:
+    """Watch whatever is built, trained or fitted inside the block."""
+    hosts.close_earlier_views()
+    following = Following()
+    with Run(following.recording, following) as run:
+        _attached[run] = following.watcher.traces
+        run._show()
+        following.watcher.add_everything(before_build)
+        following.start()
+        yield run
+
+
+def attached_runs() -> list[Run]:
+    for run in [run for run in _attached if not run.is_attached]:
+        del _attached[run]
+    return list(_attached)
+
+
+def _check(target: Any) -> None:
+    if connection.is_client():
+        raise RuntimeError(connection.CLIENT_MESSAGE)
+    if algorithms.is_algorithm(target):
+        if algorithms.is_stopped(target):
+            raise ValueError(
+                f"This {type(target).__name__} has been stopped, so there is nothing to watch. "
+                "Build another with config.build_algo()."
+            )
+        with connection.session() as session:
+            if session is None and any(algorithms.remote_workers(target)):
+                raise ValueError(
+                    f"Ray was shut down, and this {type(target).__name__}'s workers with it. "
+                    "Build another with config.build_algo()."
+                )
+    elif configs.is_config(target) or isinstance(target, dict):
+        raise TypeError(
+            "watch() takes a built algorithm, not a config. Use watch(config.build_algo()), "
+            "or plan(config) to see what it would reserve."
+        )
+    elif target is not None and not configs.is_tuner(target):
+        raise TypeError(f"Cannot watch {target!r:.80}: it is no built Algorithm or Tuner.")
+
+
+def load(path: FilePath) -> Run:
+    """Open a saved run, also one that is still being written. Ray is not imported."""
+    return Run(file.load(path))
+
+
+class Run:
+    """What `watch` has recorded, or `load` has read. Times count from `started_at`."""
+
+    def __init__(self, recording: Recording, following: Following | None = None) -> None:
+        self._recording, self._following = recording, following
+        self._view: Any = None
+
+    def _read(self, reader: Callable[[Recording], T], *, findings: bool = False) -> T:
+        if self._following:
+            self._following.catch_up(findings=findings)
+        with self._recording.lock:
+            return reader(self._recording)
+
+    @property
+    def started_at(self) -> datetime:
+        return datetime.fromtimestamp(self._recording.started_at, timezone.utc)
+
+    @property
+    def iterations(self) -> pd.DataFrame:
+        """One row per iteration. Its phase columns add up to `total_s`."""
+        return self._read(frames.iterations)
+
+    @property
+    def spans(self) -> pd.DataFrame:
+        """What each worker did, and when. A summarised span has a `count` above 1."""
+        return self._read(frames.spans)
+
+    @property
+    def usage(self) -> pd.DataFrame:
+        """Each worker's CPU, memory and GPU over time."""
+        return self._read(frames.usage)
+
+    @property
+    def gpus(self) -> pd.DataFrame:
+        """Each card over time. `gpu_util` is a share from 0 to 1."""
+        return self._read(frames.gpus)
+
+    @property
+    def bundles(self) -> pd.DataFrame:
+        """A row each time that a bundle's state, node or worker changes."""
+        return self._read(frames.bundles)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings that hold now, or held when the run ended."""
+        periods = self._read(Recording.active_findings, findings=True)
+        return worst_first(period.finding for period in periods)
+
+    @property
+    def notices(self) -> list[str]:
+        """What happened to the run, and rlwidget's own faults, oldest first."""
+        return self._read(lambda recording: [notice.text for notice in recording.notices])
+
+    @property
+    def is_attached(self) -> bool:
+        return bool(self._following and self._following.is_attached)
+
+    def chart(self, kind: str = "timeline", trial: str | None = None) -> alt.Chart:
+        """A chart: "timeline", "phases", "usage" or "bundles"; of one trial, or the last twelve."""
+        from .ui.charts import run_chart
+
+        return self._read(lambda recording: run_chart(recording, kind, trial))
+
+    def compare(self, other: Run, names: tuple[str, str] = ("before", "after")) -> Comparison:
+        """This run and another, phase by phase."""
+        if not isinstance(other, Run):
+            raise TypeError(f"compare() takes another run, not {other!r:.80}.")
+        if len(set(names)) != 2:
+            raise ValueError(f"names must be two different names, not {names!r}.")
+        return Comparison({names[0]: self.iterations, names[1]: other.iterations})
+
+    def save(self, path: FilePath) -> None:
+        """Write one file for `rlwidget.load`. If that fails, the old file stays whole."""
+        self._read(lambda recording: file.save(recording, path), findings=True)
+
+    def to_html(self, path: FilePath | None = None) -> str:
+        """One interactive page that needs no network and no kernel; written to `path` if given."""
+        from .ui.export import export_page
+        from .ui.run_state import replay_state
+
+        state = self._read(replay_state, findings=True)
+        title = next((trial["title"] for trial in state["trials"]), "") or "A run"
+        return export_page(title, "run", state, path)
+
+    def detach(self) -> None:
+        """Remove all that watching installed. The algorithm goes on, and the data stays."""
+        if self._following:
+            self._following.detach()
+        attached_runs()
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()
+
+    def __repr__(self) -> str:
+        return self._read(run_text, findings=True)
+
+    def _widget(self) -> Any:
+        if self._view is None:
+            from .ui.run_view import RunView
+
+            self._view = RunView(self._recording)
+            hosts.close_on_rerun(self._close)
+            if self._following:
+                self._following.view = self._view
+        return self._view
+
+    def _close(self) -> None:
+        self.detach()
+        self._view.close()
+        self._view = None
+
+    def _show(self) -> None:
+        if hosts.shows_widgets():
+            self._widget()._show_once()
+
+    def _ipython_display_(self) -> None:
+        if hosts.shows_widgets():
+            self._show()
+        else:
+            print(repr(self))
+
+    def _display_(self) -> Any:  # marimo
+        return self._widget()

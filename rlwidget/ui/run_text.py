@@ -1,0 +1,65 @@
+"""A run in a few lines of text, for scripts and for static summaries."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..common import words
+from ..recording.model import ITERATIONS, USAGE, Recording, Trial
+from ..recording.series import mean_over
+
+MOST_TRIALS = 12
+
+
+def phase_seconds(trial: Trial, last: int = 5) -> dict[str, float]:
+    """The mean of each phase over the last iterations."""
+    rows = trial.iterations.last(last)
+    count = rows[:, ITERATIONS["count"]].sum()
+    return {p: float(rows[:, ITERATIONS[f"{p}_s"]].sum() / count) for p in words.PHASES if count}
+
+
+def trial_line(trial: Trial) -> str:
+    name = trial.title if trial.launch == "build" and trial.title else trial.name
+    if not len(trial.iterations):
+        return f"{name}: {trial.state}, no iteration yet."
+    phases = phase_seconds(trial)
+    total, largest = max(sum(phases.values()), 1e-9), max(phases, key=phases.__getitem__)
+    last = trial.iterations.latest("iteration")
+    line = f"{name}: iteration {last:,.0f}, {words.seconds(total)} each"
+    if trial.family != "async":
+        line += f", {phases[largest] / total:.0%} of it {words.PHASE_NAMES[largest]}"
+    rows = trial.iterations.last(5)
+    rate = rows[:, ITERATIONS["env_steps"]].sum() / max(rows[:, ITERATIONS["total_s"]].sum(), 1e-9)
+    if not math.isnan(rate):
+        line += f"; {rate:,.0f} env steps/s"
+    if not math.isnan(reward := trial.iterations.latest("episode_return")):
+        line += f"; return {reward:,.1f}"
+    return line + ("." if trial.state == "running" else f" ({trial.state}).")
+
+
+def role_lines(trial: Trial) -> list[str]:
+    lines = []
+    for role, workers in trial.by_role().items():
+        if not (read := [(w.usage.last(200), w.process) for w in workers if w.process]):
+            continue
+        used = sum(mean_over(rows, USAGE["cpu_cores"], -math.inf, math.inf) for rows, _ in read)
+        reserved = sum(process.cpu_reserved for _, process in read)
+        who = "main process" if role == "main" else words.count(len(read), words.ROLE_NAMES[role])
+        use = "unknown" if np.isnan(used) else f"{used:.1f}"
+        lines.append(f"{who}: CPUs used {use}, reserved {words.number(reserved)}")
+    return lines
+
+
+def run_text(recording: Recording) -> str:
+    trials = list(recording.trials.values())
+    lines = [] if trials else ["Nothing has been built, trained or fitted yet."]
+    for trial in trials[-MOST_TRIALS:]:
+        lines.append(trial_line(trial))
+        lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []
+    if len(trials) > MOST_TRIALS:
+        lines.append(f"... and {len(trials) - MOST_TRIALS:,} earlier trials.")
+    lines += [notice.text for notice in recording.notices[-8:]]
+    lines += [str(period.finding) for period in recording.active_findings()[-12:]]
+    return "\n".join(lines)
