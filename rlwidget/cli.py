@@ -10,15 +10,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import __version__
+from . import __version__, lessons
 
 
 def copy_lessons(folder: Path) -> tuple[int, int]:
     """Returns how many files were copied, and how many were there already."""
-    package = Path(__file__).parent
-    source = package / "notebooks"
-    if not source.is_dir():  # an editable install
-        source = package.parent / "notebooks"
+    source = lessons.folder()
     copied = kept = 0
     for path in sorted(source.rglob("*")):
         relative = path.relative_to(source)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 _ABSENT = object()
 
@@ -30,11 +32,14 @@ class Wrapper:
         return getattr, (self.owner, self.name)
 
 
+# Not an attribute of the function: Ray copies those into the class that checkpoints pickle.
+_IN_FUNCTION: WeakKeyDictionary[Any, Wrapper] = WeakKeyDictionary()
+
+
 def _wrapper_in(value: Any) -> Wrapper | None:
-    # Another decorator may have copied our marker to its own function.
-    wrapper = getattr(value, "_rlwidget_wrapper", value)
-    is_ours = value is wrapper or getattr(wrapper, "function", None) is value
-    return wrapper if is_ours and isinstance(wrapper, Wrapper) else None
+    if isinstance(value, FunctionType):
+        return _IN_FUNCTION.get(value)
+    return value if isinstance(value, Wrapper) else None
 
 
 def _as_function(wrapper: Wrapper) -> Any:
@@ -43,8 +48,7 @@ def _as_function(wrapper: Wrapper) -> Any:
     def function(*args: Any, **kwargs: Any) -> Any:
         return wrapper(*args, **kwargs)
 
-    vars(function)["_rlwidget_wrapper"] = wrapper
-    vars(wrapper)["function"] = function
+    _IN_FUNCTION[function] = wrapper
     return function
 
 

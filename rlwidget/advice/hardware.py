@@ -117,6 +117,8 @@ def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
     needs = outcome.needs
     if not needs["enable_rl_module_and_learner"] or not needs["num_gpus"]:
         return None
+    if needs["num_gpus"] == outcome.source.algorithm.get_default_config().num_gpus:
+        return None  # IMPALA's own default, which the user has not set
     message = (
         f"num_gpus={number(needs['num_gpus'])} does nothing on the default API stack. "
         "The learner gets its GPU from num_gpus_per_learner."

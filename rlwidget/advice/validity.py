@@ -7,15 +7,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ..common.findings import Fix
-from ..common.settings import settings_fix
+from ..common.findings import Fix, Severity
+from ..common.settings import in_rllib_terms, merged, settings_fix
 from ..common.words import amounts, count, listing
+from ..planning.machine import visible_gpus
 from ..planning.needs import learner_cpus, learner_gpus
 from ..planning.outcome import Outcome
 from ..planning.scheduler import STRATEGIES
 from ..planning.source import Stray
 from .diagnosis import Diagnosis
-from .resizing import most_runners, with_runners
+from .resizing import most_runners, ways_to_start, with_runners
 
 
 def _reasons(outcome: Outcome, code: str) -> str:
@@ -38,6 +39,8 @@ def _mends(outcome: Outcome, reasons: str) -> Iterator[tuple[str, dict[str, Any]
         yield "Evaluate after training", {"evaluation_parallel_to_training": False}
     if not needs["num_envs_per_env_runner"]:
         yield "1 env per runner", {"num_envs_per_env_runner": 1}
+    if "dataset_num_iters_per_learner" in reasons:
+        yield "One update from the data per iteration", {"dataset_num_iters_per_learner": 1}
     if "async vector mode" in reasons:
         yield "Step a runner's envs in turn", {"gym_env_vectorize_mode": "sync"}
     if "placement strategy" in reasons:
@@ -87,6 +90,11 @@ def zero_cpu_workers(outcome: Outcome) -> Diagnosis | None:
             yield settings_fix(summary, **each(1), **with_runners(outcome, most))
         if share := next((s for s in (0.5, 0.25, 0.1) if outcome.would_fit(each(s))), None):
             yield settings_fix(f"{share} CPU for each: they share cores", **each(share))
+        elif not most:  # give them CPUs, and then make room
+            funded = Outcome(outcome.source.changed(each(1)), outcome.cluster, outcome.launch)
+            for fix in ways_to_start(funded):
+                settings = merged(in_rllib_terms(each(1)), fix.settings or {})
+                yield settings_fix(f"1 CPU for each; {fix.summary}", **settings)
 
     if outcome.launch == "tune":
         message = _reasons(outcome, "zero-cpu-workers")
@@ -149,8 +157,16 @@ def resources_overridden(outcome: Outcome) -> Diagnosis | None:
 
 
 def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
+    severity: Severity = "error"
     if not (reason := _reasons(outcome, "gpu-invisible")):
-        return None
+        cluster = outcome.cluster
+        is_here = cluster.kind != "what-if" and len(cluster.nodes) == 1 and outcome.room == "fits"
+        if not (is_here and outcome.demand.get("GPU")) or visible_gpus():
+            return None
+        severity = "warning"
+        reason = (
+            "Ray counts GPUs on this machine, but torch sees none: a worker that uses one raises."
+        )
     new_stack = outcome.needs["enable_rl_module_and_learner"]
     options = []
     if new_stack and outcome.cluster.kind == "what-if":
@@ -167,7 +183,7 @@ def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
             'print(torch.version.cuda, os.environ.get("CUDA_VISIBLE_DEVICES"))',
         ),
     ]
-    return Diagnosis("gpu-invisible", "error", reason, options)
+    return Diagnosis("gpu-invisible", severity, reason, options)
 
 
 RULES = (

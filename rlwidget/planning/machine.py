@@ -1,4 +1,4 @@
-"""How many CPUs this process may really use. Ray's count ignores affinity and SLURM."""
+"""The CPUs and GPUs that this process may really use. Ray's count ignores affinity and SLURM."""
 
 from __future__ import annotations
 
@@ -31,6 +31,12 @@ def cpu_counts(root: Path = Path("/")) -> CpuCounts:
     known = {source: float(limit) for source, limit in limits.items() if limit}
     tightest = min(known, key=known.__getitem__, default="the machine")
     return CpuCounts(psutil.cpu_count(logical=False), logical, known.get(tightest), tightest)
+
+
+def visible_gpus() -> int:
+    import torch
+
+    return int(torch.cuda.device_count())
 
 
 def _affinity() -> int | None:

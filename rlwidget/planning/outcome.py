@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from ..adapter import configs
 from ..common.resources import Bundle, total
 from ..common.settings import Settings
 from .cluster import Cluster
+from .machine import visible_gpus
 from .needs import batch_size, expected_bundles, learner_gpus, learner_is_local, read_needs
 from .placement import Placer
 from .request import Problem, request_of
@@ -44,7 +44,7 @@ class Outcome:
         if self.cluster.kind == "what-if":
             visible = int(self.cluster.nodes[0].total.get("GPU", 0))
         else:
-            visible = sys.modules["torch"].cuda.device_count() if "torch" in sys.modules else 0
+            visible = visible_gpus()
         index = self.source.config.local_gpu_idx
         if index < visible:
             return []

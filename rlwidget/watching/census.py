@@ -67,7 +67,7 @@ class Census:
                 self._update_dead(actor_id, member, actor, final)
 
     def forget_session(self) -> None:
-        for member in self._roster.by_actor.values():
+        for member in filter(lambda member: member.actor_id, self._roster.members.values()):
             self._roster.end(member, "Ray was shut down.")
             if member.trial.state not in ENDED_STATES:
                 self._recording.set_state(member.trial, "stopped", "Ray was shut down.")

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+OLDEST ?= .venv-oldest
+OFFLINE := .ci/loopback-only
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: demo test lint test-js test-python test-oldest environments bundle recordings
+
+demo: $(VENV)/ready
+	$(VENV)/bin/jupyter lab notebooks/quickstart.ipynb
+
+test: lint test-js test-python
+
+lint: $(VENV)/ready js/node_modules/ready
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	cd js && npm run --silent check
+
+test-js: js/node_modules/ready
+	cd js && npm test --silent
+
+test-python: $(VENV)/ready js/node_modules/ready
+	$(OFFLINE) $(VENV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not alone"
+	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
+
+test-oldest: $(OLDEST)/ready
+	$(OFFLINE) $(OLDEST)/bin/pytest -q -n 2 --dist loadfile -m oldest --ignore tests/browser
+
+environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
+
+bundle: js/node_modules/ready
+	cd js && npm run --silent build
+
+recordings: $(VENV)/ready
+	$(OFFLINE) $(VENV)/bin/python notebooks/recordings/remake.py
+
+$(VENV)/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(OLDEST)/ready: pyproject.toml .ci/oldest.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install -q -r .ci/oldest.txt -e .
+	touch $@
+
+js/node_modules/ready: js/package-lock.json $(VENV)/ready
+	.ci/get-tools $(VENV)
+	cd js && npm ci --silent
+	touch $@

@@ -1,0 +1,93 @@
+"""What the lessons share: a small Ray, and training that replays where memory is short."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+
+from .plans import plan
+from .runs import Run, load, watch
+
+# JupyterLab, Ray and a kernel that has imported RLlib; then each further process with RLlib.
+_BASE_BYTES, _WORKER_BYTES = 1.15e9, 0.33e9
+
+
+def folder() -> Path:
+    installed = Path(__file__).parent / "notebooks"
+    return installed if installed.is_dir() else Path(__file__).parent.parent / "notebooks"
+
+
+def start_ray(num_cpus: int = 2, **resources: Any) -> None:
+    """A fresh local Ray with these logical resources and a small object store."""
+    import ray
+
+    ray.shutdown()
+    ray.init(
+        address="local",
+        num_cpus=num_cpus,
+        object_store_memory=100e6,
+        include_dashboard=False,
+        log_to_driver=False,
+        logging_level="ERROR",
+        **resources,
+    )
+
+
+def _memory_limit() -> float:
+    limits = [psutil.virtual_memory().total, os.environ.get("MEM_LIMIT", "")]  # Binder sets this
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        if (path := Path("/sys/fs/cgroup", name)).is_file():
+            limits.append(path.read_text().strip())
+    return min(float(limit) for limit in limits if str(limit).isdigit())
+
+
+def train(config: Any, iterations: int, recording: str, launch: str = "build") -> Run:
+    """Train under `rlwidget.watch`. Where that would not fit in memory, replay `recording`."""
+    workers = len(plan(config, launch=launch).bundles)
+    if _BASE_BYTES + workers * _WORKER_BYTES > _memory_limit():
+        print(
+            f"{workers} workers do not fit in this machine's memory. "
+            "This is a recording of a real run of the lesson's config on two cores: press Play."
+        )
+        run = load(folder() / "recordings" / f"{recording}.rlrun")
+        run._show()
+        return run
+    run = _fit(config, iterations) if launch == "tune" else _build(config, iterations)
+    if target := os.environ.get("RLWIDGET_RECORD_TO"):
+        run.save(Path(target, f"{recording}.rlrun"))
+    return run
+
+
+def _build(config: Any, iterations: int) -> Run:
+    algo = config.build_algo()
+    try:
+        with watch(algo) as run:
+            for _ in range(iterations):
+                algo.train()
+    finally:
+        algo.stop()
+    return run
+
+
+def _fit(config: Any, iterations: int) -> Run:
+    import torch
+    from ray import tune
+
+    trainable = config.algo_class
+    if config.num_gpus_per_learner and not torch.cuda.is_available():
+        print("There is no real GPU here: Ray reserves it as asked, and the learner uses the CPU.")
+        trainable = tune.with_resources(trainable, trainable.default_resource_request(config))
+        config = config.copy().learners(num_gpus_per_learner=0)
+    with TemporaryDirectory() as results:
+        stop = {"training_iteration": iterations}
+        settings = tune.RunConfig(stop=stop, storage_path=results, verbose=0)
+        tuner = tune.Tuner(trainable, param_space=config, run_config=settings)
+        with watch(tuner) as run:
+            errors = tuner.fit().errors
+    if errors:
+        raise errors[0]
+    return run

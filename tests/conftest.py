@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def start_ray(**resources):
+    import ray
+
+    # "local", or it may join another test's cluster.
+    ray.init(address="local", include_dashboard=False, object_store_memory=200e6, **resources)
+
+
+@pytest.fixture(scope="module")
+def ray_8():
+    """One node with 8 logical CPUs, 2 logical GPUs and an accelerator label."""
+    import ray
+
+    start_ray(num_cpus=8, num_gpus=2, resources={"accelerator_type:G": 1})
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def own_ray():
+    """For a test that starts and stops Ray itself."""
+    import ray
+
+    yield start_ray
+    ray.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_attached():
+    yield
+    from rlwidget.runs import attached_runs
+
+    for run in attached_runs():
+        run.detach()

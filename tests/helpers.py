@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PHASE_COLUMNS = ["sample_s", "learn_s", "sync_s", "replay_s", "evaluate_s", "other_s"]
+
+
+def eventually(check, timeout=40):
+    """Returns the first true result of `check`."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still {result!r} after {timeout} s"
+        time.sleep(0.1)
+    return result
+
+
+def codes(subject, *severities):
+    return {f.code for f in subject.findings if not severities or f.severity in severities}
+
+
+def finding(subject, code):
+    found = [one for one in subject.findings if one.code == code]
+    assert found, f"no {code} in:\n{subject!r}"
+    return found[0]
+
+
+def faults(run):
+    return [notice.text for notice in run._recording.notices if notice.is_fault]
+
+
+def our_threads():
+    return [thread.name for thread in threading.enumerate() if thread.name.startswith("rlwidget")]
+
+
+@contextmanager
+def built(config):
+    algo = config.build_algo()
+    try:
+        yield algo
+    finally:
+        algo.stop()
+
+
+def watched(config, iterations):
+    """The run of a few iterations of a fresh algorithm."""
+    import rlwidget
+
+    with built(config) as algo, rlwidget.watch(algo) as run:
+        for _ in range(iterations):
+            algo.train()
+    assert faults(run) == []
+    return run
+
+
+def python(code, *arguments, **environment):
+    """Runs code in a fresh interpreter and returns what it printed."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def alive_actors(class_name=""):
+    import ray
+
+    rows = ray._private.state.actors().values()
+    return [a for a in rows if a["State"] != "DEAD" and class_name in a["ActorClassName"]]

@@ -1,0 +1,137 @@
+"""Each family of algorithm, for real."""
+
+import numpy as np
+import pytest
+from envs import Scripted, TwoAgents, small_ppo
+from helpers import PHASE_COLUMNS, built, eventually, faults, watched
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
+
+import rlwidget
+
+pytestmark = pytest.mark.usefixtures("ray_8")
+
+
+def lanes(run):
+    rows = run.iterations
+    assert np.allclose(rows[PHASE_COLUMNS].sum(axis=1), rows.total_s)
+    return set(zip(run.spans.worker, run.spans.phase, strict=True))
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize(("kind", "env"), [(DQNConfig, "CartPole-v1"), (SACConfig, "Pendulum-v1")])
+def test_many_short_spans_are_summarised_with_exact_totals(kind, env):
+    config = kind().environment(env).training(num_steps_sampled_before_learning_starts=10)
+    run = watched(
+        config.reporting(min_sample_timesteps_per_iteration=40, min_time_s_per_iteration=0), 2
+    )
+    assert {("main", phase) for phase in ("sample", "replay", "learn", "sync")} <= lanes(run)
+    totals = run.spans.groupby("phase")[["busy_s", "count"]].sum()
+    assert totals["count"]["sample"] == run.iterations.env_steps.sum() == 80
+    for phase in ("sample", "replay", "learn"):
+        assert totals.busy_s[phase] == pytest.approx(run.iterations[f"{phase}_s"].sum())
+    assert run.spans["count"].max() > 1
+
+
+def briefly(config):
+    config.environment(Scripted).env_runners(num_env_runners=1, rollout_fragment_length=10)
+    return config.training(train_batch_size_per_learner=50).reporting(min_time_s_per_iteration=1)
+
+
+def until_it_learns(config):
+    with built(config) as algo, rlwidget.watch(algo) as run:
+        eventually(lambda: algo.train() and "learn" in set(run.spans.phase), 90)
+    assert faults(run) == []
+    return run
+
+
+@pytest.mark.oldest
+def test_appo_shows_its_learner_thread_and_not_the_dispatch():
+    run = until_it_learns(briefly(APPOConfig()).learners(num_learners=0))
+    assert {("runner 1", "sample"), ("learner 0", "learn")} <= lanes(run)
+    assert ("main", "learn") not in lanes(run)
+
+
+def test_impala_with_a_remote_learner_and_an_aggregator():
+    config = briefly(IMPALAConfig()).learners(num_learners=1, num_aggregator_actors_per_learner=1)
+    run = until_it_learns(config)
+    assert {("learner 1", "learn"), ("aggregator 1", "aggregate")} <= lanes(run)
+    assert set(run.usage.role) == {"main", "env_runner", "learner", "aggregator"}
+
+
+def test_a_remote_learner_and_parallel_evaluation():
+    config = small_ppo(wait_s=0.003).learners(num_learners=1)
+    config.evaluation(
+        evaluation_interval=1,
+        evaluation_num_env_runners=1,
+        evaluation_parallel_to_training=True,
+        evaluation_duration=40,
+    )
+    run = watched(config, 3)
+    assert {("learner 1", "learn"), ("eval runner 1", "evaluate")} <= lanes(run)
+    last = run.iterations.iloc[-1]
+    main = run.spans.query("worker == 'main' and iteration == 3").groupby("phase").busy_s.sum()
+    # Only the time that training waited for it is in the iteration's column.
+    assert 0 < last.evaluate_s < main.evaluate - 0.9 * last.sample_s
+    message = next(f.message for f in run.findings if f.code == "evaluation-bound")
+    assert message.startswith("Training waits for the evaluation")
+
+
+def test_multi_agent():
+    config = small_ppo().environment(TwoAgents)
+    config.multi_agent(policies={"a", "b"}, policy_mapping_fn=lambda agent, *_, **__: agent)
+    run = watched(config, 2)
+    assert {("main", part) for part in ("sample", "env_step", "inference", "learn")} <= lanes(run)
+    assert list(run.iterations.episode_return) == [20, 20]
+
+
+def test_a_custom_training_step_without_timers():
+    class Custom(PPO):
+        def training_step(self):
+            episodes = synchronous_parallel_sample(
+                worker_set=self.env_runner_group, max_env_steps=100, _uses_new_env_runners=True
+            )
+            steps = {"num_env_steps_sampled_lifetime": 100}
+            self.learner_group.update(episodes=episodes, timesteps=steps)
+            self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
+
+    config = small_ppo(runners=1)
+    config.algo_class = Custom
+    run = watched(config, 2)
+    assert {("main", "sample"), ("main", "learn"), ("main", "sync")} <= lanes(run)
+    assert set(run.iterations.trial) == {"Custom"}
+
+
+@pytest.mark.oldest
+def test_the_old_api_stack():
+    config = PPOConfig().api_stack(False, False).environment("CartPole-v1")
+    config.env_runners(num_env_runners=1).evaluation(evaluation_interval=2, evaluation_duration=1)
+    run = watched(config.training(train_batch_size=200, num_epochs=1), 2)
+    assert {("runner 1", "sample"), ("main", "learn"), ("main", "sync")} <= lanes(run)
+    assert list(run.iterations.env_steps) == [200, 200]
+    assert list(run.iterations.evaluate_s > 0) == [False, True]
+
+
+def test_offline_training(tmp_path):
+    import pandas as pd
+
+    observations = [np.zeros(2, np.float32)] * 200
+    steps = {"obs": observations, "new_obs": observations, "actions": 0, "rewards": 1.0}
+    data = pd.DataFrame({**steps, "terminateds": False, "truncateds": False, "eps_id": "a"})
+    data.to_parquet(tmp_path / "steps.parquet")
+    spaces = {name: getattr(Scripted, name) for name in ("observation_space", "action_space")}
+    config = BCConfig().environment(**spaces).training(train_batch_size_per_learner=50)
+    config.offline_data(
+        input_=[str(tmp_path)],
+        dataset_num_iters_per_learner=1,
+        map_batches_kwargs={"concurrency": 1},
+    )
+    run = watched(config, 2)
+    assert {("main", "sample"), ("main", "learn")} <= lanes(run)
+    assert run.iterations.env_steps.isna().all()
+    assert "no-episodes" not in {finding.code for finding in run.findings}

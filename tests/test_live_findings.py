@@ -1,0 +1,109 @@
+"""Each finding, provoked in a real run."""
+
+import os
+
+import psutil
+import pytest
+import ray
+from envs import Scripted, small_ppo
+from helpers import built, codes, eventually, finding, watched
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import rlwidget
+from rlwidget.runs import watching_everything
+
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("ray_8")]
+
+
+def test_one_slow_runner_whose_env_waits():
+    config = small_ppo(runners=2, batch=600, wait_s=0.003, slow_runner=2)
+    run = watched(config.env_runners(num_cpus_per_env_runner=2), 4)
+    assert finding(run, "straggler").message.startswith("Runner 2 (pid")
+    assert "4 CPUs reserved" in finding(run, "idle-reservation").message
+    bound = finding(run, "sampling-bound")
+    assert "at most" in bound.message
+    assert "the env mostly waits" in bound.message
+    assert bound.fixes[0].settings["gym_env_vectorize_mode"] == "async"
+
+
+def test_a_heavy_learner_but_not_during_warm_up():
+    config = small_ppo().training(num_epochs=20, minibatch_size=20)
+    with built(config) as algo, rlwidget.watch(algo) as run:
+        algo.train()
+        assert codes(run) == set()
+        for _ in range(5):
+            algo.train()
+            run.findings  # noqa: B018  (each look brings them up to date)
+    fixes = finding(run, "learner-bound").fixes
+    assert all("changes what is learned" in f.summary for f in fixes if "num_epochs" in f.python)
+    periods = run._recording.findings
+    assert [p.until for p in periods[:-1]] == [p.since for p in periods[1:]], "it flickered"
+
+
+def test_heavy_evaluation():
+    run = watched(small_ppo().evaluation(evaluation_interval=1, evaluation_duration=50), 4)
+    assert finding(run, "evaluation-bound").fixes[0].settings["evaluation_parallel_to_training"]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux")
+def test_runners_that_share_one_core():
+    with built(small_ppo(runners=3, batch=300, spin_s=0.002)) as algo:
+        core = psutil.Process().cpu_affinity()[:1]
+        algo.env_runner_group.foreach_env_runner(
+            lambda _: os.sched_setaffinity(0, core), local_env_runner=False
+        )
+        with rlwidget.watch(algo) as run:
+            for _ in range(4):
+                algo.train()
+    assert finding(run, "cpu-starved").fixes[0].settings["num_env_runners"] == 1
+
+
+def test_an_envs_child_processes_count_to_its_runner():
+    config = small_ppo(runners=1, spin_s=0.02)
+    config.env_runners(num_envs_per_env_runner=2, gym_env_vectorize_mode="async")
+    usage = watched(config, 3).usage.query("worker == 'runner 1'")
+    assert usage.cpu_cores.median() > 0.7
+
+
+def test_endless_episodes_and_a_leak():
+    run = watched(small_ppo(length=10**9, wait_s=0.01, leak_bytes=600_000), 8)
+    assert "No episode has ended in 800 steps" in finding(run, "no-episodes").message
+    assert "The memory of main grows" in finding(run, "memory-growth").message
+
+
+def test_sampling_that_times_out():
+    run = watched(small_ppo(runners=1, wait_s=0.012).env_runners(sample_timeout_s=0.5), 2)
+    late = finding(run, "sample-timeout")
+    assert "nothing is learned" in late.message
+    assert late.fixes[0].settings["sample_timeout_s"] >= 2
+
+
+def test_an_envs_own_actor_that_finds_no_room():
+    class WithSimulator(Scripted):
+        def __init__(self, options):
+            super().__init__(options)
+            self.simulator = ray.remote(num_cpus=64)(type("Simulator", (), {})).remote()
+
+    with watching_everything(lambda *_: None) as run, built(small_ppo().environment(WithSimulator)):
+        eventually(lambda: "stuck-pending" in codes(run))
+        stuck = finding(run, "stuck-pending")
+    assert "1 Simulator actor: it needs 64 CPUs" in stuck.message
+    assert stuck.severity == "error"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=4),
+        DQNConfig()
+        .training(num_steps_sampled_before_learning_starts=50)
+        .reporting(min_sample_timesteps_per_iteration=100),
+        APPOConfig().reporting(min_time_s_per_iteration=2),
+    ],
+    ids=["PPO", "DQN", "APPO"],
+)
+def test_a_healthy_run_raises_no_warning(config):
+    run = watched(config.environment("CartPole-v1"), 5)
+    assert [p.finding for p in run._recording.findings if p.finding.severity != "info"] == []

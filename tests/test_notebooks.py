@@ -1,0 +1,106 @@
+"""The notebooks and the README's examples, run from an installed package."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from helpers import ROOT
+
+from rlwidget.cli import main
+
+LESSONS = sorted(path.name for path in (ROOT / "notebooks").glob("[0-9]-*.ipynb"))
+EXECUTE = """import sys, nbclient, nbformat
+notebook = nbformat.read(sys.argv[1], as_version=4)
+notebook.cells.append(nbformat.v4.new_code_cell("import rlwidget; print(rlwidget.__file__)"))
+nbclient.execute(notebook, timeout=250)
+nbformat.write(notebook, sys.argv[1])"""
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A git repository of the working tree."""
+    folder = tmp_path_factory.mktemp("repository")
+    git = ["git", f"--git-dir={folder / '.git'}", "-c", "user.name=t", "-c", "user.email=t@t"]
+    call("git", "init", "-q", folder)
+    call(*git, f"--work-tree={ROOT}", "add", "-A", cwd=ROOT)
+    call(*git, f"--work-tree={ROOT}", "commit", "-qm", "Working tree", cwd=ROOT)
+    return folder
+
+
+def install(source, folder):
+    """Outside the checkout, borrowing only the dependencies. Returns a function to run notebooks."""
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
+    call(*pip, "--target", folder / "site", source)
+    # As on Binder, so that the heavy lessons replay their recordings.
+    environment = os.environ | {"PYTHONPATH": str(folder / "site"), "MEM_LIMIT": str(2 << 30)}
+    environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
+    options = {"cwd": folder, "env": environment}
+    call(sys.executable, "-m", "rlwidget", "demo", ".", "--no-open", **options)
+
+    def execute(name):
+        call(sys.executable, "-c", EXECUTE, name, **options)
+        cells = json.loads((folder / name).read_text())["cells"]
+        outputs = json.dumps([cell.get("outputs") for cell in cells], ensure_ascii=False)
+        assert str(folder / "site" / "rlwidget") in outputs
+        assert not re.search("cannot be|are unknown|tracing failed", outputs)
+        return outputs
+
+    execute.folder = folder
+    return execute
+
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist", ROOT)
+    return install(next((folder / "dist").glob("*.whl")), folder)
+
+
+def test_the_quickstart_from_a_wheel(from_wheel):
+    assert "PPO · CartPole-v1: iteration 8" in from_wheel("quickstart.ipynb")
+
+
+def test_the_quickstart_from_a_git_url(repository, tmp_path):
+    execute = install(f"git+{repository.as_uri()}", tmp_path)
+    assert "PPO · CartPole-v1: iteration 8" in execute("quickstart.ipynb")
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_lesson(from_wheel, name):
+    outputs = from_wheel(name)
+    assert re.search(r"iteration \d", outputs)
+    assert ("This is a recording" in outputs) == name.startswith("1-")
+
+
+def test_the_readmes_examples(from_wheel):
+    import nbformat
+
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    cells = [nbformat.v4.new_code_cell(code) for code in examples]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "readme.ipynb")
+    assert "Measured costs" in from_wheel("readme.ipynb")
+
+
+def test_the_demo_command_overwrites_nothing(tmp_path, capsys):
+    (tmp_path / "quickstart.ipynb").write_text("mine")
+    assert main(["demo", str(tmp_path), "--no-open"]) == 0
+    assert (tmp_path / "quickstart.ipynb").read_text() == "mine"
+    assert (tmp_path / LESSONS[0]).exists()
+    assert "left 1 that were there" in capsys.readouterr().out

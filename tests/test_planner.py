@@ -1,0 +1,75 @@
+import json
+
+import ipywidgets
+import pytest
+from ray import tune
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import rlwidget
+
+
+@pytest.fixture
+def planner():
+    planner = rlwidget.Planner(PPOConfig().environment("CartPole-v1"), [{"CPU": 8}])
+    yield planner
+    planner.close()
+
+
+def request(planner, **message):
+    planner._handle_custom_msg(message, [])
+    return json.loads(planner._state)
+
+
+def test_settings_can_be_linked_and_observed(planner):
+    slider = ipywidgets.IntSlider(max=50)
+    ipywidgets.link((planner, "num_env_runners"), (slider, "value"))
+    verdicts = []
+    planner.observe(lambda change: verdicts.append(planner.plan.verdict), "num_env_runners")
+    box = ipywidgets.VBox([slider, planner])
+    slider.value = 20
+    assert planner.config.num_env_runners == 20
+    planner.fit_to_cluster()
+    assert (slider.value, verdicts) == (7, ["never", "fits"])
+    assert planner.python == "config.env_runners(num_env_runners=7)"
+    assert box.children[1] is planner
+
+
+def test_undo_takes_back_edits_clusters_and_launches(planner):
+    planner.num_env_runners = 8
+    planner.launch = "build"
+    planner.cluster = "gpu-cluster"
+    for expected in (("build", "fits"), ("tune", "never"), ("tune", "fits")):
+        planner.undo()
+        assert (planner.launch, planner.plan.verdict) == expected
+    assert (planner.python, planner.cluster, planner.num_env_runners) == ("", [{"CPU": 8}], 2)
+
+
+def test_a_refused_edit_keeps_the_others(planner):
+    planner.num_env_runners = 5
+    with pytest.raises(ValueError, match="num_learners must be a whole number"):
+        planner.num_learners = -1
+    assert "Cannot read 'lots'" in request(planner, do="set", name="cluster", value="lots")["error"]
+    state = request(planner, do="set", name="evaluation_parallel_to_training", value=True)
+    assert state["verdict"] == "invalid"
+    assert "can only be done if" in state["findings"][0]["message"]
+    assert (planner.num_env_runners, planner.num_learners, state["error"]) == (5, 0, "")
+
+
+def test_evaluation_runners_follow_env_runners_until_set(planner):
+    planner.num_cpus_per_env_runner = 0.5
+    assert planner.num_cpus_per_eval_runner == 0.5
+    planner.num_cpus_per_eval_runner = 2
+    assert planner.config.evaluation_config == {"num_cpus_per_env_runner": 2}
+
+
+def test_fitting_fills_idle_cores(planner):
+    planner.fit_to_cluster()
+    assert planner.num_env_runners == 7
+
+
+def test_a_searched_setting_stays_searched():
+    config = PPOConfig().env_runners(num_env_runners=tune.grid_search([1, 2]))
+    planner = rlwidget.Planner(config, "laptop")
+    planner.num_learners = 1
+    assert planner.num_env_runners is None
+    assert planner.config.num_env_runners == {"grid_search": [1, 2]}
