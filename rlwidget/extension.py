@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from typing import Any
 
 from .ui import hosts, magics
@@ -57,7 +58,11 @@ def unload(shell: Any) -> None:
 def _warn_if_it_will_hang(algo: Any, config: Any) -> None:
     from .plans import plan
 
-    planned = plan(config, launch="build", algorithm=type(algo))
+    # The workers of an algorithm that was just stopped take a moment to go.
+    for _ in range(5):
+        if (planned := plan(config, launch="build", algorithm=type(algo))).verdict != "waits":
+            break
+        time.sleep(0.3)
     if planned.verdict in ("never", "waits"):
         fate = "hang" if planned.verdict == "never" else "hang until resources are freed"
         lines = [f"rlwidget: this build will {fate}. Interrupt the kernel to change the config."]

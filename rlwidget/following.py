@@ -48,9 +48,13 @@ class Following:
         self.watcher.start(self._after_poll, hosts.thread_class())
 
     def _push_from_the_cell(self) -> None:
-        if self.view and self._cell_push_pace.is_due and self.is_attached:
-            with self._cell_push_pace.running():
-                self.view.push(resend=True)
+        is_due = self.view and self._cell_push_pace.is_due and self.is_attached
+        if is_due and self.recording.lock.acquire(blocking=False):  # training waits for nobody
+            try:
+                with self._cell_push_pace.running():
+                    self.view.push(resend=True)
+            finally:
+                self.recording.lock.release()
 
     def _after_poll(self) -> None:
         if self._review_pace.is_due:
@@ -62,7 +66,7 @@ class Following:
             with self._save_pace.running():
                 self._save(GrowingFile.update)
         if self._ends_with_algorithm:
-            stopped = all(trial.state in ENDED_STATES for trial in self.recording.trials.values())
+            stopped = all(t.state in ENDED_STATES for t in list(self.recording.trials.values()))
             if stopped or not self.watcher.has_algorithms:
                 self.detach(wait=False)
 

@@ -38,11 +38,14 @@ def start_ray(num_cpus: int = 2, **resources: Any) -> None:
 
 
 def _memory_limit() -> float:
-    limits = [psutil.virtual_memory().total, os.environ.get("MEM_LIMIT", "")]  # Binder sets this
+    limits = [
+        str(psutil.virtual_memory().total),
+        os.environ.get("MEM_LIMIT", ""),
+    ]  # Binder sets this
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         if (path := Path("/sys/fs/cgroup", name)).is_file():
             limits.append(path.read_text().strip())
-    return min(float(limit) for limit in limits if str(limit).isdigit())
+    return min(float(limit) for limit in limits if limit.isdigit())
 
 
 def train(config: Any, iterations: int, recording: str, launch: str = "build") -> Run:

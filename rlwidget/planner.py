@@ -28,10 +28,8 @@ from .ui.view import View
 _MOST_UNDOS = 200
 
 
-class _Planned(traitlets.TraitType[Any, Any]):
+class _Planned(traitlets.Any):
     """A trait whose every change is planned before anyone hears of it."""
-
-    allow_none = True
 
     def set(self, planner: Any, value: Any) -> None:
         value = value.item() if hasattr(value, "item") else value  # NumPy's numbers

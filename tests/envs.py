@@ -85,9 +85,8 @@ class TwoAgents(MultiAgentEnv):
 class RunnerWithoutCuda(SingleAgentEnvRunner):
     """Holds the GPU that Ray gives it, and computes on the CPU."""
 
-    def make_module(self):
-        self._device = "cpu"
-        super().make_module()
+    def __setattr__(self, name, value):
+        super().__setattr__(name, "cpu" if name == "_device" else value)
 
 
 def small_ppo(runners=0, batch=100, **options):

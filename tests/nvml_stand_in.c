@@ -48,7 +48,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Card *card, unsigned *count, Running
 typedef struct { unsigned pid; u64 timestamp; unsigned sm, memory, encoder, decoder; } Sample;
 int nvmlDeviceGetProcessUtilization(Card *card, Sample *samples, unsigned *count, u64 since) {
   if (card->is_mig) return NOT_SUPPORTED;
-  last_timestamp_asked = since;
+  if (card->process_count) last_timestamp_asked = since;
   *count = 0;
   for (unsigned i = 0; i < card->process_count; i++) {
     Process *process = &card->processes[i];

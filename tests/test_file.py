@@ -53,7 +53,8 @@ def test_the_version_1_file_opens_without_ray():
 run = rlwidget.load(sys.argv[1])
 run.chart("phases").to_dict(); run.to_html(); repr(run)
 print(len(run.iterations), run.iterations.env_steps.sum(), run.spans.worker.nunique(),
-      len(run.usage) > 0, list(run.bundles.role.unique()), run.findings[0].code, "ray" in sys.modules)"""
+      len(run.usage) > 0, list(run.bundles.role.unique()),
+      run.findings[0].code, "ray" in sys.modules)"""
     expected = "6 6000.0 3 True ['env_runner', 'eval_runner'] sampling-bound False"
     assert python(code, VERSION_1).strip() == expected
 
@@ -121,7 +122,8 @@ from ray.tune import register_env
 import gymnasium
 ray.init(address=sys.argv[2])
 register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
-config = PPOConfig().environment("cart", env_config={"token": "hunter2"}).env_runners(num_env_runners=0)
+config = PPOConfig().environment("cart", env_config={"token": "hunter2"})
+config.env_runners(num_env_runners=0)
 algo = config.training(train_batch_size_per_learner=200, num_epochs=1).build_algo()
 rlwidget.watch(algo, save_to=sys.argv[1])
 while True:

@@ -53,7 +53,7 @@ def set_card(library, util, used, processes, *, is_mig=False, has_no_list=False)
 
 def readings(algo):
     with rlwidget.watch(algo) as run:
-        eventually(lambda: run.usage.gpu_uuid.notna().sum() >= 10)
+        eventually(lambda: len(run.gpus) >= 4 and run.usage.gpu_uuid.notna().sum() >= 4)
         assert faults(run) == []
         return (
             run.usage.groupby("worker").tail(1).set_index("worker"),

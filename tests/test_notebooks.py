@@ -37,7 +37,7 @@ def repository(tmp_path_factory):
 
 
 def install(source, folder):
-    """Outside the checkout, borrowing only the dependencies. Returns a function to run notebooks."""
+    """Outside the checkout, borrowing only the dependencies. Returns a notebook runner."""
     pip = [
         sys.executable,
         "-m",

@@ -21,6 +21,11 @@ def ppo(**settings):
     return PPOConfig().environment("CartPole-v1").update_from_dict(settings)
 
 
+def offline(**settings):
+    config = BCConfig().environment("CartPole-v1").evaluation(evaluation_interval=1)
+    return config.offline_data(input_="data", **settings)
+
+
 def test_planning_starts_no_ray_and_changes_no_config():
     config = ppo(num_env_runners=64).evaluation(evaluation_config={"explore": False})
     before = copy.deepcopy(config.to_dict())
@@ -59,7 +64,8 @@ def test_a_runner_pinned_to_a_gpu_only_bundle_will_not_start():
 def test_every_algorithm_that_rllib_ships(name):
     settings = {"env": "Pendulum-v1"}
     if name in ("BC", "CQL", "IQL", "MARWIL"):
-        settings |= {"input": "data", "dataset_num_iters_per_learner": 1}
+        settings |= {"input": "data", "dataset_num_iters_per_learner": 1, "evaluation_interval": 1}
+        settings |= {"lr": None} if name == "CQL" else {}
     plan = rlwidget.plan(settings, [{"CPU": 16}], algorithm=name)
     asked = ALGORITHMS[name]()[0].default_resource_request(settings).bundles
     assert list(plan.bundles.CPU) == [bundle["CPU"] for bundle in asked]
@@ -175,15 +181,13 @@ def test_the_slurm_job_is_mended_step_by_step():
         ("idle-eval-runners", ppo(evaluation_num_env_runners=1), EIGHT, "tune"),
         ("exceeds-memory", ppo(num_env_runners=7), [{"CPU": 8, "memory": 2e9}], "tune"),
         ("invalid-config", ppo(placement_strategy="spread"), EIGHT, "tune"),
-        ("invalid-config", BCConfig().offline_data(input_="data"), EIGHT, "tune"),
+        ("invalid-config", offline(), EIGHT, "tune"),
         ("short-fragments", ppo(num_envs_per_env_runner=128), EIGHT, "tune"),
         ("unknown-setting", ppo(num_learner=1), EIGHT, "tune"),
         ("no-node-fits", ppo(placement_strategy="STRICT_SPREAD"), EIGHT, "tune"),
         (
             "unreserved-data-workers",
-            BCConfig()
-            .offline_data(input_="data", dataset_num_iters_per_learner=1)
-            .learners(num_learners=1),
+            offline(dataset_num_iters_per_learner=1).learners(num_learners=1),
             [{"CPU": 2}],
             "tune",
         ),

@@ -2,6 +2,7 @@ import math
 import os
 import signal
 import threading
+from dataclasses import replace
 
 import pytest
 from envs import small_ppo
@@ -9,7 +10,7 @@ from helpers import alive_actors, eventually
 from hypothesis import given
 from hypothesis import strategies as st
 from ray import tune
-from ray.rllib.algorithms.dqn import DQNConfig, calculate_rr_weights
+from ray.rllib.algorithms.dqn.dqn import DQNConfig, calculate_rr_weights
 
 import rlwidget
 from rlwidget.planning.what_if import resolve_cluster
@@ -58,7 +59,9 @@ def test_dqn_keeps_its_replay_ratio(intensity):
     assert {ratio(plan.config) for plan in plans} == {ratio(config)}
 
 
-costs = st.builds(StepCosts, *[st.floats(1e-6, 1e-2)] * 7)
+costs = st.builds(StepCosts, *[st.floats(1e-6, 1e-2)] * 7).map(
+    lambda drawn: replace(drawn, per_env=drawn.per_env + drawn.env_cpu)
+)
 
 
 @given(costs, st.integers(1, 300), st.integers(1, 64), st.booleans(), st.integers(1, 256))

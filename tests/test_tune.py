@@ -47,7 +47,7 @@ def test_a_sweep_of_two_trials_with_room_for_one(own_ray, tmp_path):
             3,
         ]
     first, second = run.iterations.trial.unique()
-    runner_bundle = run.bundles.query("trial == @second and bundle == 1")
+    runner_bundle = run.bundles[(run.bundles.trial == second) & (run.bundles.bundle == 1)]
     assert list(runner_bundle.state.drop_duplicates())[:2] == ["PENDING", "CREATED"]
     assert set(runner_bundle.role) == {"env_runner"}
     assert "runner 1" in set(runner_bundle.worker)

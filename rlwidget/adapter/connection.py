@@ -38,15 +38,19 @@ def guard_shutdown(patches: Patches) -> None:
         patches.wrap(worker, "disconnect", disconnect)
 
 
+def session_name() -> str | None:
+    """For the user's own thread, which must never wait for the poller."""
+    worker = getattr(_worker_module(), "global_worker", None)
+    if worker is None or not worker.connected:
+        return None
+    return f"{worker.node.session_name}/{worker.current_job_id.hex()}"
+
+
 @contextmanager
 def session() -> Iterator[str | None]:
     """Yield a name for the current connection, or None. Ray stays up inside the block."""
     with _shutdown_lock():
-        worker = getattr(_worker_module(), "global_worker", None)
-        if worker is None or not worker.connected:
-            yield None
-        else:
-            yield f"{worker.node.session_name}/{worker.current_job_id.hex()}"
+        yield session_name()
 
 
 def is_client() -> bool:

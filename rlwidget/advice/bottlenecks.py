@@ -42,12 +42,13 @@ def _busy_shares(evidence: Evidence) -> tuple[float, float]:
 
 
 def _env_waits(evidence: Evidence) -> bool:
-    """Whether the runners are off the CPU, and not queueing for it, for most of their sampling."""
+    """Whether the runners are off the CPU, and not queueing for it, for most of the env's step."""
     workers = evidence.roles.get("env_runner", [])[:32]
     sampling = sum(evidence.busy(worker, "sample") for worker in workers) / evidence.training_s
     queueing = evidence.cores(workers, "cpu_wait_cores")
     active = evidence.cores(workers, "cpu_cores") + (0 if math.isnan(queueing) else queueing)
-    return bool(workers) and active < 0.5 * sampling
+    in_env = sampling * evidence.sampling_parts.get("env_step", 0)
+    return bool(workers) and sampling - active > max(0.5 * in_env, 0.25 * sampling)
 
 
 def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:

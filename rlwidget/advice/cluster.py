@@ -9,7 +9,7 @@ from ..common.findings import Fix, Severity
 from ..common.resources import total
 from ..common.words import amounts, count, listing
 from ..recording.model import CARD, Card, Recording, Wait
-from ..recording.series import END, START, mean_over
+from ..recording.series import START, mean_over
 from .diagnosis import SHARED_GPU, Diagnosis
 
 _STUCK_AFTER_S = 3.0
@@ -75,7 +75,7 @@ def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | N
 
 def _recent(recording: Recording, card: Card, column: str) -> float:
     """The card's mean while training ran, after warm-up; NaN until that is long enough."""
-    warm = [t.iterations.rows()[0, END] for t in recording.trials.values() if len(t.iterations)]
+    warm = [t.iterations.earliest("end_s") for t in recording.trials.values() if len(t.iterations)]
     found = [t.changes[0].time + 30 for t in recording.trials.values() if t.launch == "unknown"]
     trained = [t.iterations.latest("end_s") for t in recording.trials.values() if len(t.iterations)]
     end = max(trained, default=recording.now)

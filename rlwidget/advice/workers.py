@@ -32,7 +32,9 @@ _LEAST_GROWTH_BYTES = 100e6
 def cpu_starved(evidence: Evidence) -> Diagnosis | None:
     runners = evidence.roles.get("env_runner", [])
     used, waited = (evidence.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
-    if not (used > 0.05 and evidence.passes("cpu-starved", waited / (used + waited), 0.55)):
+    # An async driver polls without pause, so on a small machine its runners always wait a little.
+    threshold = 0.7 if evidence.trial.family == "async" else 0.55
+    if not (used > 0.05 and evidence.passes("cpu-starved", waited / (used + waited), threshold)):
         return None
     message = (
         f"The {count(len(runners), 'env runner')} spend {waited / (used + waited):.0%} of their "
@@ -176,7 +178,7 @@ def _growth(worker: Worker, start: float, end: float) -> float:
 
 
 def memory_growth(evidence: Evidence) -> Diagnosis | None:
-    warm = evidence.trial.iterations.rows()[0, ITERATIONS["end_s"]]
+    warm = evidence.trial.iterations.earliest("end_s")
     start, end = max(warm, evidence.end - _GROWTH_WINDOW_S), evidence.end
     if end - start < _LEAST_GROWTH_WINDOW_S:
         return None

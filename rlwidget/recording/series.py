@@ -81,6 +81,9 @@ class Series:
     def last(self, count: int) -> Rows:
         return self.rows(max(0, len(self) - count))
 
+    def earliest(self, name: str) -> float:
+        return self._values[self.layout[name]] if self._values else math.nan
+
     def latest(self, name: str) -> float:
         return self._values[self.layout[name] - self.layout.width] if self._values else math.nan
 

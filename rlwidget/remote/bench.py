@@ -111,6 +111,8 @@ class Bench:
             error = constructor_error
         except ray.exceptions.RayError:
             pass  # that process is gone, and `error` says why
+        while error.__cause__ and not isinstance(error, ray.exceptions.RayError):
+            error = error.__cause__
         lines = [line.strip() for line in describe_error(error).splitlines() if line.strip()]
         # The text holds the whole remote traceback, and RLlib wraps an env's error in its own.
         causes = [line for line in lines if line.partition(":")[0].isidentifier() and ": " in line]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapter import connection
+from .events import EventLog
 
 _SHIPPED = (
     "common/*.py",
@@ -80,6 +81,21 @@ def call_in(actor: Any, module: str, function: str, *args: Any) -> Any:
     """Queue `function(the actor's instance, *args)` of `remote/<module>.py`. Returns its ref."""
     # Not through RLlib's `foreach_env_runner`: an exception there ends the runner.
     return actor.__ray_call__.remote(_entry(module, function), *args)
+
+
+def unfinished(calls: list[Any], log: EventLog, lost: str) -> list[Any]:
+    """The calls that are still queued. One that has raised becomes a fault in `log`."""
+    import ray
+
+    done, queued = ray.wait(calls, num_returns=len(calls), timeout=0) if calls else ([], [])
+    for call in done:
+        try:
+            ray.get(call, timeout=0)
+        except ray.exceptions.RayTaskError as error:
+            log.fault(lost, error.cause)
+        except (ray.exceptions.RayError, TimeoutError):
+            continue  # its actor died, which the view reports in Ray's own words
+    return list(queued)
 
 
 def start_actor(node: str, module: str, cls: str, *args: Any, **options: Any) -> Any:

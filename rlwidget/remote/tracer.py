@@ -14,7 +14,7 @@ from ..common.words import worker_name
 from ..planning.needs import batch_size, read_needs
 from .events import EventLog
 from .phases import PhaseClock
-from .shipping import call_in
+from .shipping import call_in, unfinished
 from .worker_tracer import timed_block, trace_sampling, trace_work
 
 
@@ -31,12 +31,12 @@ class AlgorithmTracer:
         self._traced: set[str] = set()
         self._restarted: list[str] = []
         self._installs: list[Any] = []
-        with connection.session() as self._session:
-            log.guarded(self._introduce, lost="The algorithm's settings are unknown")
-            log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
-            log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
-            log.guarded(self._trace_local_workers, lost="Local workers cannot be traced")
-            self._refresh()
+        self._session = log.guarded(connection.session_name)
+        log.guarded(self._introduce, lost="The algorithm's settings are unknown")
+        log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
+        log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
+        log.guarded(self._trace_local_workers, lost="Local workers cannot be traced")
+        self._refresh()
 
     def _introduce(self) -> None:
         config = self.algo.config
@@ -126,34 +126,18 @@ class AlgorithmTracer:
     def _trace_remote_workers(self) -> None:
         while self._restarted:
             self._traced.discard(self._restarted.pop())
-        with connection.session() as session:
-            if session is None or session != self._session:
-                return
-            self._check_installs()
-            joined = []
-            for role, index, handle in algorithms.remote_workers(self.algo):
-                if (actor_id := connection.actor_id(handle)) not in self._traced:
-                    self._traced.add(actor_id)
-                    joined.append([actor_id, role, index])
-                    lane = (self.trial, worker_name(role, index))
-                    arguments = (self._watch_id, role, lane)
-                    self._installs.append(call_in(handle, "agent", "trace_worker", *arguments))
+        if self._session is None or connection.session_name() != self._session:
+            return
+        self._installs = unfinished(self._installs, self._log, "A worker cannot be traced")
+        joined = []
+        for role, index, handle in algorithms.remote_workers(self.algo):
+            if (actor_id := connection.actor_id(handle)) not in self._traced:
+                self._traced.add(actor_id)
+                joined.append([actor_id, role, index])
+                arguments = (self._watch_id, role, (self.trial, worker_name(role, index)))
+                self._installs.append(call_in(handle, "agent", "trace_worker", *arguments))
         if joined:
             self._log.emit("workers", self.trial, joined)
-
-    def _check_installs(self) -> None:
-        import ray
-
-        if self._installs:
-            count = len(self._installs)
-            done, self._installs = ray.wait(self._installs, num_returns=count, timeout=0)
-            for install in done:
-                try:
-                    ray.get(install, timeout=0)
-                except ray.exceptions.RayTaskError as error:
-                    self._log.fault("A worker cannot be traced", error.cause)
-                except (ray.exceptions.RayError, TimeoutError):
-                    continue  # it died, which the view reports in Ray's own words
 
     def remove(self) -> list[Any]:
         """Undo everything. Returns the refs of the calls that undo it in the workers."""

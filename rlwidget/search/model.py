@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..common.words import PHASES, count
 from .knobs import Knobs
@@ -14,6 +16,8 @@ Profile = Mapping[str, float]
 Phases = dict[str, float]
 # A call to a remote runner, until measurements correct it.
 _CALL_S, _CALL_PER_RUNNER_S = 0.003, 0.001
+# Each doubling of busy runners beyond the cores makes their work this much dearer.
+_SWITCHING = 1.18
 _TINY = 1e-9
 
 
@@ -64,6 +68,7 @@ class StepCosts:
             in_children = envs * (self.env_cpu + self.child)
             spread = cpu / (cpu - in_children + in_children / min(envs, cores))
             wait = self.env_wait
+        cpu *= math.pow(_SWITCHING, math.log2(max(1.0, runners * cpu / (cpu + wait) / cores)))
         if wait < 0.02 * cpu:
             return runners * cpu / min(runners * spread, cores) + wait
         # A closed queue: each runner is either waiting for its env, or wants a core.
@@ -104,17 +109,50 @@ def _distance(a: Knobs, b: Knobs, phase: str) -> float:
 
 class Model:
     def __init__(
-        self, workload: Workload, costs: StepCosts, measured: Mapping[Knobs, Phases]
+        self,
+        workload: Workload,
+        profiles: Mapping[tuple[int, bool], Profile],
+        measured: Mapping[Knobs, Phases],
     ) -> None:
-        self._workload, self.costs, self._measured = workload, costs, dict(measured)
-        self._base = self._measured[workload.original]
+        self._workload, self._measured = workload, dict(measured)
+        self._base, original = self._measured[workload.original], workload.original
+        # With no profile, all that is known is the original's time for one step of its envs.
+        step = self._base["sample"] * original.total_envs
+        guess = {"wall": step, "cpu": step, "children": 0, "env_step": 0, "inference": math.nan}
+        self.costs = StepCosts.fit(profiles or {(original.envs, False): guess})
+        self._trend = np.zeros(3)
+        self._trend = self._fit_trend(profiles)
         self._priors = {knobs: self._prior(knobs) for knobs in self._measured}
+
+    def _features(self, knobs: Knobs) -> list[float]:
+        busy = self.costs.cpu(knobs.envs, False) / self.costs.cycle(1, knobs.envs, False, 1)
+        sharing = busy * math.log2(min(max(1, knobs.runners), max(1, self._workload.cores)))
+        return [1.0, sharing, float(knobs.is_async)]
+
+    def _fit_trend(self, profiles: Mapping[tuple[int, bool], Profile]) -> Any:
+        """What the queue leaves out: cores that slow each other down, and async envs' pipes."""
+        work, points = self._workload, []
+        if work.family == "async":
+            return self._trend  # its driver's phases say nothing about its runners
+        for (envs, is_async), profile in profiles.items():
+            alone = work.original._replace(runners=1, envs=envs, is_async=is_async)
+            points.append(
+                (alone, profile["wall"] / self.costs.cycle(1, envs, is_async, work.cores))
+            )
+        for knobs, phases in self._measured.items():
+            if not knobs.parallel_eval:
+                points.append((knobs, (phases["sample"] + _TINY) / self._sampling(knobs)))
+        # The last rows pull toward no trend, since there are only a few points.
+        features = np.vstack([*(self._features(knobs) for knobs, _ in points), 0.3 * np.eye(3)])
+        logs = [*(math.log(ratio) for _, ratio in points), 0, 0, 0]
+        return np.linalg.lstsq(features, logs, rcond=None)[0]
 
     def _sampling(self, knobs: Knobs) -> float:
         work, runners = self._workload, max(1, knobs.runners)
         # An async driver polls without pause, and its learner works all the while.
         cores = max(1.0, work.cores - 1) if work.family == "async" else work.cores
         seconds = self.costs.cycle(runners, knobs.envs, knobs.is_async, cores) / knobs.total_envs
+        seconds *= math.exp(self._trend @ self._features(knobs))
         steps = work.steps_per_round
         if work.family == "async":
             steps *= knobs.total_envs / work.original.total_envs

@@ -21,7 +21,7 @@ from ..planning.source import Source
 from .choosing import Candidate, objection, worth_measuring
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
-from .model import Model, Profile, StepCosts
+from .model import Model, Profile
 from .space import Space
 
 LEAST_GAIN = 1.05  # below this, a win is taken for noise
@@ -218,13 +218,8 @@ class Search:
         self._refit()
 
     def _refit(self) -> None:
-        original = self.original
-        # With no profile, all that is known is the original's time for one step of its envs.
-        step = original.phases["sample"] * original.knobs.total_envs
-        guess = {"wall": step, "cpu": step, "children": 0, "env_step": 0, "inference": math.nan}
-        costs = StepCosts.fit(self._profiles or {(original.knobs.envs, False): guess})
-        measured = {c.knobs: c.phases for c in self.candidates if c.runs}
-        self.model = Model(self.space.workload(), costs, measured)
+        measured = {one.knobs: one.phases for one in self.candidates if one.runs}
+        self.model = Model(self.space.workload(), self._profiles, measured)
 
     def _cost_s(self, knobs: Knobs) -> float:
         """Of measuring it once, with the processes that it needs started."""

@@ -166,7 +166,8 @@ class RunState:
     def _trials_and_lanes(self, focus: Any) -> list[tuple[Trial, dict[str, list[Worker]]]]:
         """Lanes go to the trial in focus, then to those that run, then to the latest."""
         trials = list(self._recording.trials.values())
-        ranked = sorted(trials[::-1], key=lambda t: (t.name != focus, t.state in ENDED_STATES))
+        latest_first = reversed(trials)
+        ranked = sorted(latest_first, key=lambda t: (t.name != focus, t.state in ENDED_STATES))
         ranked, room, lanes = ranked[:_MOST_TRIALS], _MOST_LANES, {}
         running = max(1, sum(trial.state == "running" for trial in ranked))
         for trial in ranked:

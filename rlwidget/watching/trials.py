@@ -10,7 +10,7 @@ from ..common.resources import Bundle
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..planning.source import read_source
 from ..remote.events import EventLog
-from ..remote.shipping import call_in
+from ..remote.shipping import call_in, unfinished
 
 
 class TrialNames:
@@ -33,6 +33,7 @@ class TrialFollower:
         self._watch_id, self._log, self._names, self._thread = watch_id, log, names, thread
         self._known: dict[str, str] = {}
         self._actors: dict[str, Any] = {}
+        self._installs: list[Any] = []
         self._session: str | None = None
 
     def _is_ours(self) -> bool:
@@ -47,6 +48,7 @@ class TrialFollower:
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
 
     def tune_stepped(self) -> None:
+        self._log.guarded(self._check_installs)
         self._log.guarded(self._log.on_milestone)
 
     def _report(self, trial: Any) -> str:
@@ -66,10 +68,15 @@ class TrialFollower:
         if actor is None:
             self._actors.pop(name, None)
             return
-        with connection.session() as self._session:
-            self._actors[name] = actor
-            self._log.emit("workers", name, [[connection.actor_id(actor), "main", 0]])
-            call_in(actor, "agent", "trace_trial", self._watch_id, name)
+        if (session := connection.session_name()) != self._session:
+            self._session, self._installs = session, []
+        self._actors[name] = actor
+        self._log.emit("workers", name, [[connection.actor_id(actor), "main", 0]])
+        self._installs.append(call_in(actor, "agent", "trace_trial", self._watch_id, name))
+
+    def _check_installs(self) -> None:
+        if self._is_ours() and connection.session_name() == self._session:
+            self._installs = unfinished(self._installs, self._log, "A trial cannot be traced")
 
     def retrace(self, trial: str, actor_id: str) -> None:
         if actor := self._actors.get(trial):

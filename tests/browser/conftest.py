@@ -4,7 +4,7 @@ import pytest
 from hosts import launch_chromium
 from playwright.sync_api import Error, expect, sync_playwright
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def page(browser):
     """Fails the test on any error in the console, and on any request that leaves this machine."""
     page = browser.new_page(viewport={"width": 1400, "height": 1400})
     page.set_default_timeout(90_000)
-    problems = []
+    page.problems = problems = []
     local = ("http://127.0.0.1", "ws://127.0.0.1", "file:", "data:", "blob:")
     page.on("console", lambda note: note.type == "error" and problems.append(note.text))
     page.on("pageerror", lambda error: problems.append(str(error)))

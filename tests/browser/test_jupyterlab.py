@@ -127,7 +127,7 @@ print("trained", results[0].metrics["training_iteration"], planner.num_env_runne
     expect(planner.locator(".headline")).to_contain_text("Starts")
     planner.get_by_role("button", name="Undo").click()
     expect(planner.get_by_label("What-if cluster")).to_have_value("")
-    planner.get_by_role("button", name=re.compile("^1 env runner")).click()
+    planner.get_by_role("button", name=re.compile("^1 env runner")).first.click()
     expect(planner.locator(".code").last).to_contain_text("config.env_runners(num_env_runners=1)")
 
     cell = notebook.start(2)

@@ -53,6 +53,7 @@ def test_notebook_7_and_pushes_from_the_training_thread_alone(page, tmp_path):
     with jupyter("notebook", tmp_path) as address:
         cells = [PRELUDE + TRAINING, AS_COLAB + TRAINING]
         notebook = Notebook(page, f"{address}/notebooks/a.ipynb", tmp_path / "a.ipynb", cells)
+        page.problems.clear()  # Notebook 7 logs an error of its own as it loads
         for index in range(2):
             assert_it_moves(notebook.start(index))
             assert notebook.is_busy(index)
@@ -71,6 +72,6 @@ def test_marimo(page, tmp_path):
         assert_it_moves(page)
         (tmp_path / "seen").touch()
         expect(page.get_by_role("button", name="Play")).to_be_visible()
-        page.get_by_role("button", name=re.compile("^1 env runner")).click()
+        page.get_by_role("button", name=re.compile("^1 env runner")).first.click()
         expect(page.locator(".headline").first).to_contain_text("Starts")
         page.goto("about:blank")

@@ -69,7 +69,7 @@ function Bar({ row, trial }: { row: ResourceRow; trial?: string }) {
 }
 
 /** With a `trial`, the bundles of other trials are drawn faintly. */
-export function Nodes({ map, trial }: { map: NodeMap; trial?: string }) {
+export function Nodes({ map, trial, isLive }: { map: NodeMap; trial?: string; isLive?: boolean }) {
   return (
     <div class="nodes">
       {map.nodes.map((node) => (
@@ -88,7 +88,7 @@ export function Nodes({ map, trial }: { map: NodeMap; trial?: string }) {
       {map.hidden > 0 && <div class="muted">and {plural(map.hidden, "more node")}</div>}
       {map.unplaced.length > 0 && (
         <div class="node unplaced">
-          <b>no room</b>
+          <b>{isLive ? "pending" : "no room"}</b>
           <div>
             {map.unplaced.map(({ role, count, needs, trial: owner }) => (
               <span

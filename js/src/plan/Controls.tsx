@@ -25,12 +25,13 @@ export function stepped(value: number, direction: number, isShare: boolean): num
 function useDraft(answered: number, held: string) {
   const [draft, setDraft] = useState<{ text: string; sentAt?: number }>();
   const isCurrent = draft && (draft.sentAt === undefined || draft.sentAt === answered);
-  return [isCurrent ? draft.text : held, setDraft] as const;
+  const isEdited = draft !== undefined && draft.sentAt === undefined;
+  return [isCurrent ? draft.text : held, setDraft, isEdited] as const;
 }
 
 function Field({ planner, send, name, label }: Props & { name: string; label: string }) {
   const held = planner.settings[name];
-  const [text, setDraft] = useDraft(planner.answered, String(held ?? ""));
+  const [text, setDraft, isEdited] = useDraft(planner.answered, String(held ?? ""));
   const commit = (typed: string) => {
     const trimmed = typed.trim();
     const value: Setting = trimmed && Number.isFinite(Number(trimmed)) ? Number(trimmed) : trimmed;
@@ -40,6 +41,8 @@ function Field({ planner, send, name, label }: Props & { name: string; label: st
   const step = (direction: number) =>
     commit(String(stepped(Number(text) || 0, direction, /pus/.test(name))));
   const onKeyDown = (event: KeyboardEvent) => {
+    // JupyterLab cancels what Enter would do, so no change event follows it.
+    if (event.key === "Enter" && isEdited) commit(text);
     if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
     event.preventDefault();
     step(event.key === "ArrowUp" ? 1 : -1);
@@ -57,7 +60,7 @@ function Field({ planner, send, name, label }: Props & { name: string; label: st
         placeholder={name === "evaluation_interval" ? "never" : "varies"}
         value={text}
         onInput={(event) => setDraft({ text: event.currentTarget.value })}
-        onChange={(event) => commit(event.currentTarget.value)}
+        onBlur={() => isEdited && commit(text)}
         onKeyDown={onKeyDown}
       />
       <button type="button" tabIndex={-1} aria-label={`More: ${label}`} onClick={() => step(1)}>
@@ -150,8 +153,13 @@ export function Controls({ planner, send }: Props) {
 
 export function ClusterPicker({ planner, send }: Props) {
   const { clusterText, presets } = planner;
-  const [draft, setDraft] = useState<string>();
+  const [text, setDraft, isEdited] = useDraft(planner.answered, clusterText);
   const choose = (value: string) => send({ do: "set", name: "cluster", value: value || null });
+  const commit = () => {
+    if (!isEdited) return;
+    setDraft({ text, sentAt: planner.answered });
+    choose(text.trim());
+  };
   const preset = Object.keys(presets).find((name) => presets[name] === clusterText);
   return (
     <div class="toolbar">
@@ -176,10 +184,10 @@ export function ClusterPicker({ planner, send }: Props) {
         class="grow"
         aria-label="What-if cluster"
         placeholder="What if…  4 x CPU=64 GPU=8; CPU=16"
-        value={draft ?? clusterText}
-        onInput={(event) => setDraft(event.currentTarget.value)}
-        onChange={(event) => choose(event.currentTarget.value.trim())}
-        onBlur={() => !planner.error && setDraft(undefined)}
+        value={text}
+        onInput={(event) => setDraft({ text: event.currentTarget.value })}
+        onKeyDown={(event) => event.key === "Enter" && commit()}
+        onBlur={commit}
       />
     </div>
   );

@@ -150,7 +150,7 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
                 </>
               }
             >
-              <Nodes map={layout} trial={trial?.name} />
+              <Nodes map={layout} trial={trial?.name} isLive />
             </Panel>
           )}
           {snapshot.cards.length > 0 && <Cards moment={moment} />}

@@ -99,7 +99,7 @@ export function WorkerRow(props: Props) {
         <span class="load muted">a thread of main</span>
       ) : (
         <span
-          class={queueing && queueing > 0.25 * lanes.length ? "load cpu starved" : "load cpu"}
+          class={queueing && queueing > 0.5 * lanes.length ? "load cpu starved" : "load cpu"}
           title={`Cores waited for: ${typeof queueing === "number" ? queueing.toFixed(2) : "unknown"}`}
         >
           <Load

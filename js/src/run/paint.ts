@@ -84,7 +84,6 @@ export function paint(
         const isWait = waits.includes(phase);
         const [y, tall] = isWait ? [top + full / 2 - 3, 6] : [top + layer * thickness, thickness];
         context.fillStyle = texture(context, phase);
-        context.globalAlpha = isWait ? 0.45 : 1;
         const box = (start: number, end: number, share: number) => {
           if (end < from || start > Math.min(to, moment.time)) return;
           const [left, right] = [Math.max(0, x(start)), Math.min(width, x(end))];
@@ -92,6 +91,8 @@ export function paint(
           const below = isPart ? (stacked[Math.round((left + right) / 2)] ?? 0) : 0;
           const reach = isPart ? Math.min(1, below + share) : 1;
           if (isPart) stacked.fill(reach, Math.round(left), Math.round(right));
+          // A span under a pixel wide stays visible, but faintly, so that it does not seem longer.
+          context.globalAlpha = (isWait ? 0.45 : 1) * Math.min(1, Math.max(0.3, right - left));
           const boxWidth = Math.max(1, right - left);
           context.fillRect(left, y + tall * (1 - reach), boxWidth, tall * (reach - below));
         };
