@@ -13,11 +13,14 @@ SWEEP = """%%rlwatch sweep
 from ray import tune
 space = config.copy().evaluation(evaluation_interval=None, evaluation_num_env_runners=0)
 stop = tune.RunConfig(stop={"training_iteration": 8}, verbose=0, storage_path="/tmp/rlwidget-sweep")
-tune.Tuner("PPO", param_space=space.training(lr=tune.grid_search([1e-3, 1e-4])), run_config=stop).fit();"""
+space.training(lr=tune.grid_search([1e-3, 1e-4]))
+tune.Tuner("PPO", param_space=space, run_config=stop).fit();"""
 CELLS = [
     nbformat.read(ROOT / "notebooks/quickstart.ipynb", as_version=4).cells[2].source,
     """config.env_runners(num_env_runners=2, num_cpus_per_env_runner=0.5)
-planner = %rlplan config.copy().env_runners(num_env_runners=6, num_cpus_per_env_runner=1).evaluation(evaluation_num_env_runners=4).learners(num_gpus_per_learner=0.5) --cluster CPU=8 GPU=2""",
+large = config.copy().env_runners(num_env_runners=6, num_cpus_per_env_runner=1)
+large.evaluation(evaluation_num_env_runners=4).learners(num_gpus_per_learner=0.5)
+planner = %rlplan large --cluster CPU=8 GPU=2""",
     "%%rlwatch run\nalgo = config.build_algo()\nfor _ in range(30):\n    algo.train()\nalgo.stop()",
     SWEEP,
 ]
@@ -28,7 +31,9 @@ def shoot(notebook, index, name):
     for theme, width in (("Light", 1280), ("Dark", 800)):
         notebook.page.set_viewport_size({"width": width, "height": 1300})
         notebook.set_theme(theme)
-        notebook.cell(index).locator(".rlwidget").screenshot(path=folder / f"{name}-{theme.lower()}.png")
+        notebook.cell(index).locator(".rlwidget").screenshot(
+            path=folder / f"{name}-{theme.lower()}.png"
+        )
 
 
 with jupyterlab(CELLS) as notebook:

@@ -1,0 +1,113 @@
+"""GENERATED LOAD: 1,000 workers on 50 nodes for 24 hours, through the real store and view.
+
+No Ray runs. Each worker has a reading a second and five spans every five seconds. Between the
+marks, a minute's rows are added at once; at each mark, 20 seconds go through tick by tick.
+"""
+
+import statistics
+from time import thread_time
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+from harness import browser_page
+
+from rlwidget.advice.during import review
+from rlwidget.common.words import SAMPLING_PARTS
+from rlwidget.recording.model import (
+    ITERATIONS,
+    SPANS,
+    HeldBundle,
+    NodeState,
+    Process,
+    Recording,
+)
+from rlwidget.recording.series import Series
+from rlwidget.ui.assets import bundle
+from rlwidget.ui.run_view import RunView
+
+WORKERS, NODES, ITERATION_S, WINDOW_S = 1000, 50, 5, 20
+FRAMES = """async ([code, updates]) => {
+  const source = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
+  const widget = (await import(source)).default;
+  const [traits, listeners, times] = [{ _kind: "run", ...updates[0] }, [], []];
+  const on = (_, listener) => listeners.push(listener);
+  const model = { get: (name) => traits[name], on, off() {}, send() {} };
+  const stop = widget.render({ model, el: document.body });
+  document.querySelector(".rlwidget-host").shadowRoot.querySelector(".fold").click();
+  for (const update of updates) {
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    const start = performance.now();
+    Object.assign(traits, update);
+    listeners[0]();
+    await Promise.resolve();
+    document.body.offsetHeight;  // layout counts too
+    times.push(performance.now() - start);
+  }
+  stop();
+  return times;
+}"""
+
+random, recording = np.random.default_rng(0), Recording()
+trial = recording.trial("generated", "tune")
+trial.title, trial.family = "generated load", "sync"
+recording.set_state(trial, "running")
+for index in range(WORKERS):
+    worker = trial.worker("env_runner" if index else "main", index)
+    node = f"node {index % NODES + 1}"
+    recording.nodes[node] = NodeState({"CPU": 32})
+    recording.set_state(worker, "alive")
+    recording.set_process(worker, Process(node, index, 1, 0))
+    held = HeldBundle(worker.role, node, "CREATED", worker.name, {"CPU": 1})
+    recording.set_bundles(trial.name, {index: held})
+    worker.spans = {phase: Series(SPANS) for phase in ("sample", *SAMPLING_PARTS)}
+
+
+def advance(seconds):
+    ticks = recording.now + np.arange(seconds)
+    starts = ticks[(ticks + 1) % ITERATION_S == 0] + 1 - ITERATION_S
+    usage = np.column_stack([ticks, ticks + 1, *np.zeros((6, seconds))])
+    spans = np.column_stack([starts, starts + 4, np.full(len(starts), 4), np.ones(len(starts))])
+    for worker in trial.workers.values():
+        usage[:, 2:5] = random.random((seconds, 3)) * (1, 0.1, 4e8)
+        worker.usage.extend(usage)
+        for series in worker.spans.values():
+            series.extend(spans)
+    for start in starts:
+        row = dict.fromkeys(ITERATIONS.names, 0) | {"start_s": start, "end_s": start + ITERATION_S}
+        row |= {"iteration": trial.iterations.appended + 1, "count": 1, "total_s": ITERATION_S}
+        trial.iterations.append((row | {"sample_s": 4, "learn_s": 1, "env_steps": 1e5}).values())
+    recording.now += seconds
+
+
+view, baseline = RunView(recording), psutil.Process().memory_info().rss
+updates = []
+view.observe(lambda change: updates.append({change["name"]: change["new"]}), ["_state", "_tail"])
+with (
+    browser_page() as page,
+    patch("rlwidget.ui.run_view.perf_counter", lambda: recording.now + 1e9),
+    patch("rlwidget.common.pacing.perf_counter", lambda: recording.now + 1e9),
+):
+    for hours in (0.1, 1, 6, 24):
+        while recording.now < hours * 3600:
+            advance(60)
+            recording.trim()
+        review(recording)
+        updates.clear()
+        cost = 0
+        for _ in range(WINDOW_S):
+            advance(1)
+            started = thread_time()
+            view.push()
+            cost += thread_time() - started
+        sent = sum(len(text) for update in updates for text in update.values()) / WINDOW_S
+        frames = page.evaluate(FRAMES, [bundle(), updates * 3])
+        memory = psutil.Process().memory_info().rss - baseline
+        print(
+            f"{hours:>4} h: {memory / 1e6:.0f} MB, {sent / 1e3:.0f} KB/s, "
+            f"{100 * cost / WINDOW_S:.1f}% of a core for the view; frame, ms: median "
+            f"{statistics.median(frames):.1f}, 95th percentile {np.percentile(frames, 95):.1f}",
+            flush=True,
+        )
+total = trial.workers["runner 1"].spans["sample"].rows()[:, SPANS["busy_s"]].sum()
+assert total == 4 * trial.iterations.appended, "a total was lost"
