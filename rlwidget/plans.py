@@ -152,7 +152,7 @@ class Plan:
             needs = words.amounts({name: outcome.demand[name] for name in short})
             sentence = f"Won't start: it needs {needs}, the cluster has {has}"
         elif outcome.starves_data_workers:
-            sentence = "Won't train: no CPU is left to read the data"
+            sentence = "Won't train: too few CPUs are left to read the data"
         else:
             sentence = f"Won't start: Ray cannot place its {needs}"
         if len(self._outcomes) > 1:

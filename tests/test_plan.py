@@ -188,7 +188,7 @@ def test_the_slurm_job_is_mended_step_by_step():
         (
             "unreserved-data-workers",
             offline(dataset_num_iters_per_learner=1).learners(num_learners=1),
-            [{"CPU": 2}],
+            [{"CPU": 4}],
             "tune",
         ),
     ],
@@ -198,6 +198,11 @@ def test_a_finding_and_its_first_fix(code, config, nodes, launch):
     mended = plan.apply(finding(plan, code).fixes[0])
     assert code not in codes(mended)
     assert mended.verdict == "fits"
+
+
+def test_offline_training_needs_three_spare_cpus_as_in_real_runs():
+    config = offline(dataset_num_iters_per_learner=1)
+    assert [rlwidget.plan(config, f"CPU={n}", "build").verdict for n in (2, 3)] == ["never", "fits"]
 
 
 def test_a_full_replay_buffer_counts_toward_memory():

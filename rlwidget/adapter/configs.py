@@ -121,6 +121,16 @@ def is_offline(config: Any) -> bool:
     return bool(config.is_offline and not getattr(config, "is_online", False))
 
 
+def data_worker_cpus(config: Any) -> float:
+    """What Ray Data needs outside the bundles: its pool of actors, and one task that reads."""
+    if not config.is_offline:
+        return 0
+    options = config.map_batches_kwargs or {}
+    pool = options.get("concurrency") or max(2, config.num_learners)
+    pool = pool[0] if isinstance(pool, tuple | list) else pool
+    return float(pool * options.get("num_cpus", 1) + (not config.materialize_data))
+
+
 def env_name(config: Any) -> str:
     env = config.env
     return env if isinstance(env, str) else getattr(env, "__name__", "") if env else ""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
+from ..adapter.configs import data_worker_cpus
 from ..common import words
 from ..common.findings import Fix
 from ..common.resources import covers, shortfall
@@ -146,13 +148,16 @@ def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
 def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
     if not outcome.starves_data_workers:
         return None
+    config = outcome.source.config
+    left = outcome.cluster.free.get("CPU", 0) - outcome.demand.get("CPU", 0)
     message = (
-        "Ray Data reads the offline data with workers that are in no bundle, and the algorithm "
-        f"reserves {amount('CPU', outcome.demand.get('CPU', 0))} of "
-        f"{words.number(outcome.cluster.free.get('CPU', 0))} free. With no CPU left for them, "
-        "training waits for ever."
+        f"Ray Data needs {amount('CPU', data_worker_cpus(config))} to read the offline data, with "
+        f"workers that are in no bundle, and the algorithm leaves {words.number(left)} free. "
+        "Training waits for ever."
     )
-    return Diagnosis("unreserved-data-workers", "error", message, _ways(outcome))
+    one = {**config.map_batches_kwargs, "concurrency": 1}
+    fewer = settings_fix("1 data worker: batches are prepared more slowly", map_batches_kwargs=one)
+    return Diagnosis("unreserved-data-workers", "error", message, chain([fewer], _ways(outcome)))
 
 
 def _replay_bytes(outcome: Outcome) -> float:

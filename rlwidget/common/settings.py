@@ -42,7 +42,7 @@ _METHODS = {
         "num_gpus",
         "placement_strategy",
     ),
-    "offline_data": ("dataset_num_iters_per_learner",),
+    "offline_data": ("dataset_num_iters_per_learner", "map_batches_kwargs"),
     "training": ("train_batch_size_per_learner", "minibatch_size", "num_epochs"),
 }
 _METHOD_OF = {name: method for method, names in _METHODS.items() for name in names}

@@ -91,7 +91,7 @@ class Outcome:
 
     def _starves_data_workers(self, demand: Settings) -> bool:
         left = self.cluster.free.get("CPU", 0) - demand.get("CPU", 0)
-        return bool(self.source.config.is_offline and left < 1)
+        return bool(0 < configs.data_worker_cpus(self.source.config) > left)
 
     @property
     def verdict(self) -> Verdict:

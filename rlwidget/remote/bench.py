@@ -82,7 +82,7 @@ class Bench:
             with self._built(config, threads) as algo:
                 result = getattr(self, f"_{task}")(algo, *args)
         except Exception as error:
-            result = {"error": self._reason(error), "reused": bool(self._pool.restarts)}
+            result = {"error": self._reason(error)}
             self._pool.clear()
         return {**result, "runners": len(self._pool)}
 

@@ -14,6 +14,7 @@ from .model import Model, Phases
 from .space import Space
 
 _WORTH_MEASURING = 1.04
+_PROFILED_ENVS = 8
 
 
 @dataclass
@@ -37,6 +38,26 @@ class Candidate:
     @property
     def rate(self) -> float:
         return 1 / sum(self.phases.values())
+
+
+def worth_profiling(space: Space) -> list[Knobs]:
+    """One runner alone: as it is, with few envs, with more, and with more in processes."""
+    original = space.original
+    if not space.base.needs["enable_rl_module_and_learner"]:
+        return []  # the old stack's runners cannot be asked for a number of steps
+    usable = {
+        (knobs.is_async, knobs.envs)
+        for knobs in space.candidates(original.learner)
+        if knobs.envs <= _PROFILED_ENVS and not space.touches_kept(space.unchecked_settings(knobs))
+    }
+    plain, piped = (sorted(key for key in usable if key[0] == mode) for mode in (False, True))
+    shapes = [(original.is_async, original.envs), *plain[:1], *plain[-1:], *piped[-1:]]
+    return [
+        original._replace(
+            runners=int(is_async or original.runners > 0), envs=envs, is_async=is_async
+        )
+        for is_async, envs in dict.fromkeys(shapes)
+    ]
 
 
 def worth_measuring(

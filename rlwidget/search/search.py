@@ -9,32 +9,21 @@ from collections.abc import Callable, Collection
 from time import perf_counter
 from typing import Any
 
-from ..adapter import configs, connection
-from ..advice.before import findings_of, fitted
+from ..adapter import connection
 from ..common.pacing import Pace
 from ..common.resources import is_quantity
-from ..common.settings import EVAL_OVERRIDES, merged
+from ..common.settings import merged
 from ..common.words import PHASES, describe_error, seconds
-from ..planning.cluster import current_cluster
-from ..planning.outcome import Outcome, outcomes_of
 from ..planning.source import Source
-from .choosing import Candidate, objection, worth_measuring
+from .choosing import Candidate, objection, worth_measuring, worth_profiling
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
 from .model import Model, Profile
-from .space import Space
+from .start import starting_point
 
 LEAST_GAIN = 1.05  # below this, a win is taken for noise
 _MOST_TRIES, _MOST_PAIRS, _LEAST_PAIRS = 8, 3, 2
 _LEAST_S = {"sync": 1.2, "replay": 2.0, "async": 4.0}
-
-
-def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
-    names = {keep} if isinstance(keep, str) else set(keep)
-    known = configs.setting_names(source.base) | EVAL_OVERRIDES.keys()
-    if unknown := [name for name in names if name not in known and name not in configs.RENAMED]:
-        raise ValueError(f"keep names {unknown[0]!r}, which is no setting of this config.")
-    return {configs.RENAMED.get(name, name) for name in names}
 
 
 class Search:
@@ -52,18 +41,9 @@ class Search:
     ) -> None:
         if not is_quantity(budget_s) or not budget_s:
             raise ValueError(f"budget_s must be a number of seconds above 0, not {budget_s!r}.")
-        if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
-            raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
         self.source, self.budget_s, self.on_change = source, float(budget_s), on_change
         self._started, self._ended = started or perf_counter(), math.inf
-        self._limits = _kept_names(source, keep), max_envs
-        self.start_fix: dict[str, Any] = {}
-        self.space = self._startable_space(launch)
-        if (
-            max_envs is not None
-            and (envs := self.space.envs_at_once(self.space.original)) > max_envs
-        ):
-            raise ValueError(f"The config itself runs {envs} envs at once; max_envs is {max_envs}.")
+        self.space, self.start_fix = starting_point(source, launch, keep, max_envs)
         self.original = Candidate(self.space.original, {})
         self.candidates = [self.original]
         self.winner = self.original
@@ -74,31 +54,6 @@ class Search:
         self._measurer = Measurer(self.space.base, self._cancelled, self._tick)
         self._profiles: dict[tuple[int, bool], Profile] = {}
         self._start_s, self._tick_pace = 0.0, Pace(0.5, 0.02)
-
-    def _startable_space(self, launch: str) -> Space:
-        cluster = current_cluster()
-        outcomes = outcomes_of(self.source, cluster, launch)
-        base = outcomes[0]
-        if base.source is not self.source:
-            raise ValueError("The config holds a search space. Give speed_up one of its configs.")
-        if base.verdict == "invalid":
-            errors = [str(f) for f in findings_of(self.source, outcomes) if f.severity == "error"]
-            raise ValueError("\n".join(["This config would raise an error:", *errors]))
-        if base.needs["offline"]:
-            raise ValueError(
-                "An offline algorithm takes no env steps, so there is none to speed up."
-            )
-        if not self.source.config.env:
-            raise ValueError("The config has no env. Set one with config.environment(...).")
-        space = Space(base, *self._limits)
-        if base.verdict == "fits":
-            return space
-        self.start_fix = space.made_to_start() or fitted(self.source, outcomes)
-        if space.touches_kept(self.start_fix):
-            raise ValueError(
-                "The config does not start here, and keep forbids the change it needs."
-            )
-        return Space(Outcome(self.source.changed(self.start_fix), cluster, launch), *self._limits)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -190,29 +145,15 @@ class Search:
         return float(1 / sum(run[phase] for phase in PHASES))
 
     def _learn_costs(self) -> None:
-        """Profile one runner alone, with few envs, with more, and with more in processes."""
-        self.doing, original = "Timing the env and the model", self.space.original
-        one = original._replace(runners=min(1, original.runners), parallel_eval=False)
-        probes = [one]
-        if self._measurer.can_reuse and self.space.base.needs["enable_rl_module_and_learner"]:
-            allowed = {knobs[1:3] for knobs in self.space.candidates(original.learner)}
-            for is_async in (False, True):
-                sizes = [envs for envs, mode in allowed if mode == is_async and envs <= 8]
-                picks = {max(sizes)} | (set() if is_async else {min(sizes)}) if sizes else set()
-                probes += [one._replace(envs=envs, is_async=is_async) for envs in sorted(picks)]
-        for knobs in dict.fromkeys(probes):
-            if knobs.is_async and not knobs.runners:
-                knobs = knobs._replace(runners=1)
-            allowed_s = min(
-                self._left_s - self._reserve_s(), 5 + self._start_s + self.original.cost_s / 2
-            )
-            if allowed_s < 2 or not self.space.base.needs["enable_rl_module_and_learner"]:
+        self.doing = "Timing the env and the model"
+        patience_s = 5 + self._start_s + self.original.cost_s / 2
+        for knobs in worth_profiling(self.space):
+            if (allowed_s := min(self._left_s - self._reserve_s(), patience_s)) < 2:
                 break
+            settings = self.space.unchecked_settings(knobs)
             try:
-                settings = self.space.unchecked_settings(knobs)
-                self._profiles[knobs[1:3]] = self._measurer.run(
-                    "profile", knobs, settings, allowed_s
-                )
+                profile = self._measurer.run("profile", knobs, settings, allowed_s)
+                self._profiles[knobs.envs, knobs.is_async] = profile
             except Failed as failure:
                 self.candidates.append(Candidate(knobs, settings, "failed", str(failure)))
         self._refit()
