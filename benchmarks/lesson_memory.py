@@ -23,7 +23,7 @@ def footprint(server):
     return total
 
 
-for path in sorted((ROOT / "notebooks").glob(f"{''.join(sys.argv[1:]) or '*'}*.ipynb")):
+for path in sorted((ROOT / "notebooks").glob(f"{''.join(sys.argv[1:])}*.ipynb")):
     cells = [c.source for c in nbformat.read(path, as_version=4).cells if c.cell_type == "code"]
     with jupyterlab(cells) as notebook:
         server = next(p for p in psutil.Process().children() if "jupyterlab" in p.cmdline())

@@ -141,6 +141,7 @@ class TestForReal:
             eventually(lambda: alive_actors("EnvRunner"), 100)
             os.kill(os.getpid(), signal.SIGINT)
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Thread(target=interrupt).start()
         result = rlwidget.speed_up(small_ppo(runners=1, wait_s=1), 200)
         assert "stopped early" in result.notes[0]
