@@ -25,7 +25,8 @@ test-python: $(VENV)/ready js/node_modules/ready
 	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
 
 test-oldest: $(OLDEST)/ready
-	$(OFFLINE) $(OLDEST)/bin/pytest -q -n 2 --dist loadfile -m oldest --ignore tests/browser
+	$(OFFLINE) $(OLDEST)/bin/pytest -q -n 2 --dist loadfile -m "oldest and not alone" --ignore tests/browser
+	$(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and alone" --ignore tests/browser
 
 environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
 

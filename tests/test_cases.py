@@ -17,7 +17,6 @@ def plan_of(case, nodes):
     return rlwidget.plan(settings, nodes, case.get("launch", "tune"), algorithm=case["algo"])
 
 
-@pytest.mark.oldest
 @pytest.mark.parametrize("case", cases("placement"))
 def test_placement_agrees_with_ray(case):
     plan = plan_of(case, case["nodes"])

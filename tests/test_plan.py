@@ -48,6 +48,17 @@ def test_every_role_is_named():
     assert list(built.role) == ["env_runner", "eval_runner", "learner", "aggregator", "aggregator"]
 
 
+@pytest.mark.oldest
+def test_learners_are_named_whether_or_not_they_share_a_bundle():
+    plan = rlwidget.plan(ppo(num_learners=3), EIGHT)
+    assert plan.bundles.groupby("role").CPU.sum().to_dict() == {
+        "main": 1,
+        "env_runner": 2,
+        "learner": 3,
+    }
+    assert plan.verdict == "fits"
+
+
 def test_an_empty_main_shifts_no_role():
     config = ppo(num_env_runners=1, num_cpus_for_main_process=0, num_learners=1)
     assert list(rlwidget.plan(config, EIGHT).bundles.role) == ["env_runner", "learner"]

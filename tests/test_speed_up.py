@@ -100,7 +100,7 @@ class TestForReal:
         result = rlwidget.speed_up(config, budget_s=60, keep=["num_env_runners"], max_envs=8)
         assert result.spread[0] <= result.speedup <= result.spread[1]
         assert result.spread[0] > 1.5, result
-        assert result.config.gym_env_vectorize_mode == "async"
+        assert result.config.gym_env_vectorize_mode.lower() == "async"
         assert (result.config.num_env_runners, result.config.num_envs_per_env_runner) == (1, 8)
         assert any("Fragments get shorter" in note for note in result.notes)
         assert result.candidates.candidate[0] == "1 runner × 1 env"

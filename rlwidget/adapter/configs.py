@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 RENAMED = {
@@ -119,6 +120,22 @@ def is_frozen(config: Any) -> bool:
 
 def is_offline(config: Any) -> bool:
     return bool(config.is_offline and not getattr(config, "is_online", False))
+
+
+@cache
+def _takes_capital_modes(config_class: Any) -> bool:
+    default = config_class().gym_env_vectorize_mode
+    return isinstance(default, str) and default.isupper()
+
+
+def vector_mode(name: str) -> str:
+    """Older RLlib takes only "ASYNC" and "SYNC", newer only "async" and "sync"."""
+    module = sys.modules.get("ray.rllib.algorithms.algorithm_config")
+    return name.upper() if module and _takes_capital_modes(module.AlgorithmConfig) else name
+
+
+def is_async_mode(mode: Any) -> bool:
+    return str(getattr(mode, "value", mode)).lower() == "async"
 
 
 def data_worker_cpus(config: Any) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ..adapter.configs import vector_mode
 from ..common.findings import Fix
 from ..common.settings import settings_fix
 from ..common.words import PHASE_NAMES, SAMPLING_PARTS, count, seconds
@@ -69,7 +70,7 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
             f"{more} envs per runner, each in a process of its own, so that they wait at the "
             f"same time: {cost}",
             num_envs_per_env_runner=more,
-            gym_env_vectorize_mode="async",
+            gym_env_vectorize_mode=vector_mode("async"),
             **sized,
         )
     elif more > envs and env_share < 0.5:

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
+from ..adapter.configs import is_async_mode
 from ..common.findings import Fix
 from ..common.settings import settings_fix
 from ..common.words import ROLE_NAMES, count, listing, number
@@ -50,7 +51,7 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
         for setting, (role, cpus) in asked.items()
         if role in present and cpus >= 2 * _USEFUL_THREADS
     }
-    if str(needs["gym_env_vectorize_mode"]).lower().endswith("async"):
+    if is_async_mode(needs["gym_env_vectorize_mode"]):
         wide.pop("num_cpus_per_env_runner", None)  # its envs are processes of their own
     if not wide:
         return None

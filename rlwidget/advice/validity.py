@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from ..adapter.configs import vector_mode
 from ..common.findings import Fix, Severity
 from ..common.settings import in_rllib_terms, merged, settings_fix
 from ..common.words import amounts, count, listing
@@ -42,7 +43,7 @@ def _mends(outcome: Outcome, reasons: str) -> Iterator[tuple[str, dict[str, Any]
     if "dataset_num_iters_per_learner" in reasons:
         yield "One update from the data per iteration", {"dataset_num_iters_per_learner": 1}
     if "async vector mode" in reasons:
-        yield "Step a runner's envs in turn", {"gym_env_vectorize_mode": "sync"}
+        yield "Step a runner's envs in turn", {"gym_env_vectorize_mode": vector_mode("sync")}
     if "placement strategy" in reasons:
         typed = str(needs["placement_strategy"]).upper()
         nearest = difflib.get_close_matches(typed, STRATEGIES, n=1, cutoff=0)[0]

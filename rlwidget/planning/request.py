@@ -95,8 +95,7 @@ def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[str]:
             )
     if not needs["num_envs_per_env_runner"]:
         yield "num_envs_per_env_runner must be 1 or more."
-    mode = needs["gym_env_vectorize_mode"]
-    if str(getattr(mode, "value", mode)).lower() == "async" and config.is_multi_agent:
+    if configs.is_async_mode(needs["gym_env_vectorize_mode"]) and config.is_multi_agent:
         yield "The async vector mode raises on multi-agent envs."
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..adapter.configs import is_async_mode
 from ..common.settings import Settings
 from ..common.words import count
 from ..planning.needs import learner_cpus
@@ -24,12 +25,11 @@ class Knobs(NamedTuple):
         cpus = learner_cpus(needs)
         if not learners:
             cpus = max(cpus, needs["num_cpus_for_main_process"])
-        mode: Any = needs["gym_env_vectorize_mode"]
         evaluates = bool(needs["evaluation_interval"])
         return cls(
             needs["num_env_runners"],
             needs["num_envs_per_env_runner"],
-            str(getattr(mode, "value", mode)).lower() == "async",
+            is_async_mode(needs["gym_env_vectorize_mode"]),
             learners,
             max(1, int(cpus)) if learners or launch == "tune" else 0,
             needs["evaluation_num_env_runners"] if evaluates else 0,

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import product
 from typing import Any
 
+from ..adapter import configs
 from ..advice.rollouts import episode_limit, steps_for_an_episode
 from ..common.settings import EVAL_OVERRIDES, in_rllib_terms
 from ..planning.outcome import Outcome
@@ -140,7 +141,9 @@ class Space:
             "num_envs_per_env_runner": knobs.envs,
         }
         if knobs.is_async != original.is_async:
-            changes["gym_env_vectorize_mode"] = "async" if knobs.is_async else "sync"
+            changes["gym_env_vectorize_mode"] = configs.vector_mode(
+                "async" if knobs.is_async else "sync"
+            )
         if self.base.family == "sync" and knobs.total_envs != original.total_envs:
             changes["rollout_fragment_length"] = "auto"
         if self.base.family == "replay" and self.fragment_of(knobs) != self.fragment:
@@ -161,8 +164,14 @@ class Space:
         # With more envs, evaluation would count the episodes that end first: the short ones.
         overrides = self._config.evaluation_config or {}
         pinned = {
-            name: getattr(needs[name], "value", needs[name])
-            for name in ("num_envs_per_env_runner", "gym_env_vectorize_mode")
+            name: value
+            for name, value in (
+                ("num_envs_per_env_runner", original.envs),
+                (
+                    "gym_env_vectorize_mode",
+                    configs.vector_mode("async" if original.is_async else "sync"),
+                ),
+            )
             if self._evaluates and name in changes and overrides.get(name) is None
         }
         return changes | ({"evaluation_config": pinned} if pinned else {})
