@@ -38,7 +38,7 @@ all_errors = []
 for name, (config, points) in WORKLOADS.items():
     if sys.argv[1:] and name.split()[0] not in sys.argv[1:]:
         continue
-    least_s = 4 if "APPO" in name else 2
+    least_s = 4 if "APPO" in name else 1.5
     start = perf_counter()
     rates = [steps_per_second(changed(config, point), least_s) for point in points]
     grid_s, start = perf_counter() - start, perf_counter()
@@ -47,7 +47,7 @@ for name, (config, points) in WORKLOADS.items():
 
     best = points[rates.index(max(rates))]
     again = (changed(config, {}), changed(config, best), result.config)
-    default, top, tuned = (steps_per_second(one, 4 + least_s) for one in again)
+    default, top, tuned = (steps_per_second(one, 3 + least_s) for one in again)
     estimates = [result.predict(**point) for point in points]
     errors = [
         abs(estimate.env_steps_per_s / rate - 1)

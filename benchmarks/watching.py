@@ -36,7 +36,7 @@ def spin(_, seconds):
 
 run, changes = rlwidget.watch(algo), []
 hold("observing")
-for turn in range(10):
+for turn in range(8):
     is_busy, length, start, seen = turn % 2 == 0, 11 + random.random(), time.time(), None
     if is_busy:
         runner.__ray_call__.remote(spin, length)
@@ -64,7 +64,7 @@ def share():
     used = lambda: sum(sum(p.cpu_times()[:2]) for p in [server, *server.children(recursive=True)])
     algo.train()
     before, start = used(), time.time()
-    for _ in range(5):
+    for _ in range(3):
         algo.train()
     return 100 * (used() - before) / (time.time() - start)
 
@@ -73,7 +73,10 @@ def watched_share():
         return share()
 
 share()
-json.dump([[share(), watched_share()] for _ in range(5)], open("shares.json", "w"))"""
+shares = [share()]
+for _ in range(7):
+    shares += [watched_share(), share()]
+json.dump(shares, open("shares.json", "w"))"""
 
 # A learning rate of 0 keeps the work of an iteration the same throughout.
 SLOWDOWN = """import json
@@ -112,7 +115,7 @@ json.dump(ratios, open("ratios.json", "w"))"""
 def result(notebook, name):
     path = notebook.path.parent / name
     while not path.exists() and notebook.is_busy(0):
-        notebook.page.wait_for_timeout(5000)
+        notebook.page.wait_for_timeout(2000)
     notebook.finish(0)
     return json.loads(path.read_text())
 
@@ -134,8 +137,9 @@ def cpu():
     with jupyterlab([PRELUDE + START.format(False) + CPU]) as notebook:
         notebook.start(0)
         shares = result(notebook, "shares.json")
-    print("unwatched, % of a core:", spread([plain for plain, _ in shares]))
-    print("watching 8 runners adds, % of a core:", spread([seen - plain for plain, seen in shares]))
+    added = [shares[n] - (shares[n - 1] + shares[n + 1]) / 2 for n in range(1, len(shares), 2)]
+    print("unwatched, % of a core:", spread(shares[::2]))
+    print("watching 8 runners adds, % of a core:", spread(added))
 
 
 def slowdown():
@@ -166,7 +170,12 @@ def probe():
         algo.train()
         algo.train()
         share = 100 * (sum(process.cpu_times()[:2]) - before) / (time.time() - start)
-        print(f"probe: {process.memory_info().rss / 1e6:.0f} MB resident, {share:.1f}% of a core")
+        empty = ray.remote(num_cpus=0)(type("Empty", (), {})).remote()
+        empty_pid = ray.get(empty.__ray_call__.remote(lambda _: psutil.Process().pid))
+        for name, pid in (("probe", process.pid), ("empty Ray actor", empty_pid)):
+            memory = psutil.Process(pid).memory_full_info()
+            print(f"{name}: {memory.rss / 1e6:.0f} MB resident, {memory.uss / 1e6:.0f} MB its own")
+        print(f"probe: {share:.1f}% of a core")
     ray.shutdown()
     cluster.shutdown()
 

@@ -48,7 +48,7 @@ def heavy_evaluation():
 
 WORKLOADS = {
     "cheap": (light_ppo(4000), sampling_grid(4000)),
-    "waits": (light_ppo(2000, Scripted, length=20, wait_s=0.004), sampling_grid(2000)),
+    "waits": (light_ppo(1000, Scripted, length=20, wait_s=0.004), sampling_grid(1000)),
     "learner-bound": (
         light_ppo(1000).training(num_epochs=30, minibatch_size=128),
         sampling_grid(1000),

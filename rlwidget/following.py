@@ -31,7 +31,7 @@ class Following:
         self._ends_with_algorithm = ends_with_algorithm
         self._panel = self.watcher.poller.panel
         self._files: list[GrowingFile] = []
-        self._review_pace, self._save_pace = Pace(1.5, 0.02), Pace(2.0, 0.02)
+        self._review_pace, self._save_pace = Pace(2.5, 0.02), Pace(1.9, 0.02)
         self._cell_push_pace = Pace(0.5, 0.02)
         self._saving, self._detaching = threading.Lock(), threading.RLock()
         self._logged_faults: set[str] = set()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
 Resources = Mapping[str, float]
@@ -21,9 +22,10 @@ class Bundle(NamedTuple):
 def total(parts: Iterable[Resources]) -> dict[str, float]:
     """The sum as Ray's scheduler takes it, free of floating-point dust."""
     units: dict[str, int] = {}
-    for part in parts:
+    for part, equal_ones in groupby(parts):
+        times = len(list(equal_ones))
         for name, value in part.items():
-            units[name] = units.get(name, 0) + int(value * UNIT)
+            units[name] = units.get(name, 0) + int(value * UNIT) * times
     return {name: value / UNIT for name, value in units.items()}
 
 

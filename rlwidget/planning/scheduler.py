@@ -10,6 +10,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..common.resources import UNIT, Resources
 from .cluster import Node
@@ -37,30 +38,25 @@ class Demand:
     """Bundles in Ray's units, with equal ones together, in the order that Ray takes them."""
 
     def __init__(self, bundles: Sequence[Resources]) -> None:
-        known: dict[tuple[tuple[str, float], ...], Shape] = {}
         self.shapes: list[Shape] = []
         members: dict[Shape, list[int]] = {}
-        for index, bundle in enumerate(bundles):
-            key = tuple(bundle.items())
-            if key not in known:
-                known[key] = tuple(sorted((name, int(v * UNIT)) for name, v in key if v))
-            self.shapes.append(known[key])
-            members.setdefault(known[key], []).append(index)
+        self.gpus: dict[int, int] = {}
+        for bundle, equal_ones in groupby(bundles):
+            shape = tuple(sorted((name, int(v * UNIT)) for name, v in bundle.items() if v))
+            indices = range(len(self.shapes), len(self.shapes) + len(list(equal_ones)))
+            self.shapes += [shape] * len(indices)
+            members.setdefault(shape, []).extend(indices)
+            if gpus := dict(shape).get("GPU"):
+                self.gpus |= dict.fromkeys(indices, gpus)
         custom = sorted({name for shape in members for name, _ in shape} - set(_BUILT_IN))
         priority = [_BUILT_IN[0], *custom, *_BUILT_IN[1:]]
         self.runs = sorted(
             members.items(), key=lambda run: [-dict(run[0]).get(name, 0) for name in priority]
         )
-        self.gpus = {
-            index: units
-            for index, shape in enumerate(self.shapes)
-            for name, units in shape
-            if name == "GPU"
-        }
         together: dict[str, int] = {}
-        for shape, indices in self.runs:
+        for shape, run in self.runs:
             for name, units in shape:
-                together[name] = together.get(name, 0) + units * len(indices)
+                together[name] = together.get(name, 0) + units * len(run)
         self.together: Shape = tuple(sorted(together.items()))
 
 

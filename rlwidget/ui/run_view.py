@@ -18,7 +18,7 @@ from .run_text import run_text
 from .summary import run_summary
 from .view import View
 
-_SNAPSHOT_S = 5.0
+_SNAPSHOT_S, _SUMMARY_S = 6.0, 10.0
 _BYTES_PER_S = 80_000  # for snapshots, and again for tails
 
 
@@ -32,7 +32,7 @@ class RunView(View):
         self._focus: dict[str, Any] = {}
         self._version = -1
         self._snapshot_at = self._tail_at = -math.inf
-        self._snapshot_pace, self._summary_pace = Pace(0, 0.05), Pace(_SNAPSHOT_S, 0.005)
+        self._snapshot_pace, self._summary_pace = Pace(0, 0.05), Pace(_SUMMARY_S, 0.005)
         self.on_msg(self._on_request)
         self.push(at_once=True)
 

@@ -46,7 +46,7 @@ class Poller:
         self._readings, self._waits = Readings(self.recording), Waits()
         self._local, self._cursors = Probe(), dict[str, int]()
         self._remote = RemoteProbes(watch_id, self._probe_died)
-        self._census_pace, self._trim_pace = Pace(1.0, 0.02), Pace(5.0, 0.01)
+        self._census_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
         self._session: str | None = None
         self._there_before: set[str] | None = None
         self._by_node: dict[str, list[Member]] = {}

@@ -18,7 +18,7 @@ from .poller import Poller
 from .roster import Member
 from .trials import TrialFollower, TrialNames
 
-POLL_S = 0.3
+POLL_S = 0.4
 # Detaching waits this long for workers and probes to hand in their last spans.
 _LAST_SPANS_S = 2.0
 _LAST_READ_S = 5.0
