@@ -1,16 +1,21 @@
 """What watching costs and how fresh it is, in JupyterLab with the view open.
 
-Usage: watching.py [latency] [cpu] [slowdown] [probe]. `latency` needs Ray's dashboard:
-pip install "ray[default]".
+Usage: watching.py [latency] [cpu] [slowdown] [probe]
+`latency` needs Ray's dashboard: pip install "ray[default]".
 """
 
 import json
+import os
 import statistics
 import sys
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import nbclient
+import nbformat
 import psutil
-from harness import jupyterlab, spread
+from harness import ROOT, jupyterlab, spread
 from hosts import PRELUDE
 
 START = (
@@ -78,37 +83,38 @@ for _ in range(7):
     shares += [watched_share(), share()]
 json.dump(shares, open("shares.json", "w"))"""
 
-# A learning rate of 0 keeps the work of an iteration the same throughout.
+# Two equal algorithms take short turns, so that the machine's own swings hit both alike. The poller
+# is held off during the unwatched turn, which moves all of its work into the watched one.
 SLOWDOWN = """import json
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
-from IPython.display import clear_output
 configs = {
-    "PPO": PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=3),
+    "PPO": PPOConfig().training(train_batch_size_per_learner=256, num_epochs=3),
     "DQN": DQNConfig()
     .training(num_steps_sampled_before_learning_starts=10)
-    .reporting(min_sample_timesteps_per_iteration=60, min_time_s_per_iteration=0),
+    .reporting(min_sample_timesteps_per_iteration=15, min_time_s_per_iteration=0),
 }
 
-def seconds(is_watched):
-    run = rlwidget.watch(algo) if is_watched else None
-    time.sleep(0.3)  # the browser draws a new view once, which a long run does not feel
+def seconds(algo):
     start = time.perf_counter()
     algo.train()
-    took = time.perf_counter() - start
-    if run:
-        run.detach()
-        clear_output()
-    time.sleep(0.2)
-    return took
+    return time.perf_counter() - start
 
 ratios = {}
 for name, config in configs.items():
-    algo = config.environment("CartPole-v1").training(lr=0).build_algo()
-    algo.train()
-    pairs = [{turn: seconds(turn) for turn in (n % 2 == 0, n % 2 == 1)} for n in range(30)]
-    ratios[name] = [pair[True] / pair[False] for pair in pairs]
-    algo.stop()
+    # A learning rate of 0 keeps the work of an iteration the same throughout.
+    twins = [config.environment("CartPole-v1").training(lr=0).build_algo() for _ in range(2)]
+    ratios[name] = []
+    for seen, plain in (twins, twins[::-1]):
+        with rlwidget.watch(seen) as run:
+            for turn in range(65):
+                watched_s = seconds(seen)
+                with run._recording.lock:
+                    plain_s = seconds(plain)
+                if turn >= 5:
+                    ratios[name].append(watched_s / plain_s)
+    for algo in twins:
+        algo.stop()
 json.dump(ratios, open("ratios.json", "w"))"""
 
 
@@ -143,12 +149,16 @@ def cpu():
 
 
 def slowdown():
-    with jupyterlab([PRELUDE + START.format(False) + SLOWDOWN]) as notebook:
-        notebook.start(0)
-        for name, ratios in result(notebook, "ratios.json").items():
-            error = 2 * statistics.stdev(ratios) / len(ratios) ** 0.5
-            mean = statistics.geometric_mean(ratios)
-            print(f"{name}, watched/unwatched: {spread(ratios, 3)}; mean {mean:.3f} ± {error:.3f}")
+    """A real kernel pushes the view, as to a browser on another machine."""
+    cell = nbformat.v4.new_code_cell(PRELUDE + START.format(False) + SLOWDOWN)
+    os.environ["PYTHONPATH"] = str(ROOT / "tests")
+    with TemporaryDirectory() as folder:
+        nbclient.execute(nbformat.v4.new_notebook(cells=[cell]), cwd=folder)
+        by_algorithm = json.loads(Path(folder, "ratios.json").read_text())
+    for name, ratios in by_algorithm.items():
+        error = 2 * statistics.stdev(ratios) / len(ratios) ** 0.5
+        mean = statistics.geometric_mean(ratios)
+        print(f"{name}, watched/unwatched: {spread(ratios, 3)}; mean {mean:.3f} ± {error:.3f}")
 
 
 def probe():

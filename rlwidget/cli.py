@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     try:
         command = [sys.executable, "-m", "jupyterlab", "quickstart.ipynb"]
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
+            command.append("--allow-root")
         return subprocess.call(command, cwd=options.folder)
     except KeyboardInterrupt:
         return 130

@@ -123,7 +123,7 @@ import gymnasium
 ray.init(address=sys.argv[2])
 register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
 config = PPOConfig().environment("cart", env_config={"token": "hunter2"})
-config.env_runners(num_env_runners=0)
+config.env_runners(num_env_runners=1)
 algo = config.training(train_batch_size_per_learner=200, num_epochs=1).build_algo()
 rlwidget.watch(algo, save_to=sys.argv[1])
 while True:
@@ -131,7 +131,7 @@ while True:
 """
 
 
-def test_a_killed_job_leaves_a_readable_file_with_no_secrets(tmp_path, ray_8):
+def test_another_job_is_seen_and_when_killed_leaves_a_file_with_no_secrets(tmp_path, ray_8):
     import ray
 
     path = tmp_path / "job.rlrun"
@@ -140,6 +140,9 @@ def test_a_killed_job_leaves_a_readable_file_with_no_secrets(tmp_path, ray_8):
     try:
         seen = eventually(lambda: path.exists() and len(rlwidget.load(path).iterations), 120)
         eventually(lambda: len(rlwidget.load(path).iterations) > seen)
+        with rlwidget.watch() as cluster:
+            eventually(lambda: "env_runner" in set(cluster.usage.role))
+        assert ray.get_runtime_context().get_job_id() not in cluster.usage.trial[0]
     finally:
         job.kill()
         job.wait()
@@ -147,6 +150,6 @@ def test_a_killed_job_leaves_a_readable_file_with_no_secrets(tmp_path, ray_8):
     assert list(run.iterations.iteration) == list(range(1, len(run.iterations) + 1))
     run.save(path)
     content = zlib.decompress(path.read_bytes()[len(WHOLE) + 24 :])
-    assert b'"num_env_runners": 0' in content
+    assert b'"num_env_runners": 1' in content
     assert f'"ray": "{ray.__version__}"'.encode() in content
     assert b"hunter2" not in content
