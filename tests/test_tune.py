@@ -33,7 +33,7 @@ def settings(tmp_path, iterations, **more):
 @pytest.mark.oldest
 def test_a_sweep_of_two_trials_with_room_for_one(own_ray, tmp_path):
     own_ray(num_cpus=3)
-    config = small_ppo(runners=1).training(lr=tune.grid_search([1e-3, 1e-4]))
+    config = small_ppo(runners=1, wait_s=0.01).training(lr=tune.grid_search([1e-3, 1e-4]))
     tuner = tune.Tuner("PPO", param_space=config, run_config=settings(tmp_path, 3))
     run = rlwidget.watch(tuner)
     results = tuner.fit()
