@@ -10,9 +10,10 @@ import nbformat
 from harness import ROOT, jupyterlab
 
 SWEEP = """%%rlwatch sweep
+from tempfile import mkdtemp
 from ray import tune
 space = config.copy().evaluation(evaluation_interval=None, evaluation_num_env_runners=0)
-stop = tune.RunConfig(stop={"training_iteration": 8}, verbose=0, storage_path="/tmp/rlwidget-sweep")
+stop = tune.RunConfig(stop={"training_iteration": 8}, verbose=0, storage_path=mkdtemp())
 space.training(lr=tune.grid_search([1e-3, 1e-4]))
 tune.Tuner("PPO", param_space=space, run_config=stop).fit();"""
 CELLS = [

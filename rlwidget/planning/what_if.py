@@ -78,7 +78,7 @@ def _parse(text: str) -> Any:
         except (SyntaxError, ValueError, TypeError, RecursionError):
             raise ValueError(f"Cannot read the cluster {text[:80]!r}. {_HOW}") from None
     nodes: list[dict[str, float]] = []
-    for part in filter(str.strip, re.split(r"[;\n]", text)):
+    for part in filter(str.strip, re.split(r"[;\r\n]", text)):
         repeat = _REPEAT.match(part)
         times = int(repeat[1]) if repeat else 1
         _check_size(len(nodes) + times)
