@@ -23,11 +23,11 @@ time.perf_counter = lambda: clock() + 5000
 def cluster(tmp_path, monkeypatch):
     cluster = Cluster()
     cluster.add_node(num_cpus=0, object_store_memory=100e6, include_dashboard=False)
+    ray.init(address=cluster.address)  # now, or older Ray may attach to either node
     (tmp_path / "sitecustomize.py").write_text(FOREIGN_NODE)
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         cluster.far = cluster.add_node(num_cpus=2, object_store_memory=100e6)
-    ray.init(address=cluster.address)
     yield cluster
     ray.shutdown()
     cluster.shutdown()
