@@ -24,7 +24,6 @@ test-python: $(VENV)/ready js/node_modules/ready
 	$(OFFLINE) $(VENV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not alone"
 	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
 
-# One Ray at a time: beside a second cluster, an actor on this version sometimes gave no reply.
 test-oldest: $(OLDEST)/ready
 	$(OFFLINE) $(OLDEST)/bin/pytest -q -m oldest --ignore tests/browser
 
