@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -148,8 +149,25 @@ def versions() -> dict[str, str]:
     return {"python": python, **{name: str(v) for name, v in found.items() if v}}
 
 
-def lifetime_trained_steps(algo: Any) -> float:
+def updates_since_first_asked(algo: Any) -> float:
+    """In any unit. An async learner's own metrics arrive only with every tenth batch."""
     if not on_new_stack(algo):
         return float(algo._counters.get("num_env_steps_trained", 0))
-    key = ("learners", "__all_modules__", "num_env_steps_trained_lifetime")
-    return float(algo.metrics.peek(key, default=0))
+
+    def updates(learner: Any, **_: Any) -> int:
+        def apply_gradients(*args: Any, **kwargs: Any) -> Any:
+            learner.rlwidget_updates += 1
+            return type(learner).apply_gradients(learner, *args, **kwargs)
+
+        if not hasattr(learner, "rlwidget_updates"):
+            learner.rlwidget_updates, learner.apply_gradients = 0, apply_gradients
+        return int(learner.rlwidget_updates)
+
+    return float(next(iter(algo.learner_group.foreach_learner(updates))).get())
+
+
+def stop_learner_threads() -> None:
+    """Older Rays, and the old API stack, leave them polling after `algo.stop()`."""
+    for thread in threading.enumerate():
+        if "LearnerThread" in type(thread).__name__ and "stopped" in vars(thread):
+            vars(thread)["stopped"] = True

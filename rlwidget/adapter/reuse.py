@@ -13,6 +13,7 @@ from typing import Any
 from .patching import Patches
 
 _MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
+_STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to start
 
 
 class RunnerPool:
@@ -25,6 +26,7 @@ class RunnerPool:
         self._kinds: dict[Any, str] = {}
         self._idle: list[Any] = []
         self.restarts: list[Any] = []  # refs of the constructors that ran in used processes
+        self._state_server: Any = None
         self._kill, patches = ray.kill, Patches()
         patches.wrap(ray, "remote", self._remote)
         patches.wrap(ray, "kill", self._release)
@@ -39,7 +41,10 @@ class RunnerPool:
             self._idle.append(actor)
 
     def _remote(self, remote: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        if sys._getframe(2).f_code.co_name != _MAKER:
+        caller = sys._getframe(2)
+        if _STATE_SERVER in caller.f_code.co_names and "max_concurrency" in options:
+            return lambda cls: SimpleNamespace(remote=lambda: self._serve(remote(**options)(cls)))
+        if caller.f_code.co_name != _MAKER:
             return remote(*args, **options)
         if not self._reserve_cpus:
             options["num_cpus"] = 0
@@ -54,6 +59,13 @@ class RunnerPool:
             return SimpleNamespace(options=lambda **_: SimpleNamespace(remote=make))
 
         return actor_class
+
+    def _serve(self, actor_class: Any) -> Any:
+        if self._state_server is None:
+            self._state_server = actor_class.remote()
+        else:
+            self.restarts.append(self._state_server.__ray_call__.remote(lambda s: s.__init__()))
+        return self._state_server
 
     def _take(self, kind: str, arguments: dict[str, Any]) -> Any:
         def construct_again(runner: Any, **arguments: Any) -> None:

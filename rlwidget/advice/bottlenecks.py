@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 from ..adapter.configs import vector_mode
 from ..common.findings import Fix
-from ..common.settings import settings_fix
+from ..common.settings import Settings, settings_fix
 from ..common.words import PHASE_NAMES, SAMPLING_PARTS, count, seconds
 from ..planning.needs import learner_gpus
 from .diagnosis import Diagnosis
 from .evidence import Evidence
+from .rollouts import keeps_async_batch
 
 _MOST = 0.55
 _SATURATED, _SLACK = 0.8, 0.4
@@ -52,6 +53,15 @@ def _env_waits(evidence: Evidence) -> bool:
     return bool(workers) and sampling - active > max(0.5 * in_env, 0.25 * sampling)
 
 
+def _most_envs_for_the_same_batch(settings: Settings, most: int) -> int:
+    batch, fragment = settings["batch_size"], settings["rollout_fragment_length"]
+    if not batch or fragment == "auto":
+        return most
+    return next(
+        (n for n in range(most, 0, -1) if keeps_async_batch(settings, batch, fragment, n)), 0
+    )
+
+
 def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
     settings = evidence.settings
     if evidence.trial.family == "replay" or settings.get("offline") or not settings:
@@ -64,6 +74,8 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
     sized = {name: value for name, value in sized.items() if settings[name] != value}
     most_envs = (settings["batch_size"] or 0) // _LEAST_STEPS_PER_ENV if is_sync else 1024
     more = min(8 * envs, most_envs // (runners or 1))
+    if not is_sync:
+        more = _most_envs_for_the_same_batch(settings, more)
     env_share = evidence.sampling_parts.get("env_step", 0)
     if more > envs and _env_waits(evidence) and not settings["multi_agent"]:
         yield settings_fix(

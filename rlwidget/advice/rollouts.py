@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..common.findings import Fix, Severity
 from ..common.resources import is_quantity
-from ..common.settings import settings_fix
+from ..common.settings import Settings, settings_fix
 from ..common.words import count, number
 from ..planning.needs import eval_value
 from ..planning.outcome import Outcome
@@ -19,6 +19,7 @@ _LIMIT_NAMES = ("max_episode_steps", "max_steps", "max_cycles", "horizon", "epis
 _ENDS_EARLY = ("CartPole", "LunarLander", "Hopper", "Walker2d", "Humanoid-", "Inverted", "Frozen")
 _EARLY_EPISODE_STEPS = 30
 _USUAL_EPISODE_STEPS = 200
+BATCH_TOLERANCE = 0.03  # when a batch does not divide evenly among the envs
 
 
 def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
@@ -88,6 +89,18 @@ def steps_for_an_episode(outcome: Outcome) -> int:
     if isinstance(env, str) and env.startswith(_ENDS_EARLY):
         return _EARLY_EPISODE_STEPS
     return episode_limit(outcome) or _USUAL_EPISODE_STEPS
+
+
+def keeps_async_batch(needs: Settings, batch: float, fragment: int, other_envs: int) -> bool:
+    """IMPALA and APPO learn from whole samples, as many as it takes to reach the batch size."""
+    if needs["num_aggregator_actors_per_learner"]:
+        batch /= needs["num_learners"] or 1
+
+    def learned_at_once(envs: int) -> int:
+        return math.ceil(batch / (fragment * envs)) * fragment * envs
+
+    before, after = learned_at_once(needs["num_envs_per_env_runner"]), learned_at_once(other_envs)
+    return abs(after - before) <= BATCH_TOLERANCE * before
 
 
 def short_fragments(outcome: Outcome) -> Diagnosis | None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from time import perf_counter, sleep
 from typing import Literal
 
 import psutil
@@ -98,6 +99,14 @@ def current_cluster() -> Cluster:
     resources["memory"] = round(0.7 * memory)
     node = Node(node_name(0), resources, resources, cpus=cpu_counts(), memory=memory)
     return Cluster((node,), "machine")
+
+
+def settled_cluster(patience_s: float = 1.0) -> Cluster:
+    """For a moment after workers are stopped, Ray still counts what they held."""
+    deadline = perf_counter() + patience_s
+    while (cluster := current_cluster()).is_busy and perf_counter() < deadline:
+        sleep(0.05)
+    return cluster
 
 
 def connected_cluster(

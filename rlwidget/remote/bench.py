@@ -1,27 +1,18 @@
-"""Times short real runs. It lives in an actor, which can be killed when an env hangs."""
+"""Builds candidates for short runs. It lives in an actor, which can be killed when an env hangs."""
 
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator
-from time import perf_counter, thread_time
+from time import perf_counter
 from typing import Any
 
-import psutil
-
-from ..adapter import algorithms
-from ..adapter.patching import Patches
+from ..adapter import algorithms, priority
 from ..adapter.reuse import RunnerPool
-from ..common.words import PHASES, SAMPLING_PARTS, describe_error
-from .events import EventLog
+from ..common.words import describe_error
+from .profiling import profile_sampling
 from .shipping import call_in
-from .tracer import AlgorithmTracer
-from .worker_tracer import trace_sampling
-
-_PROFILE_S = 0.5
-# Next to an iteration this long, what a first one loses to warming up does not count.
-_LONG_ITERATION_S = 4.0
+from .timing import Timer
 
 
 def set_threads(_: Any, threads: int) -> None:
@@ -30,61 +21,26 @@ def set_threads(_: Any, threads: int) -> None:
     torch.set_num_threads(threads)
 
 
-def _queueing_s() -> float:
-    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat") as file:
-        return int(file.read().split()[1]) / 1e9
-    return 0.0
-
-
-def _children_cpu_s() -> float:
-    children = psutil.Process().children(recursive=True)
-    return float(sum(sum(child.cpu_times()[:2]) for child in children))
-
-
-def profile_sampling(runner: Any) -> dict[str, float]:
-    """Seconds per step of all of a runner's envs: in all, on the CPU, and in each part."""
-    envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
-    runner.sample(num_timesteps=envs)
-    trace_sampling(runner, "sample", ("", ""), log, patches)
-    try:
-        while True:
-            log.drain()
-            before = _children_cpu_s(), _queueing_s(), thread_time(), perf_counter()
-            runner.sample(num_timesteps=envs * steps)
-            after = perf_counter(), thread_time(), _queueing_s(), _children_cpu_s()
-            wall, cpu, queueing, children = (
-                a - b for a, b in zip(after, before[::-1], strict=True)
-            )
-            if wall >= _PROFILE_S / 2:
-                break
-            steps = math.ceil(steps * min(20, _PROFILE_S / wall))
-    finally:
-        patches.undo()
-    parts = {event[3]: event[6] for event in log.drain() if event[0] == "span"}
-    spent = {"wall": wall - queueing, "cpu": cpu, "children": children}
-    spent |= {part: parts.get(part, 0.0) for part in SAMPLING_PARTS}
-    return {name: seconds / steps for name, seconds in spent.items()}
-
-
-class _MainOnlyTracer(AlgorithmTracer):
-    def _trace_remote_workers(self) -> None:
-        """The phases of the main process are all that a measurement needs."""
+def yield_to_main(_: Any) -> None:
+    priority.become_a_worker()
 
 
 class Bench:
     def __init__(self, reserve_cpus: bool) -> None:
         self._pool = RunnerPool(reserve_cpus=reserve_cpus)
+        self._has_trained = False
 
     def run(self, task: str, config: Any, threads: int, *args: Any) -> dict[str, Any]:
         """Returns what the task measured, or {"error": why not}."""
         result: dict[str, Any]
+        started = perf_counter()
         try:
             with self._built(config, threads) as algo:
                 result = getattr(self, f"_{task}")(algo, *args)
         except Exception as error:
             result = {"error": self._reason(error)}
             self._pool.clear()
-        return {**result, "runners": len(self._pool)}
+        return {**result, "runners": len(self._pool), "busy_s": perf_counter() - started}
 
     @contextlib.contextmanager
     def _built(self, config: Any, threads: int) -> Iterator[Any]:
@@ -96,11 +52,17 @@ class Bench:
         try:
             ray.get(self._pool.restarts)
             each = max(1, int(config.num_cpus_per_env_runner))
-            runners = [h for role, _, h in algorithms.remote_workers(algo) if role == "env_runner"]
-            ray.get([call_in(runner, "bench", "set_threads", each) for runner in runners])
+            calls = []
+            for role, _, worker in algorithms.remote_workers(algo):
+                if role == "env_runner":
+                    calls.append(call_in(worker, "bench", "set_threads", each))
+                if priority.stands_in_for_a_driver():
+                    calls.append(call_in(worker, "bench", "yield_to_main"))
+            ray.get(calls)
             yield algo
         finally:
             algo.stop()
+            algorithms.stop_learner_threads()
 
     def _reason(self, error: BaseException) -> str:
         import ray
@@ -124,32 +86,9 @@ class Bench:
 
         for role, _, handle in algorithms.remote_workers(algo):
             if role == "env_runner":
-                profile: dict[str, float] = ray.get(call_in(handle, "bench", "profile_sampling"))
-                return profile
+                return dict(ray.get(call_in(handle, "profiling", "profile_sampling")))
         return profile_sampling(algorithms.local_runner(algo))
 
-    def _train(self, algo: Any, least_s: float, skip_warm_up: bool) -> dict[str, Any]:
-        log = EventLog()
-        _MainOnlyTracer(algo, "", "", log)
-
-        def iterate() -> dict[str, float]:
-            trained = algorithms.lifetime_trained_steps(algo)
-            algo.train()
-            row: dict[str, float] = next(e[3] for e in log.drain() if e[0] == "iteration")
-            return row | {"trained_steps": algorithms.lifetime_trained_steps(algo) - trained}
-
-        started, first = perf_counter(), iterate()
-        counts = not skip_warm_up and first["total_s"] >= _LONG_ITERATION_S
-        rows, warm = [first] if counts else [], first
-        # A replay buffer fills, and an async pipeline starts, before anything is learned.
-        while skip_warm_up and not (warm["learn_s"] and warm["env_steps"]):
-            warm = iterate()
-        while sum(row["total_s"] for row in rows) < least_s:
-            rows.append(iterate())
-        sums = ("total_s", "env_steps", "trained_steps", *(f"{phase}_s" for phase in PHASES))
-        return {
-            **{name: sum(row[name] for row in rows) for name in sums},
-            "iterations": len(rows),
-            "training_s": perf_counter() - started,
-            "has_returns": not math.isnan((rows[-1] if skip_warm_up else first)["episode_return"]),
-        }
+    def _train(self, algo: Any, least_s: float) -> dict[str, Any]:
+        is_warm, self._has_trained = self._has_trained, True
+        return Timer(algo).run(least_s, is_warm)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import Any
 
-from ..adapter import connection, tables
+from ..adapter import connection, priority, tables
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
@@ -16,6 +16,16 @@ from ..remote.shipping import start_actor
 from .knobs import Knobs
 
 _TICK_S = 0.05
+# A profile is of one runner, so nothing else needs a process.
+_RUNNER_ALONE = {
+    "num_learners": 0,
+    "num_gpus_per_learner": 0,
+    "num_aggregator_actors_per_learner": 0,
+    "evaluation_interval": None,
+    "evaluation_num_env_runners": 0,
+    "evaluation_parallel_to_training": False,
+    "evaluation_duration": 1,
+}
 
 
 class Failed(Exception):
@@ -38,10 +48,22 @@ class Measurer:
         self._session: str | None = None
         self.can_reuse = True
         self.runners_ready = 0
+        self.process_start_s = 0.0  # until it has imported RLlib
 
     @property
     def is_warm(self) -> bool:
         return self._actor is not None
+
+    def needs_runners(self, knobs: Knobs) -> int:
+        """How many runners' processes would have to be started for it."""
+        return max(0, knobs.runners + knobs.eval_runners - self.runners_ready * self.can_reuse)
+
+    def start_s(self, knobs: Knobs) -> float:
+        """How long its processes would take to start. They import RLlib side by side."""
+        fresh = self.needs_runners(knobs)
+        rounds = max(fresh / self._base.cluster.cores, bool(fresh))
+        rounds += 1.3 * bool(knobs.remote_learners) + (not (self.is_warm and self.can_reuse))
+        return rounds * self.process_start_s
 
     def _for_measuring(self, settings: dict[str, Any]) -> Any:
         config = self._base.source.changed(settings).config.copy(copy_frozen=False)
@@ -64,6 +86,8 @@ class Measurer:
         threads = knobs.learner_threads if self._base.launch == "tune" else 0
         threads = threads or sys.modules["torch"].get_num_threads()
         gpus = 0.0 if knobs.remote_learners else learner_gpus(self._base.needs)
+        if task == "profile":
+            settings = settings | _RUNNER_ALONE
         call = (task, self._for_measuring(settings), threads, *args)
         result = self._call(call, gpus, deadline)
         if "error" in result and was_warm and (knobs.envs == 1 or knobs.is_async):
@@ -80,15 +104,11 @@ class Measurer:
 
         if not self.can_reuse or gpus != self._actor_gpus:
             self.close()
-        started = perf_counter()
+        started, was_warm = perf_counter(), self.is_warm
         with connection.session() as session:
             self._check_session(session)
-            if self._actor is None:
-                reserve_cpus = len(self._base.cluster.nodes) > 1
-                self._actor = start_actor(
-                    self._home(gpus), "bench", "Bench", reserve_cpus, num_gpus=gpus
-                )
-                self._actor_gpus = gpus
+            if not was_warm:
+                self._start(gpus)
             reply = self._actor.call.remote("run", *call)
         while perf_counter() < deadline:
             with connection.session() as session:
@@ -102,6 +122,8 @@ class Measurer:
                             f"Its process ended: {str(error).splitlines()[-1][:200]}"
                         ) from error
                     self.runners_ready = result["runners"]
+                    if not was_warm:
+                        self.process_start_s = perf_counter() - started - result["busy_s"]
                     return result
             self._tick()
             self._cancelled.wait(_TICK_S)
@@ -109,6 +131,14 @@ class Measurer:
         raise OutOfTime(
             f"It hung, or is too slow: no result in {seconds(perf_counter() - started)}."
         )
+
+    def _start(self, gpus: float) -> None:
+        base, options = self._base, dict[str, Any](num_gpus=gpus)
+        if base.launch == "build" and base.family == "async":
+            options |= priority.AS_A_DRIVER  # it polls without pause, so it competes for a core
+        reserve_cpus = len(base.cluster.nodes) > 1
+        self._actor = start_actor(self._home(gpus), "bench", "Bench", reserve_cpus, **options)
+        self._actor_gpus = gpus
 
     def _check_session(self, session: str | None) -> None:
         self._session = self._session or session

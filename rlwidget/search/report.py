@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import statistics
 
-from ..common.words import count, listing, number
+from ..common.resources import total
+from ..common.words import amounts, count, listing, number
 from .search import Search
 
 
@@ -83,10 +84,33 @@ def _learner_advice(search: Search) -> str:
     return advice
 
 
+def _replay_advice(search: Search) -> str:
+    phases = search.winner.phases
+    share = (phases["learn"] + phases["replay"] + phases["sync"]) * search.winner.rate
+    if share < 0.6:
+        return ""
+    if intensity := getattr(search.source.config, "training_intensity", None):
+        setting = f"training_intensity={number(intensity / 2)}"
+    else:
+        steps = 2 * search.space.fragment_of(search.winner.knobs)
+        setting = f"rollout_fragment_length={steps:.0f}"
+    return (
+        f"The learner is the limit: updating, replay and syncing take {share:.0%} of the time. "
+        "Estimated gain, not tried since it halves how often a step is replayed: "
+        f"{setting} about {1 / (1 - share / 2):.1f}×."
+    )
+
+
 def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
     said = []
+    if holders := space.base.cluster.holders:
+        held = amounts(total(holder.resources for holder in holders))
+        said.append(
+            f"Other work holds {held}. Only what fits beside it is tried, and it may disturb the "
+            "timing; stop it to measure the whole cluster."
+        )
     if search.start_fix:
         fix = ", ".join(f"{name}={value!r}" for name, value in search.start_fix.items())
         said.append(f"The config would not start as it was, so the original here has {fix}.")
@@ -96,8 +120,8 @@ def notes(search: Search) -> list[str]:
     if after < before:
         said.append(
             f"Fragments get shorter: each env takes {count(math.ceil(after), 'step')} per round "
-            f"instead of {number(math.ceil(before))}. Episodes longer than that take several "
-            "iterations to end."
+            f"instead of {number(math.ceil(before))}. A longer episode takes several rounds to "
+            "end, so the reported return lags behind the policy."
         )
     if space.base.family == "async" and winner.total_envs > space.original.total_envs:
         said.append(
@@ -108,4 +132,5 @@ def notes(search: Search) -> list[str]:
         said.append("No episode ended at first, in the original too, so early returns are NaN.")
     if winner.parallel_eval and not space.original.parallel_eval:
         said.append("Each evaluation is now of the weights before that iteration.")
-    return list(filter(None, [*said, _learner_advice(search), _costs(search)]))
+    advice = _replay_advice if space.base.family == "replay" else _learner_advice
+    return list(filter(None, [*said, advice(search), _costs(search)]))

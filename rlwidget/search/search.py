@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import statistics
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from time import perf_counter
 from typing import Any
 
@@ -13,17 +12,32 @@ from ..adapter import connection
 from ..common.pacing import Pace
 from ..common.resources import is_quantity
 from ..common.settings import merged
-from ..common.words import PHASES, describe_error, seconds
+from ..common.words import describe_error, seconds
+from ..planning.cluster import settled_cluster
 from ..planning.source import Source
-from .choosing import Candidate, objection, worth_measuring, worth_profiling
+from .choosing import (
+    Candidate,
+    best_of,
+    objection,
+    untried,
+    worth_checking,
+    worth_measuring,
+    worth_profiling,
+)
+from .confirming import LEAST_PAIRS, beats_the_noise, is_settled
+from .costs import Profile
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
-from .model import Model, Profile
+from .model import Model
 from .start import starting_point
 
-LEAST_GAIN = 1.05  # below this, a win is taken for noise
-_MOST_TRIES, _MOST_PAIRS, _LEAST_PAIRS = 8, 3, 2
-_LEAST_S = {"sync": 1.2, "replay": 2.0, "async": 4.0}
+_MOST_TRIES = 12
+_REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
+# For runs that only check the model: a share of the budget, and at most so many seconds.
+_CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
+_CLEAN_UP_S = 0.3
+_MARGIN = 1.25  # on the time kept for confirming, which is an estimate
+_LEAST_RUN_S = {"sync": 1.2, "replay": 2.0, "async": 4.0}
 
 
 class Search:
@@ -53,7 +67,8 @@ class Search:
         self._cancelled = threading.Event()
         self._measurer = Measurer(self.space.base, self._cancelled, self._tick)
         self._profiles: dict[tuple[int, bool], Profile] = {}
-        self._start_s, self._tick_pace = 0.0, Pace(0.5, 0.02)
+        self._checking_s = min(_CHECKING_SHARE * budget_s, _MOST_CHECKING_S)
+        self._tick_pace = Pace(0.5, 0.02)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -69,7 +84,7 @@ class Search:
 
     @property
     def _left_s(self) -> float:
-        return self.budget_s - self.elapsed_s
+        return self.budget_s - _CLEAN_UP_S - self.elapsed_s
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -89,6 +104,7 @@ class Search:
         finally:
             self.candidates = [c for c in self.candidates if c.status != "measuring"]
             self._measurer.close()
+            settled_cluster(_CLEAN_UP_S)  # or the result might not fit in a plan made at once
             self._ended = perf_counter()
             self.on_change()
 
@@ -117,86 +133,92 @@ class Search:
 
     def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> float:
         """Returns this run's env steps per second."""
-        self.doing, family, started = doing, self.space.base.family, perf_counter()
+        self.doing = doing
         self.on_change()
-        arguments = (
-            candidate.knobs,
-            candidate.settings,
-            allowed_s,
-            _LEAST_S[family],
-            family != "sync",
-        )
+        least_s = _LEAST_RUN_S[self.space.base.family]
         try:
-            result = self._measurer.run("train", *arguments)
+            result = self._measurer.run(
+                "train", candidate.knobs, candidate.settings, allowed_s, least_s
+            )
             if not result["env_steps"]:
                 raise Failed("It sampled no steps.")
         except Failed as failure:
             if not candidate.runs or not isinstance(failure, OutOfTime):
                 candidate.status, candidate.reason = "failed", str(failure)
             raise
-        run = {phase: result[f"{phase}_s"] / result["env_steps"] for phase in PHASES}
-        run["evaluate"] /= self.space.base.needs["evaluation_interval"] or 1
-        run["batch"] = result["env_steps"] / result["iterations"]
-        run["replay_ratio"] = result["trained_steps"] / result["env_steps"]
-        run["has_returns"] = result["has_returns"]
-        candidate.runs.append(run)
-        candidate.status, candidate.cost_s = "measured", result["training_s"] + 1
-        self._start_s = self._start_s or perf_counter() - started - result["training_s"]
-        return float(1 / sum(run[phase] for phase in PHASES))
+        candidate.status = "measured"
+        return candidate.record(result, self.space.workload().eval_interval)
 
     def _learn_costs(self) -> None:
         self.doing = "Timing the env and the model"
-        patience_s = 5 + self._start_s + self.original.cost_s / 2
-        for knobs in worth_profiling(self.space):
+        self._refit()
+        knobs = self.space.original
+        env_step_s = self.original.phases["sample"] * max(1, knobs.runners)
+        for shape in worth_profiling(self.space, env_step_s):
+            patience_s = 5 + 2 * self._measurer.process_start_s + self._cost_s(knobs)
             if (allowed_s := min(self._left_s - self._reserve_s(), patience_s)) < 2:
                 break
-            settings = self.space.unchecked_settings(knobs)
+            settings = self.space.unchecked_settings(shape)
             try:
-                profile = self._measurer.run("profile", knobs, settings, allowed_s)
-                self._profiles[knobs.envs, knobs.is_async] = profile
+                profile = self._measurer.run("profile", shape, settings, allowed_s)
+                self._profiles[shape.envs, shape.is_async] = profile
             except Failed as failure:
-                self.candidates.append(Candidate(knobs, settings, "failed", str(failure)))
+                self.candidates.append(Candidate(shape, settings, "failed", str(failure)))
         self._refit()
 
     def _refit(self) -> None:
-        measured = {one.knobs: one.phases for one in self.candidates if one.runs}
+        measured = {one.knobs: one.measured for one in self.candidates if one.runs}
         self.model = Model(self.space.workload(), self._profiles, measured)
 
     def _cost_s(self, knobs: Knobs) -> float:
         """Of measuring it once, with the processes that it needs started."""
         assert self.model
-        slowness = self.model.seconds_per_step(knobs) * self.original.rate
-        measurer, cores = self._measurer, self.space.base.cluster.cores
-        fresh = max(
-            0, knobs.runners + knobs.eval_runners - measurer.runners_ready * measurer.can_reuse
-        )
-        rounds = max(fresh / cores, bool(fresh)) + bool(knobs.remote_learners)
-        rounds += not (measurer.is_warm and measurer.can_reuse)
-        least = 1 + 2 * _LEAST_S[self.space.base.family]
-        return max(least, self.original.cost_s * slowness) + rounds * self._start_s / 2
+        family, iteration_s = self.space.base.family, self.original.mean("iteration_s")
+        if family == "sync":
+            iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
+        warm_up = 0 if family == "sync" else 1.5
+        iterations = warm_up + math.ceil(_LEAST_RUN_S[family] / iteration_s)
+        return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)
+
+    def _pair_s(self, knobs: Knobs) -> float:
+        return self._cost_s(self.space.original) + self._cost_s(knobs)
 
     def _reserve_s(self) -> float:
         """For confirming the winner. A tight budget gets one pair of runs, not two."""
-        pair = self.original.cost_s + self.winner.cost_s
-        return pair * (_LEAST_PAIRS if _LEAST_PAIRS * pair < 0.35 * self.budget_s else 1)
+        pair = _MARGIN * self._pair_s(self.winner.knobs)
+        return pair * (LEAST_PAIRS if LEAST_PAIRS * pair < 0.35 * self.budget_s else 1)
+
+    def _first_that_starts(self, options: Iterable[Knobs], reserve_s: float) -> Candidate | None:
+        assert self.model
+        room_s = self._left_s - reserve_s
+        for knobs in options:
+            if self._cost_s(knobs) < room_s and (change := self.space.settings(knobs)) is not None:
+                return Candidate(knobs, change, predicted=1 / self.model.seconds_per_step(knobs))
+        return None
 
     def _next(self) -> Candidate | None:
         assert self.model
-        room_s = self._left_s - self._reserve_s()
-        for knobs in worth_measuring(self.space, self.model, self.winner, self.candidates):
-            if (
-                self._cost_s(knobs) < room_s
-                and (settings := self.space.settings(knobs)) is not None
-            ):
-                return Candidate(knobs, settings, predicted=1 / self.model.seconds_per_step(knobs))
-        return None
+        promising = worth_measuring(self.space, self.model, self.winner, self.candidates)
+        if candidate := self._first_that_starts(promising, self._reserve_s()):
+            return candidate
+        costs_s = {
+            knobs: cost_s
+            for knobs in untried(self.space, self.winner, self.candidates)
+            if not self._measurer.needs_runners(knobs)
+            and (cost_s := self._cost_s(knobs)) < self._checking_s
+        }
+        doubtful = worth_checking(self.model, costs_s, self.candidates)
+        reserve_s = _MARGIN * LEAST_PAIRS * self._pair_s(self.winner.knobs)
+        if candidate := self._first_that_starts(doubtful, reserve_s):
+            self._checking_s -= costs_s[candidate.knobs]
+        return candidate
 
     def _explore(self) -> None:
         for _ in range(_MOST_TRIES):
             if not (candidate := self._next()):
                 return
             allowed_s = min(
-                self._left_s - self._reserve_s() / 2, 5 + 2.5 * self._cost_s(candidate.knobs)
+                self._left_s - self._reserve_s() / 2, 8 + 2.5 * self._cost_s(candidate.knobs)
             )
             self.candidates.append(candidate)
             try:
@@ -207,22 +229,18 @@ class Search:
                 continue
             if reason := objection(candidate, self.original, self.space.base.family):
                 candidate.status, candidate.reason = "rejected", reason
-            elif candidate.rate > self.winner.rate * (
-                LEAST_GAIN if self.winner is self.original else 1.02
-            ):
-                self.winner = candidate
             self._refit()
+            assert self.model
+            self.winner = best_of(self.model, self.candidates)
 
     def _confirm(self) -> None:
         """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
         winner = self.winner
-        while winner is not self.original and len(self.ratios) < _MOST_PAIRS:
-            is_clear = len(self.ratios) >= _LEAST_PAIRS and min(self.ratios) > 1.3
-            if (
-                is_clear
-                or self._cost_s(winner.knobs) + self._cost_s(self.space.original) > self._left_s
-            ):
-                break
+        while (
+            winner is not self.original
+            and not is_settled(self.ratios)
+            and self._pair_s(winner.knobs) < self._left_s
+        ):
             rates = {}
             try:
                 for one in (winner, self.original)[:: -1 if len(self.ratios) % 2 else 1]:
@@ -233,8 +251,5 @@ class Search:
                 break
             self.ratios.append(rates[True] / rates[False])
         self._refit()
-        is_noise = self.ratios and (
-            min(self.ratios) <= 1 or statistics.median(self.ratios) < LEAST_GAIN
-        )
-        if is_noise or winner.status == "failed":
+        if winner.status == "failed" or (self.ratios and not beats_the_noise(self.ratios)):
             self.winner = self.original

@@ -8,16 +8,20 @@ from itertools import product
 from typing import Any
 
 from ..adapter import configs
-from ..advice.rollouts import episode_limit, steps_for_an_episode
+from ..advice.rollouts import (
+    BATCH_TOLERANCE,
+    episode_limit,
+    keeps_async_batch,
+    steps_for_an_episode,
+)
 from ..common.settings import EVAL_OVERRIDES, in_rllib_terms
 from ..planning.outcome import Outcome
 from .knobs import Knobs
 from .model import Workload
 
-_ENVS = (1, 2, 4, 8, 16, 32, 64, 128)
+_MOST_ENVS, _FEW_CHOICES = 128, 5
 _FRACTIONS = (1, 0.5, 0.25, 0.2, 0.125, 0.1)
 _LEAST_FRAGMENT = 32  # advantages are cut off at a fragment's end
-_MOST_OVERSHOOT = 1.03  # of the batch, when it does not divide evenly among the envs
 _RUNNERS_PER_CORE, _PROCESSES_PER_CORE = 4, 32
 _PROCESS_BYTES = 500e6
 
@@ -32,13 +36,16 @@ class Space:
         self.least_fragment: float = max(_LEAST_FRAGMENT, episode)
         self._evaluates = bool(self._needs["evaluation_interval"])
         self._settings: dict[Knobs, dict[str, Any] | None] = {self.original: {}}
+        self._env_counts: dict[tuple[int, bool], list[int]] = {}
 
     def workload(self) -> Workload:
         steps = self.fragment * self.original.total_envs
         by_episode = self._config.evaluation_duration_unit == "episodes"
         duration = self._needs["evaluation_duration"]
         episodes = duration if by_episode and isinstance(duration, int) else None
-        return Workload(self.base.family, self.base.cluster.cores, steps, episodes, self.original)
+        interval = self._needs["evaluation_interval"] or 1
+        cores = self.base.cluster.cores
+        return Workload(self.base.family, cores, steps, episodes, interval, self.original)
 
     def envs_at_once(self, knobs: Knobs) -> int:
         envs = knobs.total_envs
@@ -76,34 +83,36 @@ class Space:
         cores, original = max(1, int(self.base.cluster.cores)), self.original
         memory = sum(node.memory or math.inf for node in self.base.cluster.nodes)
         most = min(_RUNNERS_PER_CORE * cores, 0.5 * memory / _PROCESS_BYTES)
-        counts = {
-            0,
-            1,
-            2,
-            3,
-            4,
-            6,
-            *(2**n for n in range(3, 11)),
-            cores - 1,
-            cores,
-            original.runners,
-        }
+        counts = {*range(5), 6, *(2**n for n in range(3, 11)), cores - 1, cores, original.runners}
         runners = sorted(n for n in counts if n <= most or n == original.runners)
         evaluations = {(original.eval_runners, original.parallel_eval)}
         if self._evaluates and self._needs["evaluation_duration"] != "auto":
             limit = min(most, self.workload().eval_episodes or most)
             evaluations |= {(n, p) for n in runners if 0 < n <= limit for p in (False, True)}
-        envs = sorted({*_ENVS, original.envs})
-        for n, each, is_async, evaluation in product(runners, envs, (False, True), evaluations):
-            knobs = Knobs(n, each, is_async, *learner, *evaluation)
-            if n + knobs.eval_runners <= most + original.eval_runners and self.is_allowed(knobs):
-                yield knobs
+        for n, is_async, evaluation in product(runners, (False, True), sorted(evaluations)):
+            if n + evaluation[0] <= most + original.eval_runners:
+                yield from self._with_envs(Knobs(n, 1, is_async, *learner, *evaluation))
 
-    def is_allowed(self, knobs: Knobs) -> bool:
-        """Whether it leaves learning alone and keeps the user's limits. It may still not start."""
+    def _with_envs(self, knobs: Knobs) -> list[Knobs]:
+        """The powers of two that are allowed, the original number, and the most."""
+        shape = knobs.runners, knobs.is_async
+        if shape not in self._env_counts:
+            counts = sorted({*range(1, _MOST_ENVS + 1), self.original.envs})
+            self._env_counts[shape] = [n for n in counts if self._suits(knobs._replace(envs=n))]
+        allowed = [knobs._replace(envs=n) for n in self._env_counts[shape]]
+        if self._max_envs is not None:
+            allowed = [one for one in allowed if self.envs_at_once(one) <= self._max_envs]
+        return [
+            one
+            for one in allowed
+            if len(allowed) <= _FEW_CHOICES
+            or one.envs.bit_count() == 1
+            or one.envs in (self.original.envs, allowed[-1].envs)
+        ]
+
+    def _suits(self, knobs: Knobs) -> bool:
+        """Whether its runners and envs leave learning alone. It may still not start."""
         original = self.original
-        if self._max_envs is not None and self.envs_at_once(knobs) > self._max_envs:
-            return False
         if knobs[:3] == original[:3]:
             return True
         if knobs.is_async and not original.is_async:
@@ -117,16 +126,16 @@ class Space:
                 return False
         fragment = self.fragment_of(knobs)
         if self.base.family == "async":
-            return (
-                knobs.runners > 0
-                and fragment * knobs.envs <= (self.base.batch_size or math.inf) * 4
+            batch = self.base.batch_size or 1
+            return knobs.runners > 0 and keeps_async_batch(
+                self._needs, batch, self.fragment, knobs.envs
             )
         if self.base.family == "replay":
             # A round's steps, and with `training_intensity` the runners, set the replay ratio.
             is_fixed = getattr(self._config, "training_intensity", None) is not None
             return fragment % 1 == 0 and not (is_fixed and knobs.runners != original.runners)
         least = min(self.fragment_of(original), self.least_fragment)
-        return fragment >= least and math.ceil(fragment) <= fragment * _MOST_OVERSHOOT
+        return fragment >= least and math.ceil(fragment) <= fragment * (1 + BATCH_TOLERANCE)
 
     def settings(self, knobs: Knobs) -> dict[str, Any] | None:
         """The change from the original; None if it would not start or touches what is kept."""
@@ -146,7 +155,7 @@ class Space:
             )
         if self.base.family == "sync" and knobs.total_envs != original.total_envs:
             changes["rollout_fragment_length"] = "auto"
-        if self.base.family == "replay" and self.fragment_of(knobs) != self.fragment:
+        if self.base.family != "sync" and knobs.total_envs != original.total_envs:
             changes["rollout_fragment_length"] = int(self.fragment_of(knobs))
         if knobs.learner != original.learner:
             changes["num_learners"] = knobs.remote_learners

@@ -9,7 +9,7 @@ from ..adapter import configs
 from ..advice.before import findings_of, fitted
 from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES
-from ..planning.cluster import current_cluster
+from ..planning.cluster import settled_cluster
 from ..planning.outcome import Outcome, outcomes_of
 from ..planning.source import Source
 from .space import Space
@@ -41,7 +41,7 @@ def starting_point(
     """The space around the config, and the change that it needed in order to start."""
     if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
         raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
-    kept, cluster = _kept_names(source, keep), current_cluster()
+    kept, cluster = _kept_names(source, keep), settled_cluster()
     outcomes = outcomes_of(source, cluster, launch)
     _check(source, outcomes)
     space, fix = Space(outcomes[0], kept, max_envs), dict[str, Any]()
