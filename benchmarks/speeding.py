@@ -1,70 +1,117 @@
 """`speed_up` against RLlib's defaults and an exhaustive grid. Usage: speeding.py [WORKLOAD ...]
 
-The grid builds each point anew and times it by a stopwatch. Its best point, the default and the
-result of `speed_up` are then all timed again, since the best of many noisy runs flatters itself.
+The grid builds each point anew and times it by a stopwatch. Only a short timing counts toward the
+grid's time; each point then runs on, so that its speed is known better than the search knows any.
+The best point, the default and the result of `speed_up` are timed again in turns, since the best
+of many noisy runs flatters itself.
 """
 
 import statistics
 import sys
+from contextlib import ExitStack
 from time import perf_counter
 
-from harness import spread, start_ray
+from harness import start_ray
 from helpers import built
 from workloads import WORKLOADS
 
 import rlwidget
 
+SHORT_S, LONG_S, TURNS = 1.5, 6, 8
+ASYNC_SHORT_S, ASYNC_LONG_S, ASYNC_TURNS = 4, 10, 3
 
-def steps_per_second(config, least_s):
-    def steps():
-        return algo.train()["env_runners"].get("num_env_steps_sampled_lifetime", 0)
 
-    with built(config) as algo:
-        while not (first := steps()):
+class Stopwatch:
+    """Of `algo.train()`, after one iteration to warm up."""
+
+    def __init__(self, algo):
+        self._algo, self.steps, self.seconds = algo, 0, 0
+        while not (lifetime := self._train()):
             pass
-        start, last = perf_counter(), steps()
-        while perf_counter() - start < least_s:
-            last = steps()
-        return (last - first) / (perf_counter() - start)
+        self._lifetime = lifetime
+
+    def _train(self):
+        return self._algo.train()["env_runners"].get("num_env_steps_sampled_lifetime", 0)
+
+    def run_until(self, seconds):
+        while self.seconds < seconds:
+            start, lifetime = perf_counter(), self._train()
+            self.seconds += perf_counter() - start
+            self.steps += lifetime - self._lifetime
+            self._lifetime = lifetime
+        return self.steps / self.seconds
 
 
 def changed(config, settings):
     """With CPU shares that let every point start."""
-    return config.copy().update_from_dict({**settings, "num_cpus_per_env_runner": 0.125})
+    return config.copy().update_from_dict({**settings, "num_cpus_per_env_runner": 0.05})
 
 
-start_ray()
-all_errors = []
-for name, (config, points) in WORKLOADS.items():
-    if sys.argv[1:] and name.split()[0] not in sys.argv[1:]:
-        continue
-    least_s = 4 if "APPO" in name else 1.5
+def run_grid(configs, short_s, long_s):
+    """Each point's env steps per second, and the time that the grid counts."""
+    start, extra_s, rates = perf_counter(), 0, []
+    for config in configs:
+        with built(config) as algo:
+            watch = Stopwatch(algo)
+            watch.run_until(short_s)
+            counted_s = watch.seconds
+            rates.append(watch.run_until(long_s))
+            extra_s += watch.seconds - counted_s
+    return rates, perf_counter() - start - extra_s
+
+
+def in_turns(configs):
+    with ExitStack() as stack:
+        watches = [Stopwatch(stack.enter_context(built(config))) for config in configs]
+        for turn in range(1, TURNS + 1):
+            rates = [watch.run_until(turn * 2 * SHORT_S) for watch in watches]
+    return rates
+
+
+def in_turns_with_rebuilds(configs):
+    """An async algorithm that waits for its turn would go on working."""
+    turns = [run_grid(configs, ASYNC_LONG_S, ASYNC_LONG_S)[0] for _ in range(ASYNC_TURNS)]
+    return [statistics.fmean(rates) for rates in zip(*turns, strict=True)]
+
+
+def compare(name, config, points):
+    """Prints the results, and returns the errors of the predictions."""
+    is_async = "APPO" in name
+    timing = (ASYNC_SHORT_S, ASYNC_LONG_S) if is_async else (SHORT_S, LONG_S)
+    rates, grid_s = run_grid([changed(config, point) for point in points], *timing)
     start = perf_counter()
-    rates = [steps_per_second(changed(config, point), least_s) for point in points]
-    grid_s, start = perf_counter() - start, perf_counter()
     result = rlwidget.speed_up(config, budget_s=grid_s / 4, launch="build")
     search_s = perf_counter() - start
 
     best = points[rates.index(max(rates))]
-    again = (changed(config, {}), changed(config, best), result.config)
-    default, top, tuned = (steps_per_second(one, 3 + least_s) for one in again)
-    estimates = [result.predict(**point) for point in points]
-    errors = [
-        abs(estimate.env_steps_per_s / rate - 1)
-        for estimate, rate in zip(estimates, rates, strict=True)
-        if not estimate.is_measured
-    ]
-    all_errors += errors
+    again = [changed(config, {}), changed(config, best), changed(result.config, {})]
+    default, top, tuned = (in_turns_with_rebuilds if is_async else in_turns)(again)
     print(f"\n== {name}\n{result!r}")
-    for point, rate, estimate in zip(points, rates, estimates, strict=True):
-        print(
-            f"   {list(point.values())[:5]}: {rate:.0f}, predicted {estimate.env_steps_per_s:.0f}"
-        )
+    errors = []
+    for point, rate in zip(points, rates, strict=True):
+        predicted, is_measured, _ = result.predict(**point)
+        errors += [] if is_measured else [abs(predicted / rate - 1)]
+        how = "measured" if is_measured else "predicted"
+        print(f"   {list(point.values())[:5]}: {rate:.0f}, {how} {predicted:.0f}")
     print(
         f"RESULT {name}: grid of {len(points)} in {grid_s:.0f} s, search in {search_s:.0f} s "
         f"({search_s / grid_s:.0%}); steps/s: default {default:.0f}, grid's best {top:.0f}, tuned "
         f"{tuned:.0f} ({tuned / default:.2f}× the default, {tuned / top:.0%} of the best); "
-        f"median prediction error {statistics.median(errors):.0%}",
+        f"median prediction error {statistics.median(errors):.0%} of {len(errors)} points",
         flush=True,
     )
-print("RESULT prediction error over all workloads:", spread(all_errors))
+    return errors
+
+
+start_ray()
+errors = [
+    error
+    for name, workload in WORKLOADS.items()
+    if not sys.argv[1:] or name.split()[0] in sys.argv[1:]
+    for error in compare(name, *workload)
+]
+*_, ninth_decile = statistics.quantiles(errors, n=10)
+print(
+    f"RESULT prediction error of all {len(errors)} points: median {statistics.median(errors):.0%}, "
+    f"90th percentile {ninth_decile:.0%}"
+)

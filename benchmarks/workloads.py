@@ -58,6 +58,7 @@ WORKLOADS = {
         APPOConfig()
         .environment(Scripted, env_config={"length": 20, "spin_s": 0.0005})
         .reporting(min_time_s_per_iteration=2),
-        grid((1, 2, 4), (1, 2, 4, 16)),
+        # Other numbers of envs would change the batch: APPO learns from whole samples.
+        grid((1, 2, 4), (1, 2, 5, 10), num_learners=(0, 1)),
     ),
 }
