@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from envs import Scripted, TwoAgents, small_ppo
-from helpers import PHASE_COLUMNS, built, eventually, faults, watched
+from helpers import PHASE_COLUMNS, built, codes, eventually, faults, finding, watched
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -55,6 +55,15 @@ def test_appo_shows_its_learner_thread_and_not_the_dispatch():
     run = until_it_learns(briefly(APPOConfig()).learners(num_learners=0))
     assert {("runner 1", "sample"), ("learner 0", "learn")} <= lanes(run)
     assert ("main", "learn") not in lanes(run)
+
+
+def test_more_envs_for_a_sampling_bound_appo_keep_its_batch():
+    config = APPOConfig().environment(Scripted, env_config={"wait_s": 0.01})
+    config.env_runners(num_env_runners=1, rollout_fragment_length=10).learners(num_learners=0)
+    config.training(train_batch_size_per_learner=50).reporting(min_time_s_per_iteration=1)
+    with built(config) as algo, rlwidget.watch(algo) as run:
+        eventually(lambda: algo.train() and "sampling-bound" in codes(run), 60)
+        assert finding(run, "sampling-bound").fixes[0].settings["num_envs_per_env_runner"] == 5
 
 
 def test_impala_with_a_remote_learner_and_an_aggregator():

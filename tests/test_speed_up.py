@@ -2,73 +2,16 @@ import math
 import os
 import signal
 import threading
-from dataclasses import replace
 
 import pytest
-from envs import small_ppo
+import ray
+from envs import Scripted, small_ppo
 from helpers import alive_actors, eventually
-from hypothesis import given
-from hypothesis import strategies as st
 from ray import tune
-from ray.rllib.algorithms.dqn.dqn import DQNConfig, calculate_rr_weights
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.dqn import DQNConfig
 
 import rlwidget
-from rlwidget.planning.what_if import resolve_cluster
-from rlwidget.search.model import StepCosts
-from rlwidget.search.space import Space
-
-LEARNING = ("total_train_batch_size", "minibatch_size", "num_epochs", "lr")
-
-
-def proposals(config, nodes, launch, keep=(), max_envs=None):
-    plan = rlwidget.plan(config, resolve_cluster(nodes), launch)
-    space = Space(plan._worst, keep, max_envs)
-    for learner in space.learners()[:2]:
-        for knobs in list(space.candidates(learner))[::3]:
-            if (settings := space.settings(knobs)) is not None:
-                yield plan._changed(settings)
-
-
-@pytest.mark.parametrize("launch", ["tune", "build"])
-def test_every_proposal_starts_and_leaves_learning_and_limits_alone(launch):
-    config = small_ppo(runners=1, batch=4000).evaluation(evaluation_interval=1)
-    plans = list(proposals(config, "CPU=2", launch, {"gym_env_vectorize_mode"}, max_envs=20))
-    assert len(plans) > 10
-    for plan in plans:
-        changed = plan.config
-        evaluation = changed.get_evaluation_config_object()
-        assert plan.verdict == "fits"
-        assert [changed[name] for name in LEARNING] == [config[name] for name in LEARNING]
-        assert changed.gym_env_vectorize_mode == config.gym_env_vectorize_mode
-        assert evaluation.num_envs_per_env_runner == 1
-        training_envs = max(1, changed.num_env_runners) * changed.num_envs_per_env_runner
-        assert training_envs + max(1, changed.evaluation_num_env_runners) <= 20
-
-
-@pytest.mark.parametrize("intensity", [None, 16])
-def test_dqn_keeps_its_replay_ratio(intensity):
-    def ratio(config):
-        stores, updates = calculate_rr_weights(config)
-        envs = max(1, config.num_env_runners) * config.num_envs_per_env_runner
-        return updates / (stores * envs * config.get_rollout_fragment_length())
-
-    config = DQNConfig().environment("CartPole-v1").env_runners(rollout_fragment_length=16)
-    config.training(training_intensity=intensity)
-    plans = list(proposals(config, "CPU=4", "build"))
-    assert any(plan.config.num_envs_per_env_runner > 1 for plan in plans)
-    assert {ratio(plan.config) for plan in plans} == {ratio(config)}
-
-
-costs = st.builds(StepCosts, *[st.floats(1e-6, 1e-2)] * 7).map(
-    lambda drawn: replace(drawn, per_env=drawn.per_env + drawn.env_cpu)
-)
-
-
-@given(costs, st.integers(1, 300), st.integers(1, 64), st.booleans(), st.integers(1, 256))
-def test_the_model_never_beats_the_cores_or_a_lone_runner(costs, runners, envs, is_async, cores):
-    cycle = costs.cycle(runners, envs, is_async, cores) * 1.021
-    assert cycle >= runners * costs.cpu(envs, is_async) / cores
-    assert cycle >= costs.cycle(1, envs, is_async, cores)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +61,33 @@ class TestForReal:
         assert "It hung" in result.candidates.query("status == 'failed'").reason.iloc[0]
         assert (result.speedup, result.python) == (1, "")
         assert any("The learner is the limit" in note for note in result.notes)
+
+    def test_appo_gets_more_envs_and_is_told_of_the_lag(self):
+        config = APPOConfig().environment(Scripted, env_config={"wait_s": 0.004})
+        config.env_runners(num_env_runners=1, rollout_fragment_length=10).learners(num_learners=0)
+        config.training(train_batch_size_per_learner=50).rl_module(
+            model_config={"fcnet_hiddens": [16]}
+        )
+        result = rlwidget.speed_up(config, 200, "build", keep=["num_env_runners", "num_learners"])
+        assert result.config.num_envs_per_env_runner == 5, result
+        assert any("Policy lag grows" in note for note in result.notes)
+
+    def test_a_default_dqn_is_told_what_its_replay_ratio_costs(self):
+        result = rlwidget.speed_up(
+            DQNConfig().environment("CartPole-v1"), 100, "build", "num_env_runners"
+        )
+        assert result.python == ""
+        assert any("rollout_fragment_length=2 about" in note for note in result.notes), result
+
+    def test_other_work_counts_only_while_it_runs(self):
+        config = small_ppo(runners=1)
+        holder = ray.remote(num_cpus=7.5)(type("Holder", (), {})).remote()
+        eventually(lambda: rlwidget.plan(config, launch="build").verdict == "waits")
+        beside = rlwidget.speed_up(config, 0.1, "build")
+        assert "Other work holds 7.5 CPUs" in repr(beside)
+        assert beside.config.num_cpus_per_env_runner == 0.5
+        ray.kill(holder)
+        assert rlwidget.speed_up(config, 0.1, "build").python == ""
 
     def test_an_env_that_a_process_can_make_only_once(self):
         config = small_ppo(batch=256, only_once=True)

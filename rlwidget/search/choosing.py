@@ -29,8 +29,8 @@ class Candidate:
     predicted: float = math.nan
     runs: list[dict[str, Any]] = field(default_factory=list)
 
-    def record(self, result: Mapping[str, float], eval_interval: int) -> float:
-        """Adds a run, which evaluated in every iteration. Returns its env steps per second."""
+    def record(self, result: Mapping[str, float], eval_interval: int) -> None:
+        """Adds a run, which evaluated in every iteration."""
         steps = result["env_steps"]
         run = {name: result[f"{name}_s"] / steps for name in (*PHASES, "evaluation")}
         run["evaluate"] /= eval_interval
@@ -40,7 +40,7 @@ class Candidate:
             name: result.get(name, math.nan) for name in ("env_steps", "updates", "has_returns")
         }
         self.runs.append(run)
-        return 1 / sum(run[phase] for phase in PHASES)
+        self.status = "measured"
 
     def mean(self, name: str) -> float:
         return statistics.fmean(run[name] for run in self.runs) if self.runs else math.nan
@@ -92,8 +92,9 @@ def _burden(model: Model, knobs: Knobs) -> float:
 def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
     """The original is first. The model weighs each one's short run against those near it."""
     original = tried[0]
+    bar = model.forecast(original.knobs).seconds / LEAST_GAIN
     faster = [
-        one for one in tried if one.status == "measured" and one.rate > LEAST_GAIN * original.rate
+        one for one in tried if one.status == "measured" and model.forecast(one.knobs).seconds < bar
     ]
     return min(faster, key=lambda one: _burden(model, one.knobs), default=original)
 

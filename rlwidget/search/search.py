@@ -24,7 +24,7 @@ from .choosing import (
     worth_measuring,
     worth_profiling,
 )
-from .confirming import LEAST_PAIRS, beats_the_noise, is_settled
+from .confirming import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
 from .costs import Profile
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
@@ -61,7 +61,7 @@ class Search:
         self.original = Candidate(self.space.original, {})
         self.candidates = [self.original]
         self.winner = self.original
-        self.ratios: list[float] = []  # winner over original, measured in turns
+        self.pairs: list[Pair] = []  # the winner against the original, measured in turns
         self.model: Model | None = None
         self.doing, self.ending = "Starting", ""
         self._cancelled = threading.Event()
@@ -73,6 +73,10 @@ class Search:
     @property
     def changes(self) -> dict[str, Any]:
         return merged(self.start_fix, self.winner.settings)
+
+    @property
+    def ratios(self) -> list[float]:
+        return [pair.ratio for pair in self.pairs]
 
     @property
     def elapsed_s(self) -> float:
@@ -103,8 +107,15 @@ class Search:
             self.ending = f"The search failed ({describe_error(error)})."
         finally:
             self.candidates = [c for c in self.candidates if c.status != "measuring"]
+            self._finish()
+
+    def _finish(self) -> None:
+        if not self._winner_stands():
+            self.winner = self.original
+        try:
             self._measurer.close()
             settled_cluster(_CLEAN_UP_S)  # or the result might not fit in a plan made at once
+        finally:
             self._ended = perf_counter()
             self.on_change()
 
@@ -131,8 +142,7 @@ class Search:
         self._explore()
         self._confirm()
 
-    def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> float:
-        """Returns this run's env steps per second."""
+    def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
         self.doing = doing
         self.on_change()
         least_s = _LEAST_RUN_S[self.space.base.family]
@@ -146,8 +156,7 @@ class Search:
             if not candidate.runs or not isinstance(failure, OutOfTime):
                 candidate.status, candidate.reason = "failed", str(failure)
             raise
-        candidate.status = "measured"
-        return candidate.record(result, self.space.workload().eval_interval)
+        candidate.record(result, self.space.workload().eval_interval)
 
     def _learn_costs(self) -> None:
         self.doing = "Timing the env and the model"
@@ -208,7 +217,9 @@ class Search:
             and (cost_s := self._cost_s(knobs)) < self._checking_s
         }
         doubtful = worth_checking(self.model, costs_s, self.candidates)
-        reserve_s = _MARGIN * LEAST_PAIRS * self._pair_s(self.winner.knobs)
+        before, after = (self.model.forecast(c.knobs).seconds for c in (self.original, self.winner))
+        pairs = LEAST_PAIRS if self.winner is self.original else pairs_to_expect(before / after)
+        reserve_s = _MARGIN * pairs * self._pair_s(self.winner.knobs)
         if candidate := self._first_that_starts(doubtful, reserve_s):
             self._checking_s -= costs_s[candidate.knobs]
         return candidate
@@ -235,21 +246,28 @@ class Search:
 
     def _confirm(self) -> None:
         """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
-        winner = self.winner
+        winner, original = self.winner, self.original
+        same_learning = (
+            winner.knobs.learner == original.knobs.learner
+            and not (winner.knobs.parallel_eval or original.knobs.parallel_eval)
+            and self.space.base.family != "async"
+        )
         while (
-            winner is not self.original
-            and not is_settled(self.ratios)
+            winner is not original
+            and not is_settled(self.pairs)
             and self._pair_s(winner.knobs) < self._left_s
         ):
-            rates = {}
             try:
-                for one in (winner, self.original)[:: -1 if len(self.ratios) % 2 else 1]:
-                    rates[one is winner] = self._measure(
-                        one, self._left_s, "Measuring the best again"
-                    )
+                for one in (winner, original)[:: -1 if len(self.pairs) % 2 else 1]:
+                    self._measure(one, self._left_s, "Measuring the best again")
             except Failed:
                 break
-            self.ratios.append(rates[True] / rates[False])
+            self.pairs.append(Pair.of(winner.runs[-1], original.runs[-1], same_learning))
         self._refit()
-        if winner.status == "failed" or (self.ratios and not beats_the_noise(self.ratios)):
-            self.winner = self.original
+
+    def _winner_stands(self) -> bool:
+        if self.winner.status == "failed":
+            return False
+        if self.pairs:
+            return beats_the_noise(self.pairs)
+        return self.winner.rate > LEAST_GAIN * self.original.rate

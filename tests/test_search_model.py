@@ -1,0 +1,88 @@
+"""Predicting and confirming, on made-up measurements."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlwidget.common.words import PHASES
+from rlwidget.search.confirming import Pair, beats_the_noise, is_settled
+from rlwidget.search.costs import StepCosts
+from rlwidget.search.knobs import Knobs
+from rlwidget.search.model import Measured, Model, Workload
+
+ORIGINAL = Knobs(1, 1, False, 0, 0, 1, False)
+BUSY = {"children": 0, "inference": 2e-4}
+PROFILES = {
+    (1, False): {**BUSY, "wall": 1e-3, "cpu": 1e-3, "env_step": 1e-4},
+    (8, False): {**BUSY, "wall": 2e-3, "cpu": 2e-3, "env_step": 8e-4},
+}
+
+
+def run(sample, evaluate=0.0, runs=1):
+    phases = dict.fromkeys(PHASES, 0.0) | {"sample": sample, "evaluate": evaluate}
+    return Measured(phases, evaluate, runs)
+
+
+def model(measured, cores=2):
+    return Model(Workload("sync", cores, 4000, None, 1, ORIGINAL), PROFILES, measured)
+
+
+costs = st.builds(StepCosts, *[st.floats(1e-6, 1e-2)] * 7).map(
+    lambda drawn: replace(drawn, per_env=drawn.per_env + drawn.env_cpu)
+)
+
+
+@given(costs, st.integers(1, 300), st.integers(1, 64), st.booleans(), st.integers(1, 256))
+def test_the_model_never_beats_the_cores_or_a_lone_runner(costs, runners, envs, is_async, cores):
+    cycle = costs.cycle(runners, envs, is_async, cores) * 1.021
+    assert cycle >= runners * costs.cpu(envs, is_async) / cores
+    assert cycle >= costs.cycle(1, envs, is_async, cores)
+
+
+@given(st.floats(1.2, 4), st.integers(2, 64))
+def test_a_surprise_moves_its_neighbours_but_by_less_and_makes_them_surer(surprise, envs):
+    known = {ORIGINAL: run(1e-3)}
+    point, neighbour = ORIGINAL._replace(envs=envs), ORIGINAL._replace(envs=envs + 1)
+    before = model(known)
+    slower = surprise * before.seconds_per_step(point)
+    once, often = (model(known | {point: run(slower, runs=runs)}) for runs in (1, 5))
+    moved = [
+        m.seconds_per_step(neighbour) / before.seconds_per_step(neighbour) for m in (once, often)
+    ]
+    assert 1 < moved[0] < moved[1] < surprise
+    assert once.forecast(neighbour).doubt < before.forecast(neighbour).doubt
+    assert once.estimate(point) == (1 / slower, True, "")
+
+
+@pytest.mark.parametrize(("cores", "least", "most"), [(1, 0.8, 1.05), (16, 1.5, 2)])
+def test_parallel_evaluation_gains_only_where_a_core_is_free(cores, least, most):
+    fitted = model({ORIGINAL: run(1e-3, evaluate=1e-3)}, cores)
+    assert least < 2e-3 / fitted.seconds_per_step(ORIGINAL._replace(parallel_eval=True)) < most
+
+
+@pytest.mark.parametrize(
+    ("ratios", "settled", "wins"),
+    [
+        ([3], False, True),
+        ([2, 1.4], True, True),
+        ([1.2, 1.1], False, True),
+        ([1.2, 1.1, 1.1], True, True),
+        ([1.02, 1.01, 1.1], False, False),
+        ([1.3, 0.98, 1.3], False, False),
+        ([1.3, 0.98, 1.3, 1.2, 1.2], True, True),
+        ([0.9, 1.5, 0.99], True, False),
+    ],
+)
+def test_when_a_winner_stands(ratios, settled, wins):
+    pairs = [Pair(ratio, ratio > 1) for ratio in ratios]
+    assert (is_settled(pairs), beats_the_noise(pairs)) == (settled, wins)
+
+
+@pytest.mark.parametrize("same_learning", [True, False])
+def test_a_slow_moment_of_the_same_learner_loses_no_pair_but_counts_in_the_ratio(same_learning):
+    original, winner = run(1).phases | {"learn": 3}, run(0.2).phases | {"learn": 4.8}
+    pair = Pair.of(winner, original, same_learning)
+    assert pair == (0.8, same_learning)
+    assert not beats_the_noise([pair] * 3)
