@@ -4,6 +4,9 @@ The grid builds each point anew and times it by a stopwatch. Only a short timing
 grid's time; each point then runs on, so that its speed is known better than the search knows any.
 The best point, the default and the result of `speed_up` are timed again in turns, since the best
 of many noisy runs flatters itself.
+
+A shared machine's speed drifts between the grid and the search. So the default also takes a turn
+between any two points, and predictions are judged both as speeds and as ratios to the default.
 """
 
 import statistics
@@ -11,13 +14,13 @@ import sys
 from contextlib import ExitStack
 from time import perf_counter
 
-from harness import start_ray
+from harness import spread, start_ray
 from helpers import built
 from workloads import WORKLOADS
 
 import rlwidget
 
-SHORT_S, LONG_S, TURNS = 1.5, 6, 8
+SHORT_S, LONG_S, TURNS = 1.5, 4.5, 8
 ASYNC_SHORT_S, ASYNC_LONG_S, ASYNC_TURNS = 4, 10, 3
 
 
@@ -41,15 +44,20 @@ class Stopwatch:
             self._lifetime = lifetime
         return self.steps / self.seconds
 
+    def lap(self):
+        """The speed of one more turn."""
+        self.steps = self.seconds = 0
+        return self.run_until(SHORT_S)
+
 
 def changed(config, settings):
     """With CPU shares that let every point start."""
     return config.copy().update_from_dict({**settings, "num_cpus_per_env_runner": 0.05})
 
 
-def run_grid(configs, short_s, long_s):
-    """Each point's env steps per second, and the time that the grid counts."""
-    start, extra_s, rates = perf_counter(), 0, []
+def run_grid(configs, short_s, long_s, default=None):
+    """Each point's env steps per second, the default's beside it, and the time that counts."""
+    start, extra_s, rates, laps = perf_counter(), 0, [], []
     for config in configs:
         with built(config) as algo:
             watch = Stopwatch(algo)
@@ -57,7 +65,11 @@ def run_grid(configs, short_s, long_s):
             counted_s = watch.seconds
             rates.append(watch.run_until(long_s))
             extra_s += watch.seconds - counted_s
-    return rates, perf_counter() - start - extra_s
+            if default:
+                laps.append(default.lap())
+                extra_s += default.seconds
+    beside = [statistics.fmean(laps[max(0, i - 1) : i + 1]) for i in range(len(laps))]
+    return rates, beside, perf_counter() - start - extra_s
 
 
 def in_turns(configs):
@@ -77,13 +89,19 @@ def in_turns_with_rebuilds(configs):
 def compare(name, config, points):
     """Prints the results, and returns the errors of the predictions."""
     is_async = "APPO" in name
-    timing = (ASYNC_SHORT_S, ASYNC_LONG_S) if is_async else (SHORT_S, LONG_S)
-    rates, grid_s = run_grid([changed(config, point) for point in points], *timing)
+    configs = [changed(config, point) for point in points]
+    if is_async:
+        rates, beside, grid_s = run_grid(configs, ASYNC_SHORT_S, ASYNC_LONG_S)
+    else:
+        with built(changed(config, {})) as algo:
+            rates, beside, grid_s = run_grid(configs, SHORT_S, LONG_S, Stopwatch(algo))
+    gains = [rate / default for rate, default in zip(rates, beside, strict=False)]
     start = perf_counter()
     result = rlwidget.speed_up(config, budget_s=grid_s / 4, launch="build")
     search_s = perf_counter() - start
 
-    best = points[rates.index(max(rates))]
+    scores = gains or rates
+    best = points[scores.index(max(scores))]
     again = [changed(config, {}), changed(config, best), changed(result.config, {})]
     default, top, tuned = (in_turns_with_rebuilds if is_async else in_turns)(again)
     print(f"\n== {name}\n{result!r}")
@@ -100,6 +118,21 @@ def compare(name, config, points):
         f"median prediction error {statistics.median(errors):.0%} of {len(errors)} points",
         flush=True,
     )
+    if gains:
+        estimates, original = (
+            [result.predict(**p) for p in points],
+            result.predict().env_steps_per_s,
+        )
+        as_ratios = [
+            abs(estimate.env_steps_per_s / original / gain - 1)
+            for estimate, gain in zip(estimates, gains, strict=True)
+            if not estimate.is_measured
+        ]
+        print(
+            f"RESULT {name}: median error as a ratio to the default "
+            f"{statistics.median(as_ratios):.0%}; the default's own speed: {spread(beside, 0)}",
+            flush=True,
+        )
     return errors
 
 
