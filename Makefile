@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
 OFFLINE := .ci/loopback-only
+# The environments are installed without bytecode, since few of their files are ever imported.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: demo test lint test-js test-python test-oldest environments bundle recordings
@@ -37,12 +39,12 @@ recordings: $(VENV)/ready
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q -c constraints.txt -e ".[dev]"
+	$(VENV)/bin/pip install -q --no-compile -c constraints.txt -e ".[dev]"
 	touch $@
 
 $(OLDEST)/ready: pyproject.toml .ci/oldest.txt
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install -q -r .ci/oldest.txt -e .
+	$(OLDEST)/bin/pip install -q --no-compile -r .ci/oldest.txt -e .
 	touch $@
 
 js/node_modules/ready: js/package-lock.json $(VENV)/ready

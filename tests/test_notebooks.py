@@ -77,9 +77,15 @@ def test_the_quickstart_from_a_wheel(from_wheel):
     assert "PPO · CartPole-v1: iteration 8" in from_wheel("quickstart.ipynb")
 
 
-def test_the_quickstart_from_a_git_url(repository, tmp_path):
-    execute = install(f"git+{repository.as_uri()}", tmp_path)
-    assert "PPO · CartPole-v1: iteration 8" in execute("quickstart.ipynb")
+def test_a_git_url_installs_the_same_files_as_the_wheel(from_wheel, repository, tmp_path):
+    def files(folder):
+        package = folder / "site" / "rlwidget"
+        paths = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {path.relative_to(package).as_posix(): path.read_bytes() for path in paths}
+
+    install(f"git+{repository.as_uri()}", tmp_path)
+    assert "ui/static/widget.js" in files(tmp_path)
+    assert files(tmp_path) == files(from_wheel.folder)
 
 
 @pytest.mark.parametrize("name", LESSONS)
