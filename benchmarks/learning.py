@@ -56,13 +56,14 @@ def times_to_goal(config, seed):
 
 start_ray()
 default = PPOConfig().environment("CartPole-v1").training(lr=1e-3, num_epochs=4, minibatch_size=500)
-result = rlwidget.speed_up(default, budget_s=60, launch="build")
+result = rlwidget.speed_up(default, launch="build")
 print(result, flush=True)
 configs = {"default": default, "tuned": result.config}
 runs = {name: [] for name in configs}
 for seed in SEEDS:
     for name, config in configs.items():
         runs[name].append(times_to_goal(config, seed))
+        print(f"seed {seed}, {name}: {runs[name][-1]}", flush=True)
 for way in WAYS:
     for name in configs:
         seconds, iterations = zip(*(run[way] for run in runs[name]), strict=True)

@@ -9,6 +9,8 @@ from ..common.resources import total
 from ..common.words import amounts, count, listing, number
 from .search import Search
 
+_WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
+
 
 def speedup(search: Search) -> float:
     """From the confirming runs; if there were none, from the search's own. NaN if unmeasured."""
@@ -41,6 +43,8 @@ def headline(search: Search) -> str:
     if search.winner is search.original:
         tried = len(search.candidates) > 1 or search.ending
         result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
+        if search.unaffordable and not tried:
+            result = "The budget left no time to try anything"
         return f"{result}, so the original stays. {search.ending}".strip()
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
@@ -101,6 +105,19 @@ def _replay_advice(search: Search) -> str:
     )
 
 
+def _left_untried(search: Search) -> str:
+    if not (candidate := search.unaffordable):
+        return ""
+    assert search.model
+    before, after = (search.model.forecast(one.knobs).seconds for one in (search.winner, candidate))
+    if before / after < _WORTH_TELLING:
+        return ""
+    return (
+        f"A larger budget_s may find more: {candidate.knobs.label(search.space.original)} was not "
+        f"tried, and is estimated at {before / after:.1f}× this result."
+    )
+
+
 def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
@@ -133,4 +150,4 @@ def notes(search: Search) -> list[str]:
     if winner.parallel_eval and not space.original.parallel_eval:
         said.append("Each evaluation is now of the weights before that iteration.")
     advice = _replay_advice if space.base.family == "replay" else _learner_advice
-    return list(filter(None, [*said, advice(search), _costs(search)]))
+    return list(filter(None, [*said, _left_untried(search), advice(search), _costs(search)]))

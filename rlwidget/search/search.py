@@ -62,6 +62,7 @@ class Search:
         self.candidates = [self.original]
         self.winner = self.original
         self.pairs: list[Pair] = []  # the winner against the original, measured in turns
+        self.unaffordable: Candidate | None = None  # the best that there was no time for
         self.model: Model | None = None
         self.doing, self.ending = "Starting", ""
         self._cancelled = threading.Event()
@@ -165,7 +166,8 @@ class Search:
         env_step_s = self.original.phases["sample"] * max(1, knobs.runners)
         for shape in worth_profiling(self.space, env_step_s):
             patience_s = 5 + 2 * self._measurer.process_start_s + self._cost_s(knobs)
-            if (allowed_s := min(self._left_s - self._reserve_s(), patience_s)) < 2:
+            spare_s = max(self._left_s - self._reserve_s(), self._left_s / 3)
+            if (allowed_s := min(spare_s, patience_s)) < 2:
                 break
             settings = self.space.unchecked_settings(shape)
             try:
@@ -207,9 +209,14 @@ class Search:
 
     def _next(self) -> Candidate | None:
         assert self.model
+        self.unaffordable = None
         promising = worth_measuring(self.space, self.model, self.winner, self.candidates)
-        if candidate := self._first_that_starts(promising, self._reserve_s()):
+        candidate = self._first_that_starts(promising, self._reserve_s())
+        if not candidate and len(self.candidates) == 1:  # an unconfirmed gain is better than none
+            candidate = self._first_that_starts(promising, 0)
+        if candidate:
             return candidate
+        self.unaffordable = self._first_that_starts(promising, -math.inf)
         costs_s = {
             knobs: cost_s
             for knobs in untried(self.space, self.winner, self.candidates)
@@ -228,9 +235,9 @@ class Search:
         for _ in range(_MOST_TRIES):
             if not (candidate := self._next()):
                 return
-            allowed_s = min(
-                self._left_s - self._reserve_s() / 2, 8 + 2.5 * self._cost_s(candidate.knobs)
-            )
+            cost_s = self._cost_s(candidate.knobs)
+            spare_s = max(self._left_s - self._reserve_s() / 2, 1.5 * cost_s)
+            allowed_s = min(self._left_s, spare_s, 8 + 2.5 * cost_s)
             self.candidates.append(candidate)
             try:
                 self._measure(
