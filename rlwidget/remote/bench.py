@@ -28,7 +28,6 @@ def yield_to_main(_: Any) -> None:
 class Bench:
     def __init__(self, reserve_cpus: bool) -> None:
         self._pool = RunnerPool(reserve_cpus=reserve_cpus)
-        self._has_trained = False
 
     def run(self, task: str, config: Any, threads: int, *args: Any) -> dict[str, Any]:
         """Returns what the task measured, or {"error": why not}."""
@@ -90,5 +89,4 @@ class Bench:
         return profile_sampling(algorithms.local_runner(algo))
 
     def _train(self, algo: Any, least_s: float) -> dict[str, Any]:
-        is_warm, self._has_trained = self._has_trained, True
-        return Timer(algo).run(least_s, is_warm)
+        return Timer(algo).run(least_s)

@@ -15,8 +15,9 @@ from .tracer import AlgorithmTracer
 
 Row = dict[str, float]
 
-# Next to a first iteration this long, what it loses to warming up does not count.
-_LONG_WHEN_COLD_S, _LONG_WHEN_WARM_S = 2.5, 0.4
+# A first iteration loses some tenths of a second to warming up, even in processes that have
+# trained before. Only one that lasts this long counts.
+LONG_ITERATION_S = 2.5
 _SUMS = ("total_s", "env_steps", "evaluation_s", *(f"{phase}_s" for phase in PHASES))
 
 
@@ -65,12 +66,12 @@ class Timer:
             rows.append(self._iterate())
         return rows
 
-    def run(self, least_s: float, is_warm: bool) -> dict[str, Any]:
+    def run(self, least_s: float) -> dict[str, Any]:
         """Sums over the iterations that count, which last `least_s` or more."""
         family = configs.family(type(self._algo))
         if family == "sync":
             first = self._iterate()
-            counts = first["total_s"] >= (_LONG_WHEN_WARM_S if is_warm else _LONG_WHEN_COLD_S)
+            counts = first["total_s"] >= LONG_ITERATION_S
             return _summed(self._fill([first] * counts, least_s), first)
         return self._run_async(least_s) if family == "async" else self._run_replay(least_s)
 

@@ -15,6 +15,7 @@ from ..common.settings import merged
 from ..common.words import describe_error, seconds
 from ..planning.cluster import settled_cluster
 from ..planning.source import Source
+from ..remote.timing import LONG_ITERATION_S
 from .choosing import (
     Candidate,
     best_of,
@@ -187,7 +188,7 @@ class Search:
         family, iteration_s = self.space.base.family, self.original.mean("iteration_s")
         if family == "sync":
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
-        warm_up = 0 if family == "sync" else 1.5
+        warm_up = (iteration_s < LONG_ITERATION_S) if family == "sync" else 1.5
         iterations = warm_up + math.ceil(_LEAST_RUN_S[family] / iteration_s)
         return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)
 

@@ -1,0 +1,51 @@
+"""How a search spends its budget, on a made-up clock with made-up runs."""
+
+import pytest
+from envs import small_ppo
+
+import rlwidget
+from rlwidget.common.words import PHASES
+from rlwidget.search import search
+from rlwidget.search.measuring import OutOfTime
+
+BATCH, START_S = 4000, 20
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The original takes 10 s for its batch, and more envs share the model's 2.5 ms."""
+    now = [1.0]
+
+    def run(_, task, knobs, settings, allowed_s, *args):
+        step_s = 0.0025 + 1e-5 * knobs.envs
+        sample_s = BATCH / knobs.envs * step_s
+        needed_s = 0.8 + START_S * (now[0] == 1) + (sample_s if task == "train" else 1)
+        now[0] += min(needed_s, allowed_s)
+        if needed_s > allowed_s:
+            raise OutOfTime
+        if task == "profile":
+            return {"wall": step_s, "cpu": step_s, "children": 0, "env_step": 0, "inference": 2e-3}
+        times = {f"{name}_s": 0 for name in (*PHASES, "evaluation")}
+        times |= {"sample_s": sample_s, "total_s": sample_s}
+        return times | {"env_steps": BATCH, "iterations": 1, "has_returns": True}
+
+    monkeypatch.setattr(search.Measurer, "run", run)
+    monkeypatch.setattr("ray.init", lambda: None)
+    for module in ("rlwidget.speed", "rlwidget.search.search"):
+        monkeypatch.setattr(f"{module}.perf_counter", lambda: now[0])
+    return now
+
+
+@pytest.mark.parametrize(
+    ("budget_s", "said"),
+    [
+        (25, ["too small for one measurement"]),
+        (32, ["The budget left no time to try anything", "A larger budget_s may find more"]),
+        (42, ["measured once, not confirmed"]),
+        (120, ["×) with main process"]),
+    ],
+)
+def test_each_budget_is_kept_and_the_result_says_what_it_allowed(clock, budget_s, said):
+    result = rlwidget.speed_up(small_ppo(batch=BATCH), budget_s, "build", keep=["num_env_runners"])
+    assert all(words in repr(result) for words in said), result
+    assert clock[0] - 1 <= budget_s
