@@ -22,8 +22,10 @@ lint: $(VENV)/ready js/node_modules/ready
 test-js: js/node_modules/ready
 	cd js && npm test --silent
 
+# Torch's threads spin while they wait for each other, which is slow when tests share the cores.
 test-python: $(VENV)/ready js/node_modules/ready
-	$(OFFLINE) $(VENV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not alone"
+	OMP_WAIT_POLICY=PASSIVE $(OFFLINE) $(VENV)/bin/pytest -q -m "not alone" \
+		-n 2 --dist loadfile --no-loadscope-reorder
 	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
 
 test-oldest: $(OLDEST)/ready

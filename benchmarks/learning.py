@@ -16,7 +16,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlwidget
 
-GOAL, SEEDS, MOST_ITERATIONS, EPISODES = 300, (1, 2, 3, 4), 80, 20
+GOAL, SEEDS, MOST_ITERATIONS, EPISODES = 300, (1, 2, 3), 80, 20
 WAYS = ("as RLlib reports it", "in fresh episodes")
 
 

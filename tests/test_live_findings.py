@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("ray_8")]
 
 
 def test_one_slow_runner_whose_env_waits():
-    config = small_ppo(runners=2, batch=600, wait_s=0.003, slow_runner=2)
+    config = small_ppo(runners=2, batch=280, wait_s=0.012, slow_runner=2)
     run = watched(config.env_runners(num_cpus_per_env_runner=2), 4)
     assert finding(run, "straggler").message.startswith("Runner 2 (pid")
     assert "4 CPUs reserved" in finding(run, "idle-reservation").message

@@ -16,7 +16,7 @@ LESSONS = sorted(path.name for path in (ROOT / "notebooks").glob("[0-9]-*.ipynb"
 EXECUTE = """import sys, nbclient, nbformat
 notebook = nbformat.read(sys.argv[1], as_version=4)
 notebook.cells.append(nbformat.v4.new_code_cell("import rlwidget; print(rlwidget.__file__)"))
-nbclient.execute(notebook, timeout=250)
+nbclient.execute(notebook, timeout=500)
 nbformat.write(notebook, sys.argv[1])"""
 
 

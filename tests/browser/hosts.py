@@ -12,6 +12,7 @@ from pathlib import Path
 import nbformat
 import psutil
 from helpers import ROOT, eventually
+from playwright.sync_api import expect
 
 AXE = ROOT / "js" / "node_modules" / "axe-core" / "axe.min.js"
 PRELUDE = """%load_ext rlwidget
@@ -117,15 +118,19 @@ class Notebook:
     def is_busy(self, index):
         return "*" in self._prompt(index)
 
-    def finish(self, index):
+    def finish(self, index, printing=""):
+        """A cell's output may arrive after it has ended, so name what to wait for."""
         eventually(lambda: self.page.wait_for_timeout(50) or not self.is_busy(index), 200)
-        text = self.cell(index).locator(".jp-OutputArea").inner_text()
+        output = self.cell(index).locator(".jp-OutputArea")
+        if printing:
+            expect(output).to_contain_text(printing)
+        text = output.inner_text()
         assert "Traceback (most recent call last)" not in text or "KeyboardInterrupt" in text, text
         return text
 
-    def run(self, index):
+    def run(self, index, printing=""):
         self.start(index)
-        return self.finish(index)
+        return self.finish(index, printing)
 
     def release(self, name):
         (self.path.parent / name).touch()

@@ -81,16 +81,16 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
 
     notebook.run(2)
     expect(notebook.cell(2).locator(".rlwidget")).to_have_count(1)
-    after_one_run = notebook.run(3)
+    after_one_run = notebook.run(3, printing="]")
     notebook.run(2)
-    assert notebook.run(3).split(":")[-1] == after_one_run.split(":")[-1]
+    assert notebook.run(3, printing="]").split(":")[-1] == after_one_run.split(":")[-1]
     assert after_one_run.count("rlwidget-poller") == 1
 
     hanging = notebook.start(4)
     expect(hanging).to_contain_text("rlwidget: this build will hang")
     expect(hanging.locator(".headline")).to_contain_text("No room for 3 env runners")
     notebook.command("notebook:interrupt-kernel")
-    assert "KeyboardInterrupt" in notebook.finish(4)
+    notebook.finish(4, printing="KeyboardInterrupt")
 
     notebook.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
     command = [sys.executable, "-m", "nbconvert", "--to=html", "--stdout", notebook.path]
@@ -136,7 +136,7 @@ print("trained", results[0].metrics["training_iteration"], planner.num_env_runne
     expect(cell.locator(".worker .role")).to_have_text(["main", "runner 1"])
     expect(cell.locator(".title")).to_contain_text("iteration 2")
     notebook.release("stayed")
-    assert "trained 2 1" in notebook.finish(2)
+    notebook.finish(2, printing="trained 2 1")
     expect(cell.locator(".rlwidget")).to_be_visible()
 
 
@@ -154,4 +154,4 @@ def test_the_planner_measures_in_the_background_and_then_predicts(open_notebook)
     planner.get_by_label("Envs per runner", exact=True).fill("50")
     planner.get_by_label("Envs per runner", exact=True).press("Enter")
     expect(planner.locator(".speed.estimated")).to_contain_text("beyond what was measured: 50 envs")
-    assert "[]" in notebook.run(2)
+    notebook.run(2, printing="[]")
