@@ -92,9 +92,10 @@ def _burden(model: Model, knobs: Knobs) -> float:
 def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
     """The original is first. The model weighs each one's short run against those near it."""
     original = tried[0]
-    bar = model.forecast(original.knobs).seconds / LEAST_GAIN
     faster = [
-        one for one in tried if one.status == "measured" and model.forecast(one.knobs).seconds < bar
+        one
+        for one in tried
+        if one.status == "measured" and model.gain(original.knobs, one.knobs) > LEAST_GAIN
     ]
     return min(faster, key=lambda one: _burden(model, one.knobs), default=original)
 

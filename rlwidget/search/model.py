@@ -202,6 +202,10 @@ class Model:
         factor, own_doubt = self._overlap.at(knobs)
         return Forecast(seconds * factor, own_doubt)
 
+    def gain(self, before: Knobs, after: Knobs) -> float:
+        """How many times faster `after` is forecast to be."""
+        return self.forecast(before).seconds / self.forecast(after).seconds
+
     def seconds_per_step(self, knobs: Knobs) -> float:
         if knobs in self._measured:
             return self._measured[knobs].total()

@@ -7,6 +7,7 @@ import statistics
 
 from ..common.resources import total
 from ..common.words import amounts, count, listing, number
+from .confirming import Pair
 from .search import Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
@@ -27,11 +28,8 @@ def spread(search: Search) -> tuple[float, float]:
         return math.nan, math.nan
     if search.winner is search.original:
         return 1.0, 1.0
-
-    def first(runs: list[dict[str, float]]) -> float:
-        return sum(runs[0][phase] for phase in search.original.phases)
-
-    ratios = [*search.ratios, first(search.original.runs) / first(search.winner.runs)]
+    first = Pair.of(search.winner.runs[0], search.original.runs[0], same_learning=False)
+    ratios = [*search.ratios, first.ratio]
     return min(ratios), max(ratios)
 
 
@@ -109,12 +107,12 @@ def _left_untried(search: Search) -> str:
     if not (candidate := search.unaffordable):
         return ""
     assert search.model
-    before, after = (search.model.forecast(one.knobs).seconds for one in (search.winner, candidate))
-    if before / after < _WORTH_TELLING:
+    gain = search.model.gain(search.winner.knobs, candidate.knobs)
+    if gain < _WORTH_TELLING:
         return ""
     return (
         f"A larger budget_s may find more: {candidate.knobs.label(search.space.original)} was not "
-        f"tried, and is estimated at {before / after:.1f}× this result."
+        f"tried, and is estimated at {gain:.1f}× this result."
     )
 
 

@@ -225,8 +225,8 @@ class Search:
             and (cost_s := self._cost_s(knobs)) < self._checking_s
         }
         doubtful = worth_checking(self.model, costs_s, self.candidates)
-        before, after = (self.model.forecast(c.knobs).seconds for c in (self.original, self.winner))
-        pairs = LEAST_PAIRS if self.winner is self.original else pairs_to_expect(before / after)
+        gain = self.model.gain(self.original.knobs, self.winner.knobs)
+        pairs = LEAST_PAIRS if self.winner is self.original else pairs_to_expect(gain)
         reserve_s = _MARGIN * pairs * self._pair_s(self.winner.knobs)
         if candidate := self._first_that_starts(doubtful, reserve_s):
             self._checking_s -= costs_s[candidate.knobs]
