@@ -8,6 +8,12 @@ from playwright.sync_api import expect
 
 import rlwidget
 
+# The replay's next tick is then due before the page has drawn the click.
+CLICK_ON_A_BUSY_PAGE = """button => {
+    button.click();
+    for (const until = performance.now() + 150; performance.now() < until; );
+}"""
+
 
 def show(page, subject, folder):
     subject.to_html(folder / "page.html")
@@ -27,7 +33,7 @@ def test_a_real_run_replays(page, tmp_path, scheme):
     expect(page.locator(".title")).not_to_contain_text("iteration")
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".title")).to_contain_text("iteration")
-    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Pause").evaluate(CLICK_ON_A_BUSY_PAGE)
     paused_at = page.get_by_label("Time in the run").input_value()
     page.wait_for_timeout(300)
     assert page.get_by_label("Time in the run").input_value() == paused_at

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { clock } from "../words";
 
 interface Props {
@@ -16,7 +16,8 @@ export function Replay({ length, cursor, onCursor }: Props) {
   const position = useRef(0);
   position.current = cursor ?? length;
 
-  useEffect(() => {
+  // A plain effect is cleaned up after the next paint, and a tick before it would undo a pause.
+  useLayoutEffect(() => {
     if (!isPlaying) return;
     let last = performance.now();
     const timer = setInterval(() => {
@@ -24,7 +25,7 @@ export function Replay({ length, cursor, onCursor }: Props) {
       const next = position.current + ((now - last) / 1000) * speed;
       last = now;
       onCursor(next < length ? next : null);
-      setPlaying(next < length);
+      if (next >= length) setPlaying(false);
     }, FRAME_MS);
     return () => clearInterval(timer);
   }, [isPlaying, speed, length, onCursor]);
