@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import os
+from typing import Any
 
 import psutil
 
-_VARIABLE, _WORKER_NICENESS = "RAY_worker_niceness", 15
-# For an actor that stands in for the notebook. The actors that it starts inherit this.
-AS_A_DRIVER = {"runtime_env": {"env_vars": {_VARIABLE: "0"}}}
+_RAYS_SETTING, _RAYS_DEFAULT = "RAY_worker_niceness", "15"
+_USUAL_NICENESS = "RLWIDGET_USUAL_NICENESS"
+
+
+def as_a_driver() -> dict[str, Any]:
+    """Options for an actor that stands in for the notebook. Its own actors inherit them."""
+    usual = os.environ.get(_RAYS_SETTING, _RAYS_DEFAULT)
+    return {"runtime_env": {"env_vars": {_RAYS_SETTING: "0", _USUAL_NICENESS: usual}}}
 
 
 def stands_in_for_a_driver() -> bool:
-    return os.environ.get(_VARIABLE) == "0" and hasattr(os, "setpriority")
+    return _USUAL_NICENESS in os.environ and hasattr(os, "setpriority")
 
 
 def become_a_worker() -> None:
     """Linux keeps a priority per thread, and other systems one per process."""
-    own = psutil.Process()
+    own, niceness = psutil.Process(), int(os.environ[_USUAL_NICENESS])
     for process in (own, *own.children(recursive=True)):
         with contextlib.suppress(OSError, psutil.Error):
             for task in (process.pid, *(thread.id for thread in process.threads())):
-                os.setpriority(os.PRIO_PROCESS, task, _WORKER_NICENESS)
+                os.setpriority(os.PRIO_PROCESS, task, niceness)
