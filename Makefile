@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
 OFFLINE := .ci/loopback-only
+IN_PAIRS := -n 2 --dist loadfile --no-loadscope-reorder
+# For tests that share the cores. Torch's threads would spin while they wait for each other, and
+# one test's notebook would starve the other's workers, which Ray gives a lower priority.
+SHARING := OMP_WAIT_POLICY=PASSIVE RAY_worker_niceness=0 PYTHONPATH=$(abspath tests/startup)
 # The environments are installed without bytecode, since few of their files are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -22,14 +26,14 @@ lint: $(VENV)/ready js/node_modules/ready
 test-js: js/node_modules/ready
 	cd js && npm test --silent
 
-# Torch's threads spin while they wait for each other, which is slow when tests share the cores.
 test-python: $(VENV)/ready js/node_modules/ready
-	OMP_WAIT_POLICY=PASSIVE $(OFFLINE) $(VENV)/bin/pytest -q -m "not alone" \
-		-n 2 --dist loadfile --no-loadscope-reorder
+	$(SHARING) $(OFFLINE) $(VENV)/bin/pytest -q -m "not alone" $(IN_PAIRS)
 	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
 
 test-oldest: $(OLDEST)/ready
-	$(OFFLINE) $(OLDEST)/bin/pytest -q -m oldest --ignore tests/browser
+	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and not alone" $(IN_PAIRS) \
+		--ignore tests/browser
+	$(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and alone" --ignore tests/browser
 
 environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
 

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from helpers import start_ray
 from hypothesis import settings
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -8,11 +9,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def start_ray(**resources):
-    import ray
-
-    # "local", or it may join another test's cluster.
-    ray.init(address="local", include_dashboard=False, object_store_memory=200e6, **resources)
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, so that two test processes end at about the same time."""
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")
 
 
 @pytest.fixture(scope="module")

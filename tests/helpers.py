@@ -10,6 +10,13 @@ ROOT = Path(__file__).parent.parent
 PHASE_COLUMNS = ["sample_s", "learn_s", "sync_s", "replay_s", "evaluate_s", "other_s"]
 
 
+def start_ray(**resources):
+    import ray
+
+    # "local", or it may join another test's cluster.
+    ray.init(address="local", include_dashboard=False, object_store_memory=200e6, **resources)
+
+
 def eventually(check, timeout=40):
     """Returns the first true result of `check`."""
     deadline = time.monotonic() + timeout
@@ -55,6 +62,11 @@ def watched(config, iterations):
             algo.train()
     assert faults(run) == []
     return run
+
+
+def python_path(folder):
+    """A PYTHONPATH with this folder first."""
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def python(code, *arguments, **environment):

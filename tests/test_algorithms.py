@@ -27,6 +27,7 @@ def lanes(run):
 @pytest.mark.parametrize(("kind", "env"), [(DQNConfig, "CartPole-v1"), (SACConfig, "Pendulum-v1")])
 def test_many_short_spans_are_summarised_with_exact_totals(kind, env):
     config = kind().environment(env).training(num_steps_sampled_before_learning_starts=10)
+    config.training(train_batch_size_per_learner=8).rl_module(model_config={"fcnet_hiddens": [16]})
     run = watched(
         config.reporting(min_sample_timesteps_per_iteration=40, min_time_s_per_iteration=0), 2
     )
@@ -38,37 +39,42 @@ def test_many_short_spans_are_summarised_with_exact_totals(kind, env):
     assert run.spans["count"].max() > 1
 
 
-def briefly(config):
-    config.environment(Scripted).env_runners(num_env_runners=1, rollout_fragment_length=10)
+def briefly(config, **options):
+    config.environment(Scripted, env_config=options).rl_module(model_config={"fcnet_hiddens": [16]})
+    config.env_runners(num_env_runners=1, rollout_fragment_length=10)
     return config.training(train_batch_size_per_learner=50).reporting(min_time_s_per_iteration=1)
 
 
-def until_it_learns(config):
+def has_learned(run):
+    return "learn" in set(run.spans.phase)
+
+
+def trained_until(check, config):
     with built(config) as algo, rlwidget.watch(algo) as run:
-        eventually(lambda: algo.train() and "learn" in set(run.spans.phase), 90)
+        eventually(lambda: algo.train() and check(run), 90)
     assert faults(run) == []
     return run
 
 
+@pytest.fixture(scope="module")
+def appo_run(ray_8):
+    config = briefly(APPOConfig(), wait_s=0.01).learners(num_learners=0)
+    return trained_until(lambda run: has_learned(run) and "sampling-bound" in codes(run), config)
+
+
 @pytest.mark.oldest
-def test_appo_shows_its_learner_thread_and_not_the_dispatch():
-    run = until_it_learns(briefly(APPOConfig()).learners(num_learners=0))
-    assert {("runner 1", "sample"), ("learner 0", "learn")} <= lanes(run)
-    assert ("main", "learn") not in lanes(run)
+def test_appo_shows_its_learner_thread_and_not_the_dispatch(appo_run):
+    assert {("runner 1", "sample"), ("learner 0", "learn")} <= lanes(appo_run)
+    assert ("main", "learn") not in lanes(appo_run)
 
 
-def test_more_envs_for_a_sampling_bound_appo_keep_its_batch():
-    config = APPOConfig().environment(Scripted, env_config={"wait_s": 0.01})
-    config.env_runners(num_env_runners=1, rollout_fragment_length=10).learners(num_learners=0)
-    config.training(train_batch_size_per_learner=50).reporting(min_time_s_per_iteration=1)
-    with built(config) as algo, rlwidget.watch(algo) as run:
-        eventually(lambda: algo.train() and "sampling-bound" in codes(run), 60)
-        assert finding(run, "sampling-bound").fixes[0].settings["num_envs_per_env_runner"] == 5
+def test_more_envs_for_a_sampling_bound_appo_keep_its_batch(appo_run):
+    assert finding(appo_run, "sampling-bound").fixes[0].settings["num_envs_per_env_runner"] == 5
 
 
 def test_impala_with_a_remote_learner_and_an_aggregator():
     config = briefly(IMPALAConfig()).learners(num_learners=1, num_aggregator_actors_per_learner=1)
-    run = until_it_learns(config)
+    run = trained_until(has_learned, config)
     assert {("learner 1", "learn"), ("aggregator 1", "aggregate")} <= lanes(run)
     assert set(run.usage.role) == {"main", "env_runner", "learner", "aggregator"}
 

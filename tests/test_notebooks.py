@@ -8,7 +8,7 @@ import sys
 import sysconfig
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, python_path
 
 from rlwidget.cli import main
 
@@ -23,6 +23,12 @@ nbformat.write(notebook, sys.argv[1])"""
 def call(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+
+
+def shortened(notebook):
+    """Every cell stays, but trains for two iterations of 500 steps."""
+    notebook = re.sub(r"(iterations=|for _ in range\()\d+(?=, recording|\):)", r"\g<1>2", notebook)
+    return re.sub(r"(train_batch_size_per_learner=)\d+", r"\g<1>500", notebook)
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +55,14 @@ def install(source, folder):
     ]
     call(*pip, "--target", folder / "site", source)
     # As on Binder, so that the heavy lessons replay their recordings.
-    environment = os.environ | {"PYTHONPATH": str(folder / "site"), "MEM_LIMIT": str(2 << 30)}
+    environment = os.environ | {"MEM_LIMIT": str(2 << 30)}
+    environment["PYTHONPATH"] = python_path(folder / "site")
     environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
     options = {"cwd": folder, "env": environment}
     call(sys.executable, "-m", "rlwidget", "demo", ".", "--no-open", **options)
 
     def execute(name):
+        (folder / name).write_text(shortened((folder / name).read_text()))
         call(sys.executable, "-c", EXECUTE, name, **options)
         cells = json.loads((folder / name).read_text())["cells"]
         outputs = json.dumps([cell.get("outputs") for cell in cells], ensure_ascii=False)
@@ -74,7 +82,7 @@ def from_wheel(tmp_path_factory):
 
 
 def test_the_quickstart_from_a_wheel(from_wheel):
-    assert "PPO · CartPole-v1: iteration 8" in from_wheel("quickstart.ipynb")
+    assert "PPO · CartPole-v1: iteration 2" in from_wheel("quickstart.ipynb")
 
 
 def test_a_git_url_installs_the_same_files_as_the_wheel(from_wheel, repository, tmp_path):

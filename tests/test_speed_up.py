@@ -29,6 +29,7 @@ def test_bad_input(config, options, cause):
         rlwidget.speed_up(config, **options)
 
 
+@pytest.mark.alone
 @pytest.mark.usefixtures("ray_8")
 class TestForReal:
     @pytest.fixture(autouse=True)
@@ -36,7 +37,6 @@ class TestForReal:
         yield
         eventually(lambda: alive_actors() == [], 10)
 
-    @pytest.mark.alone
     @pytest.mark.oldest
     def test_an_env_that_waits_gets_faster(self):
         config = small_ppo(runners=1, batch=512, wait_s=0.003)
@@ -54,7 +54,6 @@ class TestForReal:
         exec(result.python, {"config": config})
         assert config.to_dict() == result.config.to_dict()
 
-    @pytest.mark.alone
     def test_a_hanging_candidate_fails_and_the_original_stays(self):
         config = small_ppo(batch=256, hang_with=2).training(num_epochs=30, minibatch_size=32)
         result = rlwidget.speed_up(config, 60, "build", keep=["num_env_runners"])

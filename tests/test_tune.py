@@ -3,7 +3,7 @@ import sys
 import pytest
 import ray
 from envs import small_ppo
-from helpers import alive_actors, faults, our_threads, python
+from helpers import alive_actors, faults, our_threads, python, start_ray
 from IPython.core.interactiveshell import InteractiveShell
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
@@ -30,9 +30,15 @@ def settings(tmp_path, iterations, **more):
     return tune.RunConfig(name="sweep", storage_path=str(tmp_path), stop=stop, verbose=0, **more)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def ray_3():
+    start_ray(num_cpus=3)
+    yield
+    ray.shutdown()
+
+
 @pytest.mark.oldest
-def test_a_sweep_of_two_trials_with_room_for_one(own_ray, tmp_path):
-    own_ray(num_cpus=3)
+def test_a_sweep_of_two_trials_with_room_for_one(tmp_path):
     config = small_ppo(runners=1, wait_s=0.01).training(lr=tune.grid_search([1e-3, 1e-4]))
     tuner = tune.Tuner("PPO", param_space=config, run_config=settings(tmp_path, 3))
     run = rlwidget.watch(tuner)
@@ -57,8 +63,7 @@ def test_a_sweep_of_two_trials_with_room_for_one(own_ray, tmp_path):
     assert "worker-restarted" not in {finding.code for finding in run.findings}
 
 
-def test_what_a_watched_cell_writes_restores_without_rlwidget(own_ray, tmp_path):
-    own_ray(num_cpus=2)
+def test_what_a_watched_cell_writes_restores_without_rlwidget(tmp_path):
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "rlwidget")
     keeping = tune.CheckpointConfig(checkpoint_at_end=True)
@@ -74,7 +79,6 @@ algo.save(str(folder / "built"))
 algo.stop()"""
     ).raise_error()
     assert shell.user_ns["run"].iterations.groupby("trial").size().tolist() == [1, 2]
-    ray.shutdown()
 
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         content = path.read_bytes().replace(str(tmp_path).encode(), b"")
@@ -90,8 +94,7 @@ class PauseOnce(FIFOScheduler):
         )
 
 
-def test_a_paused_and_restored_trial_is_traced_in_both_lives(own_ray, tmp_path):
-    own_ray(num_cpus=2)
+def test_a_paused_and_restored_trial_is_traced_in_both_lives(tmp_path):
     pausing = tune.TuneConfig(scheduler=PauseOnce())
     tuner = tune.Tuner(
         "PPO", param_space=small_ppo(), tune_config=pausing, run_config=settings(tmp_path, 3)
@@ -110,8 +113,7 @@ def test_a_paused_and_restored_trial_is_traced_in_both_lives(own_ray, tmp_path):
     assert run.findings == [] or {finding.severity for finding in run.findings} == {"info"}
 
 
-def test_a_function_that_builds_an_algorithm_and_then_fails(own_ray, tmp_path):
-    own_ray(num_cpus=2)
+def test_a_function_that_builds_an_algorithm_and_then_fails(tmp_path):
 
     def train(_):
         algo = small_ppo().build_algo()

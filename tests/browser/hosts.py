@@ -11,7 +11,7 @@ from pathlib import Path
 
 import nbformat
 import psutil
-from helpers import ROOT, eventually
+from helpers import ROOT, eventually, python_path
 from playwright.sync_api import expect
 
 AXE = ROOT / "js" / "node_modules" / "axe-core" / "axe.min.js"
@@ -48,7 +48,7 @@ def serving(arguments, folder):
     environment = os.environ | {
         name: str(folder / f".{name}") for name in (*homes, "XDG_CONFIG_HOME")
     }
-    environment["PYTHONPATH"] = str(ROOT / "tests")
+    environment["PYTHONPATH"] = python_path(ROOT / "tests")
     command = [sys.executable, "-m", *(argument.format(port=port) for argument in arguments)]
     with (folder / "server.log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
