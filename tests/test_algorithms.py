@@ -13,6 +13,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 import rlwidget
+from rlwidget.remote.timing import Timer
 
 pytestmark = pytest.mark.usefixtures("ray_8")
 
@@ -70,6 +71,13 @@ def test_appo_shows_its_learner_thread_and_not_the_dispatch(appo_run):
 
 def test_more_envs_for_a_sampling_bound_appo_keep_its_batch(appo_run):
     assert finding(appo_run, "sampling-bound").fixes[0].settings["num_envs_per_env_runner"] == 5
+
+
+def test_a_timed_run_has_returns_although_most_iterations_get_no_sample():
+    config = briefly(APPOConfig(), wait_s=0.15).learners(num_learners=0)
+    config.training(train_batch_size_per_learner=10).reporting(min_time_s_per_iteration=0.1)
+    with built(config) as algo:
+        assert Timer(algo).run(least_s=3.7)["has_returns"]
 
 
 def test_impala_with_a_remote_learner_and_an_aggregator():

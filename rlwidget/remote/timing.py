@@ -72,14 +72,14 @@ class Timer:
         if family == "sync":
             first = self._iterate()
             counts = first["total_s"] >= LONG_ITERATION_S
-            return _summed(self._fill([first] * counts, least_s), first)
+            return _summed(self._fill([first] * counts, least_s), [first])
         return self._run_async(least_s) if family == "async" else self._run_replay(least_s)
 
     def _run_replay(self, least_s: float) -> dict[str, Any]:
         while not self._iterate()["learn_s"]:
             pass  # the buffer fills
         rows = self._fill([], least_s)
-        return _summed(rows, rows[-1])
+        return _summed(rows, rows)
 
     def _run_async(self, least_s: float) -> dict[str, Any]:
         while not (updates := algorithms.updates_since_first_asked(self._algo)):
@@ -88,13 +88,14 @@ class Timer:
         rows = self._fill([], least_s)
         while math.isnan(rate := arrivals.env_steps_per_s()):
             rows.append(self._iterate())
-        result = _summed(rows, rows[-1])
+        result = _summed(rows, rows)
         result["env_steps"] = rate * result["total_s"]
         return result | {"updates": algorithms.updates_since_first_asked(self._algo) - updates}
 
 
-def _summed(rows: list[Row], telling_returns: Row) -> dict[str, Any]:
+def _summed(rows: list[Row], telling_returns: list[Row]) -> dict[str, Any]:
+    """An async iteration that no sample reached has no return, even after episodes have ended."""
     return {name: sum(row[name] for row in rows) for name in _SUMS} | {
         "iterations": len(rows),
-        "has_returns": not math.isnan(telling_returns["episode_return"]),
+        "has_returns": any(not math.isnan(row["episode_return"]) for row in telling_returns),
     }
