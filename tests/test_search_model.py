@@ -63,6 +63,15 @@ def test_parallel_evaluation_gains_only_where_a_core_is_free(cores, least, most)
 
 
 @pytest.mark.parametrize(
+    ("launch", "cores", "helps"), [("build", 2, False), ("build", 3, True), ("tune", 2, True)]
+)
+def test_a_second_async_runner_helps_only_if_polling_leaves_it_a_core(launch, cores, helps):
+    workload = Workload("async", cores, 50, None, 1, ORIGINAL, launch)
+    fitted = Model(workload, PROFILES, {ORIGINAL: run(2e-3)})
+    assert (fitted.gain(ORIGINAL, ORIGINAL._replace(runners=2)) > 1) == helps
+
+
+@pytest.mark.parametrize(
     ("ratios", "settled", "wins"),
     [
         ([3], False, True),

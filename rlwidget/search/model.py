@@ -18,7 +18,6 @@ Phases = dict[str, float]
 _CALL_S, _CALL_PER_RUNNER_S = 0.003, 0.001
 # An async runner fetches weights, and sends its state and metrics, with each sample.
 _HAND_OVER_S = 0.02
-_POLLING_CORES = 0.7  # taken by an async driver, which never pauses
 # How far one short run, and one profile, stray from their mean on a shared machine.
 _RUN_NOISE, _PROFILE_NOISE = 0.14, 0.25
 # Work that overlaps takes somewhat longer than its longest part: this norm of the parts.
@@ -58,6 +57,15 @@ class Workload:
     eval_episodes: int | None  # None if evaluation divides evenly among runners
     eval_interval: int
     original: Knobs
+    launch: str = "tune"
+
+    def cores_for(self, runners: int) -> float:
+        """What is left to the runners. An async main process polls without pause."""
+        if self.family != "async":
+            return max(1.0, self.cores)
+        if self.launch == "build":  # the notebook's process has priority over Ray's workers
+            return max(1.0, self.cores - 1)
+        return max(1.0, self.cores - min(1.0, self.cores / (runners + 1)))
 
 
 def _doublings(a: float, b: float) -> float:
@@ -150,7 +158,7 @@ class Model:
 
     def _sampling(self, knobs: Knobs) -> float:
         work, runners = self._workload, max(1, knobs.runners)
-        cores = max(1.0, work.cores - _POLLING_CORES * self._is_pipeline)
+        cores = work.cores_for(runners)
         seconds = self._cycle(runners, knobs.envs, knobs.is_async, cores) / knobs.total_envs
         if self._is_pipeline:
             fragment = work.steps_per_round / work.original.total_envs

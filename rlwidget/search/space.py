@@ -44,8 +44,8 @@ class Space:
         duration = self._needs["evaluation_duration"]
         episodes = duration if by_episode and isinstance(duration, int) else None
         interval = self._needs["evaluation_interval"] or 1
-        cores = self.base.cluster.cores
-        return Workload(self.base.family, cores, steps, episodes, interval, self.original)
+        family, cores = self.base.family, self.base.cluster.cores
+        return Workload(family, cores, steps, episodes, interval, self.original, self.base.launch)
 
     def envs_at_once(self, knobs: Knobs) -> int:
         envs = knobs.total_envs
