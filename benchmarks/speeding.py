@@ -86,6 +86,25 @@ def in_turns_with_rebuilds(configs):
     return [statistics.fmean(rates) for rates in zip(*turns, strict=True)]
 
 
+def prediction_errors(name, result, points, rates, beside):
+    """Prints every point, and returns the errors at those that the search did not measure."""
+    estimates = [result.predict(**point) for point in points]
+    for point, rate, (predicted, is_measured, _) in zip(points, rates, estimates, strict=True):
+        how = "measured" if is_measured else "predicted"
+        print(f"   {list(point.values())[:5]}: {rate:.0f}, {how} {predicted:.0f}")
+    unseen = {i: e.env_steps_per_s / rates[i] for i, e in enumerate(estimates) if not e.is_measured}
+    errors = [abs(ratio - 1) for ratio in unseen.values()]
+    print(f"RESULT {name}: median error {statistics.median(errors):.1%} of {len(errors)} points")
+    if beside:
+        original = result.predict().env_steps_per_s
+        as_ratios = [abs(ratio * beside[i] / original - 1) for i, ratio in unseen.items()]
+        print(
+            f"RESULT {name}: median error as a ratio to the default "
+            f"{statistics.median(as_ratios):.0%}; the default's own speed: {spread(beside, 0)}"
+        )
+    return errors
+
+
 def compare(name, config, points):
     """Prints the results, and returns the errors of the predictions."""
     is_async = "APPO" in name
@@ -95,45 +114,21 @@ def compare(name, config, points):
     else:
         with built(changed(config, {})) as algo:
             rates, beside, grid_s = run_grid(configs, SHORT_S, LONG_S, Stopwatch(algo))
-    gains = [rate / default for rate, default in zip(rates, beside, strict=False)]
     start = perf_counter()
     result = rlwidget.speed_up(config, budget_s=grid_s / 4, launch="build")
     search_s = perf_counter() - start
 
-    scores = gains or rates
+    scores = [rate / default for rate, default in zip(rates, beside, strict=False)] or rates
     best = points[scores.index(max(scores))]
     again = [changed(config, {}), changed(config, best), changed(result.config, {})]
     default, top, tuned = (in_turns_with_rebuilds if is_async else in_turns)(again)
     print(f"\n== {name}\n{result!r}")
-    errors = []
-    for point, rate in zip(points, rates, strict=True):
-        predicted, is_measured, _ = result.predict(**point)
-        errors += [] if is_measured else [abs(predicted / rate - 1)]
-        how = "measured" if is_measured else "predicted"
-        print(f"   {list(point.values())[:5]}: {rate:.0f}, {how} {predicted:.0f}")
     print(
         f"RESULT {name}: grid of {len(points)} in {grid_s:.0f} s, search in {search_s:.0f} s "
         f"({search_s / grid_s:.0%}); steps/s: default {default:.0f}, grid's best {top:.0f}, tuned "
-        f"{tuned:.0f} ({tuned / default:.2f}× the default, {tuned / top:.0%} of the best); "
-        f"median prediction error {statistics.median(errors):.0%} of {len(errors)} points",
-        flush=True,
+        f"{tuned:.0f} ({tuned / default:.2f}× the default, {tuned / top:.0%} of the best)"
     )
-    if gains:
-        estimates, original = (
-            [result.predict(**p) for p in points],
-            result.predict().env_steps_per_s,
-        )
-        as_ratios = [
-            abs(estimate.env_steps_per_s / original / gain - 1)
-            for estimate, gain in zip(estimates, gains, strict=True)
-            if not estimate.is_measured
-        ]
-        print(
-            f"RESULT {name}: median error as a ratio to the default "
-            f"{statistics.median(as_ratios):.0%}; the default's own speed: {spread(beside, 0)}",
-            flush=True,
-        )
-    return errors
+    return prediction_errors(name, result, points, rates, beside)
 
 
 start_ray()
