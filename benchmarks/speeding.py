@@ -7,6 +7,7 @@ of many noisy runs flatters itself.
 
 A shared machine's speed drifts between the grid and the search. So the default also takes a turn
 between any two points, and predictions are judged both as speeds and as ratios to the default.
+An async default cannot wait for its turn, so that grid runs again after the search instead.
 """
 
 import statistics
@@ -86,6 +87,13 @@ def in_turns_with_rebuilds(configs):
     return [statistics.fmean(rates) for rates in zip(*turns, strict=True)]
 
 
+def averaged_with_a_second_grid(name, configs, rates):
+    """Also prints how well one grid predicts the other, which no model is likely to beat."""
+    pairs = list(zip(rates, run_grid(configs, ASYNC_LONG_S, ASYNC_LONG_S)[0], strict=True))
+    print(f"RESULT {name}: the two grids differ by {spread([abs(a / b - 1) for a, b in pairs])}")
+    return [statistics.fmean(pair) for pair in pairs]
+
+
 def prediction_errors(name, result, points, rates, beside):
     """Prints every point, and returns the errors at those that the search did not measure."""
     estimates = [result.predict(**point) for point in points]
@@ -117,6 +125,8 @@ def compare(name, config, points):
     start = perf_counter()
     result = rlwidget.speed_up(config, budget_s=grid_s / 4, launch="build")
     search_s = perf_counter() - start
+    if is_async:
+        rates = averaged_with_a_second_grid(name, configs, rates)
 
     scores = [rate / default for rate, default in zip(rates, beside, strict=False)] or rates
     best = points[scores.index(max(scores))]
