@@ -33,9 +33,10 @@ def test_bad_input(config, options, cause):
 @pytest.mark.usefixtures("ray_8")
 class TestForReal:
     @pytest.fixture(autouse=True)
-    def frees_every_actor(self):
+    def frees_everything(self):
         yield
         eventually(lambda: alive_actors() == [], 10)
+        eventually(lambda: ray.available_resources().get("CPU") == 8, 10)
 
     @pytest.mark.oldest
     def test_an_env_that_waits_gets_faster(self):
@@ -105,13 +106,14 @@ class TestForReal:
         assert "too small for one measurement" in repr(result)
         assert math.isnan(result.speedup)
 
+    @pytest.mark.oldest
     def test_an_interrupt_returns_what_there_is(self):
         def interrupt():
-            eventually(lambda: alive_actors("EnvRunner"), 100)
+            eventually(lambda: alive_actors("WrappedExecutable"), 150)  # the learner
             os.kill(os.getpid(), signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Thread(target=interrupt).start()
-        result = rlwidget.speed_up(small_ppo(runners=1, wait_s=1), 200)
+        result = rlwidget.speed_up(small_ppo(runners=1, wait_s=1).learners(num_learners=1), 200)
         assert "stopped early" in result.notes[0]
         assert result.config.num_env_runners == 1

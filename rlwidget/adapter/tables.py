@@ -61,6 +61,7 @@ class GroupRow:
     strategy: str
     bundles: list[dict[str, float]]
     nodes: list[str | None]
+    creator: str = ""  # an actor's id
 
 
 def _accessor() -> Any:
@@ -184,10 +185,21 @@ def groups() -> list[GroupRow]:
                 bundle.node_id.hex() or None if data.state != data.PENDING else None
                 for bundle in data.bundles
             ],
+            creator=data.creator_actor_id.hex(),
         )
         for data in rows
         if data.state != data.REMOVED
     ]
+
+
+def remove_groups_of(actor_id: str) -> None:
+    """They outlive the actor that made them. Older Rays make one for remote learners."""
+    import ray
+    from ray.util.placement_group import PlacementGroup, remove_placement_group
+
+    for group in groups():
+        if group.creator == actor_id:
+            remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(group.id))))
 
 
 def can_autoscale() -> bool:

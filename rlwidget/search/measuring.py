@@ -169,3 +169,4 @@ class Measurer:
                 if not any(a.id == row.id or (row.pid and a.owner == row.worker) for a in living):
                     break
                 sleep(0.05)
+            tables.remove_groups_of(connection.actor_id(actor))
