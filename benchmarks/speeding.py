@@ -17,12 +17,15 @@ from time import perf_counter
 
 from harness import spread, start_ray
 from helpers import built
+from ray.rllib.algorithms.appo import APPO
 from workloads import WORKLOADS
 
 import rlwidget
 
 SHORT_S, LONG_S, TURNS = 1.5, 4.5, 8
 ASYNC_SHORT_S, ASYNC_LONG_S, ASYNC_TURNS = 4, 10, 3
+# APPO trains while its state server still starts. This wait does not count toward the grid's time.
+ASYNC_SETTLING_S = 4
 
 
 class Stopwatch:
@@ -45,10 +48,10 @@ class Stopwatch:
             self._lifetime = lifetime
         return self.steps / self.seconds
 
-    def lap(self):
+    def lap(self, seconds=SHORT_S):
         """The speed of one more turn."""
         self.steps = self.seconds = 0
-        return self.run_until(SHORT_S)
+        return self.run_until(seconds)
 
 
 def changed(config, settings):
@@ -62,7 +65,10 @@ def run_grid(configs, short_s, long_s, default=None):
     for config in configs:
         with built(config) as algo:
             watch = Stopwatch(algo)
-            watch.run_until(short_s)
+            if config.algo_class is APPO:
+                watch.lap(ASYNC_SETTLING_S)
+                extra_s += watch.seconds
+            watch.lap(short_s)
             counted_s = watch.seconds
             rates.append(watch.run_until(long_s))
             extra_s += watch.seconds - counted_s

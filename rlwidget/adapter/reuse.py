@@ -25,7 +25,7 @@ class RunnerPool:
         self._reserve_cpus = reserve_cpus
         self._kinds: dict[Any, str] = {}
         self._idle: list[Any] = []
-        self.restarts: list[Any] = []  # refs of the constructors that ran in used processes
+        self.restarts: list[Any] = []  # refs of the constructors that RLlib does not wait for
         self._state_server: Any = None
         self._kill, patches = ray.kill, Patches()
         patches.wrap(ray, "remote", self._remote)
@@ -63,6 +63,8 @@ class RunnerPool:
     def _serve(self, actor_class: Any) -> Any:
         if self._state_server is None:
             self._state_server = actor_class.remote()
+            # RLlib does not wait for it, and its imports would take a core from the first run.
+            self.restarts.append(self._state_server.__ray_ready__.remote())
         else:
             self.restarts.append(self._state_server.__ray_call__.remote(lambda s: s.__init__()))
         return self._state_server

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import os
 from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
@@ -23,6 +25,11 @@ def set_threads(_: Any, threads: int) -> None:
 
 def yield_to_main(_: Any) -> None:
     priority.become_a_worker()
+
+
+def skip_teardown(_: Any) -> None:
+    """Unloading torch would take a core from the next run, for seconds."""
+    atexit.register(os._exit, 0)
 
 
 class Bench:
@@ -55,6 +62,8 @@ class Bench:
             for role, _, worker in algorithms.remote_workers(algo):
                 if role == "env_runner":
                     calls.append(call_in(worker, "bench", "set_threads", each))
+                if role == "learner":
+                    calls.append(call_in(worker, "bench", "skip_teardown"))
                 if priority.stands_in_for_a_driver():
                     calls.append(call_in(worker, "bench", "yield_to_main"))
             ray.get(calls)
