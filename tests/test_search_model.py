@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlwidget.common.words import PHASES
+from rlwidget.search.choosing import Candidate, best_of
 from rlwidget.search.confirming import Pair, beats_the_noise, is_settled
 from rlwidget.search.costs import StepCosts
 from rlwidget.search.knobs import Knobs
@@ -65,10 +66,20 @@ def test_parallel_evaluation_gains_only_where_a_core_is_free(cores, least, most)
 @pytest.mark.parametrize(
     ("launch", "cores", "helps"), [("build", 2, False), ("build", 3, True), ("tune", 2, True)]
 )
-def test_a_second_async_runner_helps_only_if_polling_leaves_it_a_core(launch, cores, helps):
+def test_a_second_async_runner_helps_much_only_if_polling_leaves_it_a_core(launch, cores, helps):
     workload = Workload("async", cores, 50, None, 1, ORIGINAL, launch)
     fitted = Model(workload, PROFILES, {ORIGINAL: run(2e-3)})
-    assert (fitted.gain(ORIGINAL, ORIGINAL._replace(runners=2)) > 1) == helps
+    assert (fitted.gain(ORIGINAL, ORIGINAL._replace(runners=2)) > 1.2) == helps
+
+
+@pytest.mark.parametrize(("family", "envs"), [("sync", 8), ("async", 16)])
+def test_a_small_gain_is_not_worth_shorter_fragments(family, envs):
+    few, many = ORIGINAL._replace(envs=8), ORIGINAL._replace(envs=16)
+    workload = Workload(family, 2, 4000, None, 1, ORIGINAL)
+    seconds = {ORIGINAL: 1e-3, few: 2.5e-4, many: 2.46e-4}
+    fitted = Model(workload, PROFILES, {k: run(s, runs=1000) for k, s in seconds.items()})
+    tried = [Candidate(knobs, {}, "measured") for knobs in seconds]
+    assert best_of(fitted, tried).knobs.envs == envs
 
 
 @pytest.mark.parametrize(

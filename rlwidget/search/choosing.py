@@ -85,7 +85,9 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
 def _burden(model: Model, knobs: Knobs) -> float:
     """Its time and, to decide among equals, its processes and how short its fragments are."""
     size = 0.015 * math.log2(1 + knobs.runners + knobs.eval_runners)
-    size += 0.03 * math.log2(knobs.total_envs) + 0.02 * (knobs.is_async + knobs.parallel_eval)
+    size += 0.02 * (knobs.is_async + knobs.parallel_eval)
+    if not model.is_pipeline:  # which keeps its fragments, however many envs it has
+        size += 0.03 * math.log2(knobs.total_envs)
     return model.forecast(knobs).seconds * (1 + size)
 
 

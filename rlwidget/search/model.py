@@ -18,6 +18,8 @@ Phases = dict[str, float]
 _CALL_S, _CALL_PER_RUNNER_S = 0.003, 0.001
 # An async runner fetches weights, and sends its state and metrics, with each sample.
 _HAND_OVER_S = 0.02
+# What an async main process takes when it may: 0.7 of a core, or 0.9 with a local learner.
+_POLLING_CORES = 0.8
 # How far one short run, and one profile, stray from their mean on a shared machine.
 _RUN_NOISE, _PROFILE_NOISE = 0.14, 0.25
 # Work that overlaps takes somewhat longer than its longest part: this norm of the parts.
@@ -64,8 +66,8 @@ class Workload:
         if self.family != "async":
             return max(1.0, self.cores)
         if self.launch == "build":  # the notebook's process has priority over Ray's workers
-            return max(1.0, self.cores - 1)
-        return max(1.0, self.cores - min(1.0, self.cores / (runners + 1)))
+            return max(1.0, self.cores - _POLLING_CORES)
+        return max(1.0, self.cores - min(_POLLING_CORES, self.cores / (runners + 1)))
 
 
 def _doublings(a: float, b: float) -> float:
@@ -126,7 +128,7 @@ class Model:
         self.forecast = cache(self._forecast)
 
         # Phases that overlap trade time with each other, so such runs tell only their sum.
-        self._is_pipeline = workload.family == "async"
+        self.is_pipeline = workload.family == "async"
         apart = {k: one for k, one in measured.items() if not self._overlaps(k)}
         profiled = [
             Residual(
@@ -145,7 +147,7 @@ class Model:
             _evaluation_covariance, _residuals(apart, lambda one: one.evaluation, self._evaluation)
         )
         self._overlap = Residuals(
-            _pipeline_covariance if self._is_pipeline else _overlap_covariance,
+            _pipeline_covariance if self.is_pipeline else _overlap_covariance,
             _residuals(
                 {k: one for k, one in measured.items() if k not in apart},
                 Measured.total,
@@ -154,13 +156,13 @@ class Model:
         )
 
     def _overlaps(self, knobs: Knobs) -> bool:
-        return self._is_pipeline or knobs.parallel_eval
+        return self.is_pipeline or knobs.parallel_eval
 
     def _sampling(self, knobs: Knobs) -> float:
         work, runners = self._workload, max(1, knobs.runners)
         cores = work.cores_for(runners)
         seconds = self._cycle(runners, knobs.envs, knobs.is_async, cores) / knobs.total_envs
-        if self._is_pipeline:
+        if self.is_pipeline:
             fragment = work.steps_per_round / work.original.total_envs
             return seconds + _HAND_OVER_S / (fragment * knobs.envs * min(runners, cores))
         calls = bool(knobs.runners) * (_CALL_S + _CALL_PER_RUNNER_S * runners)
@@ -191,7 +193,7 @@ class Model:
         formulas = self._sampling(knobs), self._learning(knobs), self._evaluation(knobs)
         sample, learn, evaluate = (f * c.factor for f, c in zip(formulas, corrections, strict=True))
         training = sample + learn
-        if self._is_pipeline:  # its iterations last a fixed time, however many steps they take
+        if self.is_pipeline:  # its iterations last a fixed time, however many steps they take
             evaluate *= training / (self._base.total() - self._base.phases["evaluate"])
         if knobs.parallel_eval:
             cpu = self.costs.cpu(knobs.envs, knobs.is_async) / knobs.envs + learn
