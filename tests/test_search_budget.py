@@ -1,5 +1,7 @@
 """How a search spends its budget, on a made-up clock with made-up runs."""
 
+from collections import defaultdict
+
 import pytest
 from envs import small_ppo
 
@@ -12,13 +14,21 @@ BATCH, START_S = 4000, 20
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def luck():
+    """By number of envs: factors on the time of its next runs."""
+    return defaultdict(list)
+
+
+@pytest.fixture
+def clock(monkeypatch, luck):
     """The original takes 10 s for its batch, and more envs share the model's 2.5 ms."""
     now = [1.0]
 
     def run(_, task, knobs, settings, allowed_s, *args):
         step_s = 0.0025 + 1e-5 * knobs.envs
         sample_s = BATCH / knobs.envs * step_s
+        if task == "train" and luck[knobs.envs]:
+            sample_s *= luck[knobs.envs].pop(0)
         needed_s = 0.8 + START_S * (now[0] == 1) + (sample_s if task == "train" else 1)
         now[0] += min(needed_s, allowed_s)
         if needed_s > allowed_s:
@@ -49,3 +59,12 @@ def test_each_budget_is_kept_and_the_result_says_what_it_allowed(clock, budget_s
     result = rlwidget.speed_up(small_ppo(batch=BATCH), budget_s, "build", keep=["num_env_runners"])
     assert all(words in repr(result) for words in said), result
     assert clock[0] - 1 <= budget_s
+
+
+@pytest.mark.parametrize(("slow_runs", "envs"), [(9, 64), (1, 125)])
+def test_a_candidate_that_outruns_the_favourite_wins_if_it_does_so_again(
+    clock, luck, slow_runs, envs
+):
+    luck[125] = [1.9] * slow_runs
+    result = rlwidget.speed_up(small_ppo(batch=BATCH), 120, "build", keep=["num_env_runners"])
+    assert result.config.num_envs_per_env_runner == envs, result

@@ -16,6 +16,7 @@ from .space import Space
 
 _WORTH_MEASURING = 1.04
 _WORTH_CHECKING = 0.07
+_CLEAR_LEAD = 1.1
 _CHEAP_STEP_S = 0.003
 _FEW_ENVS, _MANY_ENVS = 8, 32
 
@@ -82,13 +83,17 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
     ]
 
 
-def _burden(model: Model, knobs: Knobs) -> float:
-    """Its time and, to decide among equals, its processes and how short its fragments are."""
+def _handicap(model: Model, knobs: Knobs) -> float:
+    """To decide among equals: for its processes, and for how short its fragments are."""
     size = 0.015 * math.log2(1 + knobs.runners + knobs.eval_runners)
     size += 0.02 * (knobs.is_async + knobs.parallel_eval)
     if not model.is_pipeline:  # which keeps its fragments, however many envs it has
         size += 0.03 * math.log2(knobs.total_envs)
-    return model.forecast(knobs).seconds * (1 + size)
+    return 1 + size
+
+
+def _burden(model: Model, knobs: Knobs) -> float:
+    return model.forecast(knobs).seconds * _handicap(model, knobs)
 
 
 def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
@@ -100,6 +105,17 @@ def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
         if one.status == "measured" and model.gain(original.knobs, one.knobs) > LEAST_GAIN
     ]
     return min(faster, key=lambda one: _burden(model, one.knobs), default=original)
+
+
+def rival_of(model: Model, best: Candidate, tried: Sequence[Candidate]) -> Candidate | None:
+    """The fastest by its own runs alone, if it is clearly ahead of the model's choice."""
+
+    def merit(one: Candidate) -> float:
+        return one.rate / _handicap(model, one.knobs)
+
+    bar = _CLEAR_LEAD * merit(best)
+    ahead = [one for one in tried[1:] if one.status == "measured" and merit(one) > bar]
+    return max(ahead, key=merit, default=None)
 
 
 def untried(space: Space, best: Candidate, tried: Sequence[Candidate]) -> list[Knobs]:

@@ -20,6 +20,7 @@ from .choosing import (
     Candidate,
     best_of,
     objection,
+    rival_of,
     untried,
     worth_checking,
     worth_measuring,
@@ -142,6 +143,7 @@ class Search:
             return
         self._learn_costs()
         self._explore()
+        self._run_off()
         self._confirm()
 
     def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
@@ -251,6 +253,21 @@ class Search:
             self._refit()
             assert self.model
             self.winner = best_of(self.model, self.candidates)
+
+    def _run_off(self) -> None:
+        """The model takes a gap between neighbours for noise. Second runs show whether it is."""
+        assert self.model
+        if not (rival := rival_of(self.model, self.winner, self.candidates)):
+            return
+        reserve_s = self._reserve_s()
+        if self._cost_s(rival.knobs) + self._cost_s(self.winner.knobs) > self._left_s - reserve_s:
+            return
+        try:
+            for one in (rival, self.winner):
+                self._measure(one, self._left_s - reserve_s / 2, "Comparing the best two")
+        except Failed:
+            return
+        self.winner = rival_of(self.model, self.winner, [self.original, rival]) or self.winner
 
     def _confirm(self) -> None:
         """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
