@@ -66,8 +66,9 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
     expect(cell.locator(".worker[data-role=env_runner] .cpu")).to_have_text(
         re.compile(r"\d / 1 CPU")
     )
-    title, picture = cell.locator(".title").inner_text(), "canvas => canvas.toDataURL()"
+    picture = "canvas => canvas.toDataURL()"
     drawn = cell.locator("canvas").evaluate(picture)
+    title = cell.locator(".title").inner_text()  # after the picture, so a new title means a repaint
     expect(cell.locator(".title")).not_to_have_text(title)
     assert cell.locator("canvas").evaluate(picture) != drawn
     cell.get_by_role("button", name="Zoom in").click()
