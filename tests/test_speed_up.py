@@ -95,6 +95,16 @@ class TestForReal:
         assert "the simulator is running already" in "".join(result.candidates.reason), result
         assert (result.candidates.status[0], result.speedup) == ("measured", 1)
 
+    def test_a_build_is_timed_with_the_priorities_of_a_notebook(self):
+        def tell_priorities(algorithm, **_):
+            (runner,) = algorithm.env_runner_group.foreach_env_runner(
+                lambda _: os.nice(0), local_env_runner=False
+            )
+            raise RuntimeError(f"main {os.nice(0)}, runner {runner}")
+
+        config = small_ppo(runners=1).callbacks(on_train_result=tell_priorities)
+        assert f"main {os.nice(0)}, runner 15" in repr(rlwidget.speed_up(config, 100, "build"))
+
     def test_an_original_that_raises_is_said_so(self):
         result = rlwidget.speed_up(small_ppo(fail_step=True), 100, "build")
         assert "the env broke" in result.notes[0]

@@ -134,8 +134,8 @@ class Measurer:
 
     def _start(self, gpus: float) -> None:
         base, options = self._base, dict[str, Any](num_gpus=gpus)
-        if base.launch == "build" and base.family == "async":
-            options |= priority.as_a_driver()  # it polls without pause, so it competes for a core
+        if base.launch == "build":
+            options |= priority.as_a_driver()
         reserve_cpus = len(base.cluster.nodes) > 1
         self._actor = start_actor(self._home(gpus), "bench", "Bench", reserve_cpus, **options)
         self._actor_gpus = gpus
