@@ -42,6 +42,14 @@ def test_the_model_never_beats_the_cores_or_a_lone_runner(costs, runners, envs, 
     assert cycle >= costs.cycle(1, envs, is_async, cores)
 
 
+def test_async_envs_compute_while_the_others_wait():
+    """The costs and speeds of a real env that waits 4 ms, on two cores."""
+    waiting = StepCosts(2.17e-3, 0.29e-3, 0.23e-3, 4.1e-3, 0.53e-3, 0.1e-3, 0.11e-3)
+    for envs, measured_s in ((2, 7.2e-3), (8, 8.6e-3), (16, 9.2e-3)):
+        assert waiting.cycle(1, envs, True, 2) == pytest.approx(measured_s, rel=0.12)
+    assert waiting.cycle(2, 15, True, 2) < waiting.cycle(3, 10, True, 2)
+
+
 @given(st.floats(1.2, 4), st.integers(2, 64))
 def test_a_surprise_moves_its_neighbours_but_by_less_and_makes_them_surer(surprise, envs):
     known = {ORIGINAL: run(1e-3)}

@@ -53,7 +53,9 @@ class StepCosts:
         if is_async:
             in_children = envs * (self.env_cpu + self.child)
             spread = cpu / (cpu - in_children + in_children / min(envs, cores))
-            wait = self.env_wait
+            # The envs start one after another, so the others compute while one waits.
+            hidden = (envs - 1) * (self.env_cpu + self.child) / min(envs, cores)
+            wait = max(0.0, self.env_wait - hidden)
         cpu *= math.pow(_SWITCHING, math.log2(max(1.0, runners * cpu / (cpu + wait) / cores)))
         if wait < 0.02 * cpu:
             return runners * cpu / min(runners * spread, cores) + wait
