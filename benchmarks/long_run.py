@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 from harness import browser_page
 
-from rlwidget.advice.during import review
+from rlwidget.advice.run.findings import review
 from rlwidget.common.words import SAMPLING_PARTS
 from rlwidget.recording.model import (
     ITERATIONS,
@@ -23,8 +23,8 @@ from rlwidget.recording.model import (
     Recording,
 )
 from rlwidget.recording.series import Series
-from rlwidget.ui.assets import bundle
-from rlwidget.ui.run_view import RunView
+from rlwidget.ui.notebook.run_view import RunView
+from rlwidget.ui.static.assets import bundle
 
 WORKERS, NODES, ITERATION_S, WINDOW_S = 1000, 50, 5, 20
 FRAMES = """async ([code, updates]) => {
@@ -85,7 +85,7 @@ updates = []
 view.observe(lambda change: updates.append({change["name"]: change["new"]}), ["_state", "_tail"])
 with (
     browser_page() as page,
-    patch("rlwidget.ui.run_view.perf_counter", lambda: recording.now + 1e9),
+    patch("rlwidget.ui.notebook.run_view.perf_counter", lambda: recording.now + 1e9),
     patch("rlwidget.common.pacing.perf_counter", lambda: recording.now + 1e9),
 ):
     for hours in (0.1, 1, 6, 24):

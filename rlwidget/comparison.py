@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from .common.words import PHASE_NAMES, PHASES
-from .ui.summary import bars_summary
+from .ui.static.summary import bars_summary
 
 if TYPE_CHECKING:
     import altair as alt
@@ -42,7 +42,7 @@ class Comparison:
         return first / second
 
     def chart(self) -> alt.Chart:
-        from .ui.charts import phase_bars
+        from .ui.static.charts import phase_bars
 
         return phase_bars(self._bars, "Two runs, phase by phase")
 

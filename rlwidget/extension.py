@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from .ui import hosts, magics
+from .ui.notebook import hosts, magics
 
 
 def load(shell: Any) -> None:

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .advice.during import review
+from .advice.run.findings import review
 from .common.files import FilePath
 from .common.pacing import Pace
 from .recording.file import GrowingFile
 from .recording.model import ENDED_STATES
-from .ui import hosts
+from .ui.notebook import hosts
 from .watching.watcher import Watcher
 
 logger = logging.getLogger("rlwidget")

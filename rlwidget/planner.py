@@ -8,7 +8,7 @@ from typing import Any
 
 import traitlets
 
-from .advice.before import fitted
+from .advice.plan.findings import fitted
 from .common.findings import Fix
 from .common.settings import Settings
 from .common.words import describe_error
@@ -19,11 +19,11 @@ from .planning.what_if import PRESETS, as_text, resolve_cluster
 from .plans import Plan
 from .search.search import Search
 from .speed import SpeedUp
-from .ui import hosts
-from .ui.assets import to_json
+from .ui.notebook import hosts
+from .ui.notebook.view import View
 from .ui.search_state import estimate_state, search_state
-from .ui.summary import plan_summary
-from .ui.view import View
+from .ui.static.assets import to_json
+from .ui.static.summary import plan_summary
 
 _MOST_UNDOS = 200
 

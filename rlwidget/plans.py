@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from .adapter import configs
-from .advice.before import findings_of, label_text
+from .advice.plan.findings import findings_of, label_text
 from .common import words
 from .common.bundle_table import bundle_table
 from .common.files import FilePath
@@ -196,11 +196,11 @@ class Plan:
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
-        from .ui.export import export_page
+        from .ui.static.export import export_page
 
         return export_page(self._title, "plan", self._view_state, path)
 
     def _repr_html_(self) -> str:
-        from .ui.summary import plan_summary
+        from .ui.static.summary import plan_summary
 
         return plan_summary(self._view_state)

@@ -16,7 +16,7 @@ from .comparison import Comparison
 from .following import Following
 from .recording import file, frames
 from .recording.model import Recording
-from .ui import hosts
+from .ui.notebook import hosts
 from .ui.run_text import run_text
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class Run:
 
     def chart(self, kind: str = "timeline", trial: str | None = None) -> alt.Chart:
         """A chart: "timeline", "phases", "usage" or "bundles"; of one trial, or the last twelve."""
-        from .ui.charts import run_chart
+        from .ui.static.charts import run_chart
 
         return self._read(lambda recording: run_chart(recording, kind, trial))
 
@@ -184,8 +184,8 @@ class Run:
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
-        from .ui.export import export_page
         from .ui.run_state import replay_state
+        from .ui.static.export import export_page
 
         state = self._read(replay_state, findings=True)
         title = next((trial["title"] for trial in state["trials"]), "") or "A run"
@@ -208,7 +208,7 @@ class Run:
 
     def _widget(self) -> Any:
         if self._view is None:
-            from .ui.run_view import RunView
+            from .ui.notebook.run_view import RunView
 
             self._view = RunView(self._recording)
             hosts.close_on_rerun(self._close)

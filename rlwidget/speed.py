@@ -15,10 +15,10 @@ from .search import report
 from .search.knobs import Knobs
 from .search.model import Estimate
 from .search.search import Search
-from .ui import hosts
-from .ui.assets import to_json
+from .ui.notebook import hosts
 from .ui.search_state import search_bars, search_state
-from .ui.summary import bars_summary
+from .ui.static.assets import to_json
+from .ui.static.summary import bars_summary
 
 if TYPE_CHECKING:
     import altair as alt
@@ -50,7 +50,7 @@ def speed_up(
     )
     result = SpeedUp(search)
     if hosts.shows_widgets():
-        from .ui.view import View
+        from .ui.notebook.view import View
 
         view = result._view = View("search")
 
@@ -130,7 +130,7 @@ class SpeedUp:
         return model.estimate(Knobs.of(changed.needs, base.launch))
 
     def chart(self) -> alt.Chart:
-        from .ui.charts import phase_bars
+        from .ui.static.charts import phase_bars
 
         return phase_bars(search_bars(self._search), "Candidates, phase by phase")
 

@@ -13,7 +13,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 import rlwidget
-from rlwidget.remote.timing import Timer
+from rlwidget.remote.bench.timing import Timer
 
 pytestmark = pytest.mark.usefixtures("ray_8")
 

@@ -104,7 +104,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 
 def test_names_stay_text_in_static_html():
-    from rlwidget.ui.summary import run_summary
+    from rlwidget.ui.static.summary import run_summary
 
     settings = {"env": HOSTILE, "custom_resources_per_env_runner": {HOSTILE: 1}, HOSTILE: 1}
     plan = rlwidget.plan(settings, [{"CPU": 8, HOSTILE: 1}], algorithm="PPO")

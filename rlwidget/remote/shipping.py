@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from ..adapter import connection
-from .events import EventLog
+from .tracing.log import EventLog
 
 _SHIPPED = (
     "common/*.py",
     "adapter/*.py",
-    "remote/*.py",
+    "remote/**/*.py",
     "planning/__init__.py",
     "planning/needs.py",
 )
@@ -66,7 +66,7 @@ def _entry(module: str, function: str) -> Callable[..., Any]:
                 if package != name or inner not in sources:
                     return None
                 loader: Any = types.SimpleNamespace(create_module=lambda _: None, exec_module=run)
-                return importlib.machinery.ModuleSpec(wanted, loader, is_package="." not in inner)
+                return importlib.machinery.ModuleSpec(wanted, loader, is_package=True)
 
             root = types.ModuleType(name)
             vars(root).update(__path__=[], PARCEL=packed)

@@ -137,7 +137,7 @@ class Measurer:
         if base.launch == "build":
             options |= priority.as_a_driver()
         reserve_cpus = len(base.cluster.nodes) > 1
-        self._actor = start_actor(self._home(gpus), "bench", "Bench", reserve_cpus, **options)
+        self._actor = start_actor(self._home(gpus), "bench.bench", "Bench", reserve_cpus, **options)
         self._actor_gpus = gpus
 
     def _check_session(self, session: str | None) -> None:

@@ -15,7 +15,7 @@ from ..common.settings import merged
 from ..common.words import describe_error, seconds
 from ..planning.cluster import settled_cluster
 from ..planning.source import Source
-from ..remote.timing import LONG_ITERATION_S
+from ..remote.bench.timing import LONG_ITERATION_S
 from .choosing import (
     Candidate,
     best_of,

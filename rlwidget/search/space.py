@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ..adapter import configs
-from ..advice.rollouts import (
+from ..advice.plan.rollouts import (
     BATCH_TOLERANCE,
     episode_limit,
     keeps_async_batch,

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..adapter import configs
-from ..advice.before import findings_of, fitted
+from ..advice.plan.findings import findings_of, fitted
 from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES
 from ..planning.cluster import settled_cluster

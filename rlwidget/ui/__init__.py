@@ -1,1 +1,1 @@
-"""Widgets, magics, charts and static HTML: the only part that knows IPython."""
+"""What users see: state for the front end, notebook widgets, and static pages and charts."""

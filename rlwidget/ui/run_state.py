@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..advice.cluster import waits_for
+from ..advice.run.pending import waits_for
 from ..common.words import SAMPLING_PARTS
 from ..recording.model import ENDED_STATES, SPANS, USAGE, Recording, Trial, Worker
 from ..recording.series import END, START, Rows, Series, sum_over

@@ -10,8 +10,8 @@ from ..common.resources import Bundle
 from ..common.words import SAMPLING_PARTS
 from ..planning.cluster import node_name
 from ..recording.model import ENDED_STATES, ITERATIONS, Process, Recording, Trial, Worker
-from ..remote.events import Event
-from .roster import Roster
+from ..remote.tracing.log import Event
+from .workers import Roster
 
 
 class Ingest:

@@ -14,16 +14,16 @@ from ..common.pacing import Pace
 from ..common.words import describe_error
 from ..planning.cluster import node_name
 from ..recording.model import Recording
-from ..remote.events import EventLog
-from ..remote.probe import Probe
-from ..remote.spool import spool_folder
-from .census import Census, Tables
-from .holdings import Holdings
+from ..remote.probe.node import Probe
+from ..remote.tracing.log import EventLog
+from ..remote.tracing.spool import spool_folder
+from .actors import Census, Tables
+from .bundles import Holdings
 from .ingest import Ingest
+from .pending import Waits
 from .probes import RemoteProbes
-from .readings import Readings
-from .roster import Member, Roster
-from .waits import Waits
+from .usage import Readings
+from .workers import Member, Roster
 
 _PATIENCE_S = 0.05
 

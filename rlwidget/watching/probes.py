@@ -86,7 +86,7 @@ class RemoteProbes:
         for node, link in self._links.items():
             if link.actor is None and perf_counter() > link.died_at + _RETRY_S:
                 link.actor = start_actor(
-                    node, "probe", "Probe", self._watch_id, enable_task_events=False
+                    node, "probe.node", "Probe", self._watch_id, enable_task_events=False
                 )
             if link.actor is not None and link.request is None:
                 link.sent_at = perf_counter()

@@ -9,8 +9,8 @@ from ..adapter import configs, connection, tuning
 from ..common.resources import Bundle
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..planning.source import read_source
-from ..remote.events import EventLog
 from ..remote.shipping import call_in, unfinished
+from ..remote.tracing.log import EventLog
 
 
 class TrialNames:
@@ -72,7 +72,7 @@ class TrialFollower:
             self._session, self._installs = session, []
         self._actors[name] = actor
         self._log.emit("workers", name, [[connection.actor_id(actor), "main", 0]])
-        self._installs.append(call_in(actor, "agent", "trace_trial", self._watch_id, name))
+        self._installs.append(call_in(actor, "tracing.agent", "trace_trial", self._watch_id, name))
 
     def _check_installs(self) -> None:
         if self._is_ours() and connection.session_name() == self._session:
@@ -80,14 +80,14 @@ class TrialFollower:
 
     def retrace(self, trial: str, actor_id: str) -> None:
         if actor := self._actors.get(trial):
-            call_in(actor, "agent", "retrace", self._watch_id, actor_id)
+            call_in(actor, "tracing.agent", "retrace", self._watch_id, actor_id)
 
     def remove(self) -> list[Any]:
         actors, self._actors = list(self._actors.values()), {}
         with connection.session() as session:
             if session is None or session != self._session:
                 return []
-            return [call_in(actor, "agent", "untrace", self._watch_id) for actor in actors]
+            return [call_in(actor, "tracing.agent", "untrace", self._watch_id) for actor in actors]
 
 
 def _about(trial: Any) -> tuple[str, list[Bundle], str] | None:

@@ -12,11 +12,11 @@ from typing import Any
 from ..adapter import connection, tuning
 from ..adapter.patching import Patches
 from ..common.pacing import Pace
-from ..remote.events import EventLog
-from ..remote.tracer import AlgorithmTracer, catch_algorithms
+from ..remote.tracing.algorithm import AlgorithmTracer, catch_algorithms
+from ..remote.tracing.log import EventLog
 from .poller import Poller
-from .roster import Member
 from .trials import TrialFollower, TrialNames
+from .workers import Member
 
 POLL_S = 0.4
 # Detaching waits this long for workers and probes to hand in their last spans.

@@ -1,0 +1,1 @@
+"""Findings before a run. A planned outcome goes in."""

@@ -1,0 +1,213 @@
+"""Before the run: is there room for it?"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from ...adapter.configs import data_worker_cpus
+from ...common import words
+from ...common.findings import Fix
+from ...common.resources import covers, shortfall
+from ...common.settings import settings_fix
+from ...common.words import amount, amounts, count, listing
+from ...planning.outcome import Outcome
+from ..diagnosis import Diagnosis
+from .resizing import ways_to_start, with_runners
+
+# A worker that has imported RLlib and torch, before any env or model of size.
+PROCESS_BYTES = 400e6
+
+
+def _hang(outcome: Outcome) -> str:
+    return "The trial stays PENDING" if outcome.launch == "tune" else "build_algo() waits"
+
+
+def _ways(outcome: Outcome) -> Iterator[Fix]:
+    found = False
+    for fix in ways_to_start(outcome):
+        found = True
+        yield fix
+    if not found and outcome.cluster.is_busy and outcome.room == "never":
+        yield from ways_to_start(Outcome(outcome.source, outcome.cluster.emptied(), outcome.launch))
+
+
+def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
+    has = outcome.cluster.total
+    short = shortfall(outcome.demand, has)
+    if not short:
+        return None
+    scarce = next(iter(short))
+    by_role: dict[str, float] = defaultdict(float)
+    for role, resources in outcome.bundles:
+        by_role[role] += resources.get(scarce, 0)
+    members = Counter(bundle.role for bundle in outcome.bundles)
+    users = listing(
+        f"{words.number(used)} for "
+        + ("the main process" if role == "main" else count(members[role], words.ROLE_NAMES[role]))
+        for role, used in by_role.items()
+        if used
+    )
+
+    def options() -> Iterator[Fix]:
+        yield from _ways(outcome)
+        if set(short) == {"CPU"} and len(outcome.cluster.nodes) == 1:
+            cpus = math.ceil(outcome.demand["CPU"])
+            if outcome.cluster.kind != "what-if":
+                restart = "ray.shutdown()\n" * (outcome.cluster.kind == "connected")
+                summary = f"Tell Ray that there are {cpus} CPUs: workers then share the real cores"
+                yield Fix(summary, None, f"{restart}ray.init(num_cpus={cpus})")
+
+    message = (
+        f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
+        f"the cluster has {words.number(has.get(scarce, 0))}. {_hang(outcome)} for ever."
+    )
+    return Diagnosis("exceeds-cluster", "error", message, options())
+
+
+def no_node_fits(outcome: Outcome) -> Diagnosis | None:
+    if outcome.room != "never" or shortfall(outcome.demand, outcome.cluster.total):
+        return None
+    nodes = outcome.cluster.nodes
+    attempt = next(outcome.placer.attempts(emptied=True))
+    role, need = outcome.bundles[attempt.nodes.index(None)]
+    name = words.ROLE_NAMES[role]
+    if not any(covers(node.total, need) for node in nodes):
+        why = f"one {name} needs {amounts(need)} on a single node, and no node has that"
+    elif outcome.strategy == "STRICT_SPREAD":
+        why = (
+            f"STRICT_SPREAD needs a suitable node for each of {len(outcome.bundles):,} bundles, "
+            f"and the cluster has {count(len(nodes), 'node')}"
+        )
+    elif outcome.strategy == "STRICT_PACK" and not any(
+        covers(node.total, outcome.demand) for node in nodes
+    ):
+        why = f"STRICT_PACK needs one node with {amounts(outcome.demand)}, and there is none"
+    elif need.get("GPU", 0) % 1:
+        why = (
+            f"a share of a GPU must fit on one card, and one {name} with {amounts(need)} "
+            "is left without room where Ray puts it"
+        )
+    else:
+        why = f"Ray's greedy placement leaves no node with {amounts(need)} for one {name}"
+    message = f"The totals suffice, but {why}. {_hang(outcome)} for ever."
+    return Diagnosis("no-node-fits", "error", message, _ways(outcome))
+
+
+def resources_busy(outcome: Outcome) -> Diagnosis | None:
+    if outcome.room != "waits":
+        return None
+    cluster = outcome.cluster
+    wanted = shortfall(outcome.demand, cluster.free) or outcome.demand
+    holders = listing(
+        f"{holder.name} ({amounts(holder.resources)})"
+        for holder in cluster.holders
+        if wanted.keys() & holder.resources.keys()
+    )
+    free = amounts({name: cluster.free.get(name, 0) for name in wanted})
+    message = (
+        f"It needs {amounts({name: outcome.demand[name] for name in wanted})} and finds {free} "
+        f"free. {_hang(outcome)} until more is released by {holders or 'running tasks'}."
+    )
+
+    def options() -> Iterator[Fix]:
+        yield Fix("Stop an algorithm that you no longer need", None, "algo.stop()")
+        yield from _ways(outcome)
+
+    return Diagnosis("resources-busy", "warning", message, options())
+
+
+def placement_tie(outcome: Outcome) -> Diagnosis | None:
+    if not outcome.rests_on_tie:
+        return None
+    if outcome.launch == "tune":
+        message = (
+            "Whether it fits rests on a tie between nodes, which Ray breaks at random. "
+            "Ray tries again after a bad pick, so the trial may start late."
+        )
+    else:
+        message = (
+            "Whether it fits rests on which nodes Ray picks for the first actors. "
+            "It does not move them after a bad pick, so build_algo() may hang."
+        )
+    return Diagnosis("placement-tie", "warning", message)
+
+
+def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
+    if outcome.room == "fits" or not outcome.cluster.can_autoscale:
+        return None
+    message = (
+        "The verdict is for the nodes that run now. This cluster has an autoscaler, "
+        "which may add a node that makes it fit."
+    )
+    return Diagnosis("autoscaler-may-help", "info", message)
+
+
+def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
+    if not outcome.starves_data_workers:
+        return None
+    config = outcome.source.config
+    left = outcome.cluster.free.get("CPU", 0) - outcome.demand.get("CPU", 0)
+    message = (
+        f"Ray Data needs {amount('CPU', data_worker_cpus(config))} to read the offline data, with "
+        f"workers that are in no bundle, and the algorithm leaves {words.number(left)} free. "
+        "Training waits for ever."
+    )
+    one = {**config.map_batches_kwargs, "concurrency": 1}
+    fewer = settings_fix("1 data worker: batches are prepared more slowly", map_batches_kwargs=one)
+    return Diagnosis("unreserved-data-workers", "error", message, chain([fewer], _ways(outcome)))
+
+
+def _replay_bytes(outcome: Outcome) -> float:
+    """A full buffer's observations, where the config states their space."""
+    config = outcome.source.config
+    space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None)
+    if outcome.family != "replay" or not buffer or not getattr(space, "shape", None):
+        return 0
+    return float(buffer.get("capacity", 0) * math.prod(space.shape) * space.dtype.itemsize)
+
+
+def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
+    nodes = outcome.cluster.nodes
+    placed = outcome.placement.nodes
+    has_main = bool(outcome.bundles) and outcome.bundles[0].role == "main"
+    main_node = placed[0] if has_main else 0
+    processes = Counter([*placed, *([] if has_main else [0])])
+    buffer = _replay_bytes(outcome)
+    for position, number in processes.items():
+        if position is None or not (memory := nodes[position].memory):
+            continue
+        replay = buffer if position == main_node else 0
+        if (needed := number * PROCESS_BYTES + replay) <= memory:
+            continue
+        extra = f", and a full replay buffer of {words.size(replay)}," if replay else ""
+        message = (
+            f"{number:,} processes of about {words.size(PROCESS_BYTES)} each{extra} need "
+            f"{words.size(needed)}, and {nodes[position].name} has {words.size(memory)}. "
+            "Ray kills workers when memory runs out."
+        )
+        options = []
+        keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)
+        if keep > 0:
+            summary = f"{count(keep, 'env runner')}: sampling may take longer"
+            options.append(settings_fix(summary, **with_runners(outcome, keep)))
+        if replay and (room := 0.8 * memory - number * PROCESS_BYTES) > 0:
+            capacity = int(outcome.source.config.replay_buffer_config["capacity"] * room / replay)
+            summary = f"Keep {capacity:,} steps for replay: this changes what is learned"
+            code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
+            options.append(Fix(summary, None, code))
+        return Diagnosis("exceeds-memory", "warning", message, options)
+    return None
+
+
+RULES = (
+    exceeds_cluster,
+    no_node_fits,
+    resources_busy,
+    unreserved_data_workers,
+    placement_tie,
+    autoscaler_may_help,
+    exceeds_memory,
+)

@@ -1,0 +1,235 @@
+"""Changes that make a config start, each with what it costs."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ...common.findings import Fix
+from ...common.settings import EVAL_OVERRIDES, Settings, settings_fix
+from ...common.words import count
+from ...planning.needs import CUSTOM, eval_value, learner_cpus, learner_gpus
+from ...planning.outcome import Outcome
+from ..diagnosis import SHARED_GPU
+
+_FRACTIONS = (0.1, 0.125, 0.2, 0.25, 0.3, 0.5, 1)
+
+
+class Lever(NamedTuple):
+    """A setting to turn down. `values` go from the largest change to the smallest."""
+
+    values: Sequence[Any]
+    settings: Callable[[Any], Settings]
+    summary: Callable[[Any], str]
+
+
+def with_runners(outcome: Outcome, runners: int) -> dict[str, Any]:
+    """A fixed fragment length seldom divides the batch among another number of runners."""
+    settings: dict[str, Any] = {"num_env_runners": runners}
+    if outcome.family == "sync" and outcome.needs["rollout_fragment_length"] != "auto":
+        settings["rollout_fragment_length"] = "auto"
+    return settings
+
+
+def _switch(applies: Any, summary: str, **settings: Any) -> Lever:
+    return Lever([None] if applies else [], lambda _: settings, lambda _: summary)
+
+
+def _below(current: float, least: float) -> list[float]:
+    whole = range(2, min(math.ceil(current), 1024))
+    return [value for value in (*_FRACTIONS, *whole) if least <= value < current]
+
+
+def _levers(outcome: Outcome) -> list[Lever]:
+    """From the cheapest change to the dearest."""
+    needs = outcome.needs
+    runners, evaluators = needs["num_env_runners"], needs["evaluation_num_env_runners"]
+    learners, gpus = needs["num_learners"], learner_gpus(needs)
+    gpu_setting = "num_gpus_per_learner" if needs["enable_rl_module_and_learner"] else "num_gpus"
+    cpus = needs["num_cpus_per_env_runner"]
+    no_evaluators = {"evaluation_num_env_runners": 0}
+    if needs["evaluation_parallel_to_training"]:
+        no_evaluators |= {"evaluation_parallel_to_training": False}
+    if needs["evaluation_duration"] == "auto":
+        no_evaluators |= {"evaluation_duration": 10}
+    ratio = ", and each step is replayed more often" if outcome.family == "replay" else ""
+
+    def per_runner(resource: str) -> Callable[[Any], Settings]:
+        names = [f"num_{resource}_per_env_runner"]
+        names += [name for name in EVAL_OVERRIDES if resource in name and name in needs]
+        return lambda value: {name: min(value, needs[name]) for name in names}
+
+    def one(name: str) -> Callable[[Any], Settings]:
+        return lambda value: {name: value}
+
+    absent = {
+        setting: {name: v for name, v in needs[setting].items() if outcome.cluster.total.get(name)}
+        for setting in CUSTOM
+        if any(not outcome.cluster.total.get(name) for name in needs[setting])
+    }
+    runner_gpus = max(
+        needs["num_gpus_per_env_runner"], eval_value(needs, "num_gpus_per_eval_runner")
+    )
+    most_cpus = max(cpus, eval_value(needs, "num_cpus_per_eval_runner"))
+    return [
+        _switch(
+            needs["offline"] and runners,
+            "No env runners: offline training does not use them",
+            num_env_runners=0,
+        ),
+        _switch(
+            evaluators and not needs["evaluation_interval"],
+            "No evaluation runners: train() never uses them",
+            **no_evaluators,
+        ),
+        *(
+            _switch(
+                outcome.strategy not in (None, strategy),
+                f"Strategy {strategy}: {effect}",
+                placement_strategy=strategy,
+            )
+            for strategy, effect in (
+                ("PACK", "bundles share nodes and spill over to others"),
+                ("SPREAD", "bundles go to different nodes where they can"),
+            )
+        ),
+        Lever(
+            _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
+            one("num_cpus_for_main_process"),
+            lambda n: f"{count(n, 'CPU')} for the main process: it gets fewer threads",
+        ),
+        _switch(
+            runner_gpus,
+            "No GPUs for runners: they run the model on their CPUs",
+            **per_runner("gpus")(0),
+            **({} if cpus else {"num_cpus_per_env_runner": 1}),
+        ),
+        Lever(
+            _below(most_cpus, 1),
+            per_runner("cpus"),
+            lambda n: f"{count(n, 'CPU')} per runner: each gets fewer threads",
+        ),
+        Lever(
+            _below(learner_cpus(needs), 1),
+            one("num_cpus_per_learner"),
+            lambda n: f"{count(n, 'CPU')} per learner: it gets fewer threads",
+        ),
+        Lever(
+            range(1, evaluators),
+            one("evaluation_num_env_runners"),
+            lambda n: (
+                f"{count(n, 'evaluation runner')}: "
+                f"evaluation takes up to {evaluators / n:.2g}× as long"
+            ),
+        ),
+        Lever(
+            range(1, runners),
+            lambda n: with_runners(outcome, n),
+            lambda n: (
+                f"{count(n, 'env runner')}: sampling takes up to {runners / n:.3g}× as long{ratio}"
+            ),
+        ),
+        Lever(
+            [value for value in _below(most_cpus, 0.1) if value < 1],
+            per_runner("cpus"),
+            lambda n: f"{count(n, 'CPU')} per runner: runners that work at once share cores",
+        ),
+        Lever(
+            _below(gpus, 0.1),
+            one(gpu_setting),
+            lambda n: f"{count(n, 'GPU')} per learner" + (f": {SHARED_GPU}" if n < 1 else ""),
+        ),
+        Lever(
+            _below(runner_gpus, 0.1),
+            per_runner("gpus"),
+            lambda n: f"{count(n, 'GPU')} per runner: {SHARED_GPU}",
+        ),
+        Lever(
+            range(needs["num_aggregator_actors_per_learner"]),
+            one("num_aggregator_actors_per_learner"),
+            lambda n: f"{count(n, 'aggregator')} per learner: batches are built more slowly",
+        ),
+        Lever(
+            range(learners),
+            one("num_learners"),
+            lambda n: (
+                (count(n, "learner") if n else "Learn in the main process")
+                + (": this can change the total batch, and so what is learned" * (learners > 1))
+            ),
+        ),
+        _switch(gpus, "Learn on the CPU: a large model learns more slowly", **{gpu_setting: 0}),
+        _switch(
+            evaluators,
+            "Evaluate in the main process: one episode after another",
+            **no_evaluators,
+        ),
+        _switch(
+            runners,
+            f"Sample in the main process: nothing runs in parallel{ratio}",
+            **with_runners(outcome, 0),
+        ),
+        _switch(
+            absent,
+            "Stop asking for resources that no node has: workers run without them",
+            **absent,
+        ),
+    ]
+
+
+def _gentlest(outcome: Outcome, lever: Lever, beside: Settings) -> int | None:
+    """The position of the smallest change that fits, if any does."""
+
+    def too_large(value: Any) -> bool:
+        return not outcome.would_fit({**beside, **lever.settings(value)})
+
+    if not lever.values or too_large(lever.values[0]):
+        return None
+    return bisect_left(lever.values, True, lo=1, key=too_large) - 1
+
+
+def ways_to_start(outcome: Outcome) -> Iterator[Fix]:
+    """Single changes that suffice; failing that, several together."""
+    if outcome.source.replaced_request:
+        return
+    levers, found = _levers(outcome), False
+    for lever in levers:
+        if (position := _gentlest(outcome, lever, {})) is not None:
+            found = True
+            value = lever.values[position]
+            yield settings_fix(lever.summary(value), **lever.settings(value))
+    if not found:
+        yield from _together(outcome, levers)
+
+
+def _together(outcome: Outcome, levers: list[Lever]) -> Iterator[Fix]:
+    turned: dict[int, Any] = {}
+
+    def settings(without: int | None = None) -> dict[str, Any]:
+        parts = (levers[i].settings(value) for i, value in turned.items() if i != without)
+        return {name: value for part in parts for name, value in part.items()}
+
+    for index, lever in enumerate(levers):
+        if lever.values:
+            turned[index] = lever.values[0]
+            if outcome.would_fit(settings()):
+                break
+    else:
+        return
+    # Give back as much as will fit, the dearest change first.
+    for index in reversed(list(turned)):
+        if outcome.would_fit(settings(without=index)):
+            del turned[index]
+        elif (position := _gentlest(outcome, levers[index], settings(without=index))) is not None:
+            before, turned[index] = turned[index], levers[index].values[position]
+            if not outcome.would_fit(settings()):
+                turned[index] = before
+    summaries = [levers[index].summary(value) for index, value in turned.items()]
+    yield settings_fix("; ".join(summaries), **settings())
+
+
+def most_runners(outcome: Outcome, limit: int, beside: Settings) -> int:
+    """The largest number of env runners, up to `limit`, that fits beside these changes."""
+    lever = Lever(range(limit + 1), lambda n: {"num_env_runners": n}, str)
+    return _gentlest(outcome, lever, beside) or 0

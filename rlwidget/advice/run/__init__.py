@@ -1,0 +1,1 @@
+"""Findings during a run. A recording goes in."""

@@ -1,0 +1,1 @@
+"""Short real runs of the candidates of a search."""

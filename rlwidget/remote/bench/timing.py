@@ -1,0 +1,101 @@
+"""Times a few iterations of a built algorithm, phase by phase."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from ...adapter import algorithms, configs
+from ...adapter.patching import Patches
+from ...common.words import PHASES
+from ..tracing.algorithm import AlgorithmTracer
+from ..tracing.log import EventLog
+
+Row = dict[str, float]
+
+# A first iteration loses some tenths of a second to warming up, even in processes that have
+# trained before. Only one that lasts this long counts.
+LONG_ITERATION_S = 2.5
+_SUMS = ("total_s", "env_steps", "evaluation_s", *(f"{phase}_s" for phase in PHASES))
+
+
+class _MainOnlyTracer(AlgorithmTracer):
+    def _trace_remote_workers(self) -> None:
+        """The phases of the main process are all that a measurement needs."""
+
+
+class _Arrivals:
+    """When samples reach an async driver. They come in lumps that a short window would cut."""
+
+    def __init__(self, algo: Any) -> None:
+        self._algo, self._before = algo, algorithms.lifetime_steps(algo)
+        self._seen: list[tuple[float, float]] = []
+        Patches().wrap(algo, "training_step", self._step)
+
+    def _step(self, original: Callable[[], Any]) -> Any:
+        result, steps = original(), algorithms.lifetime_steps(self._algo)
+        if steps > (self._seen[-1][1] if self._seen else self._before):
+            self._seen.append((perf_counter(), steps))
+        return result
+
+    def env_steps_per_s(self) -> float:
+        """Over whole rounds of all the runners; NaN until there has been one."""
+        runners = max(1, self._algo.config.num_env_runners)
+        if (whole := (len(self._seen) - 1) // runners * runners) < 1:
+            return math.nan
+        (start, before), (end, after) = self._seen[-1 - whole], self._seen[-1]
+        return (after - before) / (end - start)
+
+
+class Timer:
+    def __init__(self, algo: Any) -> None:
+        self._algo, self._log = algo, EventLog()
+        _MainOnlyTracer(algo, "", "", self._log)
+
+    def _iterate(self) -> Row:
+        self._algo.train()
+        events = list(self._log.drain())
+        row: Row = next(event[3] for event in events if event[0] == "iteration")
+        spans = [event for event in events if event[0] == "span" and event[3] == "evaluate"]
+        return row | {"evaluation_s": sum(span[6] for span in spans)}
+
+    def _fill(self, rows: list[Row], least_s: float) -> list[Row]:
+        while sum(row["total_s"] for row in rows) < least_s:
+            rows.append(self._iterate())
+        return rows
+
+    def run(self, least_s: float) -> dict[str, Any]:
+        """Sums over the iterations that count, which last `least_s` or more."""
+        family = configs.family(type(self._algo))
+        if family == "sync":
+            first = self._iterate()
+            counts = first["total_s"] >= LONG_ITERATION_S
+            return _summed(self._fill([first] * counts, least_s), [first])
+        return self._run_async(least_s) if family == "async" else self._run_replay(least_s)
+
+    def _run_replay(self, least_s: float) -> dict[str, Any]:
+        while not self._iterate()["learn_s"]:
+            pass  # the buffer fills
+        rows = self._fill([], least_s)
+        return _summed(rows, rows)
+
+    def _run_async(self, least_s: float) -> dict[str, Any]:
+        while not (updates := algorithms.updates_since_first_asked(self._algo)):
+            self._iterate()  # the pipeline fills
+        arrivals = _Arrivals(self._algo)
+        rows = self._fill([], least_s)
+        while math.isnan(rate := arrivals.env_steps_per_s()):
+            rows.append(self._iterate())
+        result = _summed(rows, rows)
+        result["env_steps"] = rate * result["total_s"]
+        return result | {"updates": algorithms.updates_since_first_asked(self._algo) - updates}
+
+
+def _summed(rows: list[Row], telling_returns: list[Row]) -> dict[str, Any]:
+    """An async iteration that no sample reached has no return, even after episodes have ended."""
+    return {name: sum(row[name] for row in rows) for name in _SUMS} | {
+        "iterations": len(rows),
+        "has_returns": any(not math.isnan(row["episode_return"]) for row in telling_returns),
+    }

@@ -1,0 +1,1 @@
+"""The load of one node's processes and GPUs."""

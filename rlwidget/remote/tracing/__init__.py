@@ -1,0 +1,1 @@
+"""Exact spans and iterations, taken inside the processes that train."""

@@ -1,0 +1,1 @@
+"""Widgets, magics and hosts: the only part that knows IPython."""

@@ -1,0 +1,1 @@
+"""What needs no kernel: HTML pages and summaries, Altair charts, and the built front end."""

@@ -1,0 +1,185 @@
+"""Altair charts to take away. Long runs are summarised to stay under Altair's 5,000 rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from ...common.words import PHASES, SAMPLING_PARTS
+from ...recording import frames
+from ...recording.model import ITERATIONS, SPANS, USAGE, Recording, Trial, Worker
+from .assets import PHASE_COLOURS, ROLE_COLOURS
+
+_MOST_ROWS, _MOST_LANES, _MOST_TRIALS = 4_800, 60, 12
+_WIDTH = 560
+_TIME = "time since the start (s)"
+
+
+def _colour(field: str, colours: Mapping[str, str], present: Iterable[str]) -> alt.Color:
+    found = set(present)
+    names = [name for name in colours if name in found]
+    scale = alt.Scale(domain=names, range=[colours[name] for name in names])
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(orient="top", title=None))
+
+
+def _table(rows: list[Any], columns: str) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def _lanes(trials: list[Trial]) -> list[tuple[str, Worker]]:
+    lanes = [
+        (f"{trial.name}: " * (len(trials) > 1) + worker.name, worker)
+        for trial in trials
+        for workers in trial.by_role().values()
+        for worker in workers[: max(2, _MOST_LANES // 3 // len(trials))]
+    ]
+    return lanes[:_MOST_LANES]
+
+
+def _subtitle(trials: list[Trial], drawn: int) -> str:
+    workers = sum(len(trial.workers) for trial in trials)
+    return f"{drawn} of {workers:,} workers" if drawn < workers else ""
+
+
+def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
+    lanes = _lanes(trials)
+    series = [
+        (label, phase, spans)
+        for label, worker in lanes
+        for phase, spans in worker.spans.items()
+        if phase not in SAMPLING_PARTS
+    ]
+    rows = [
+        (label, phase, start, end, min(1.0, busy / max(end - start, 1e-9)), int(count))
+        for label, phase, spans in series
+        for start, end, busy, count in SPANS.summarise(spans.rows(), _MOST_ROWS // len(series) - 1)
+    ]
+    data = _table(rows, "worker phase start_s end_s busy_share count")
+    title = alt.Title("What each worker did", subtitle=_subtitle(trials, len(lanes)))
+    chart: alt.Chart = (
+        alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(20))
+        .mark_bar()
+        .encode(
+            x=alt.X("start_s:Q", title=_TIME, scale=alt.Scale(zero=False, nice=False)),
+            x2="end_s:Q",
+            y=alt.Y("worker:N", title=None, sort=[label for label, _ in lanes]),
+            color=_colour("phase", PHASE_COLOURS, data.phase),
+            opacity=alt.Opacity("busy_share:Q", scale=None),
+            tooltip=["worker:N", "phase:N", "start_s:Q", "end_s:Q", "busy_share:Q", "count:Q"],
+        )
+    )
+    return chart
+
+
+def phases(recording: Recording, trials: list[Trial]) -> alt.Chart:
+    rows = []
+    for trial in trials:
+        most = min(200, _MOST_ROWS // len(PHASES) // len(trials) - 1)
+        for row in ITERATIONS.summarise(trial.iterations.rows(), most):
+            last, count, below = row[ITERATIONS["iteration"]], row[ITERATIONS["count"]], 0.0
+            for phase in PHASES:
+                if seconds := row[ITERATIONS[f"{phase}_s"]] / count:
+                    edges = (last - count + 0.6, last + 0.4, below, below + seconds)
+                    rows.append((trial.name, last, phase, seconds, *edges))
+                    below += seconds
+    data = _table(rows, "trial iteration phase seconds left right bottom top")
+    whole_numbers = alt.Axis(tickMinStep=1, format=",d", grid=False)
+    chart: alt.Chart = (
+        alt.Chart(data, title="Where each iteration's time went", width=_WIDTH, height=180)
+        .mark_rect()
+        .encode(
+            x=alt.X("left:Q", title="iteration", axis=whole_numbers).scale(zero=False, nice=False),
+            x2="right:Q",
+            y=alt.Y("bottom:Q", title="time per iteration (s)"),
+            y2="top:Q",
+            color=_colour("phase", PHASE_COLOURS, data.phase),
+            tooltip=["iteration:Q", "phase:N", alt.Tooltip("seconds:Q", format=".3f")],
+        )
+    )
+    return chart.encode(row=alt.Row("trial:N", title=None)) if len(trials) > 1 else chart
+
+
+def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
+    lanes = [(label, worker) for label, worker in _lanes(trials) if len(worker.usage)]
+    rows = []
+    for label, worker in lanes:
+        readings = USAGE.summarise(worker.usage.rows(), min(400, _MOST_ROWS // len(lanes) // 2))
+        for row in readings[~np.isnan(readings[:, USAGE["cpu_cores"]])]:
+            rows.append((label, worker.role, row[USAGE["end_s"]], row[USAGE["cpu_cores"]]))
+    data = _table(rows, "worker role time_s cpu_cores")
+    title = alt.Title("CPU used by each worker", subtitle=_subtitle(trials, len(_lanes(trials))))
+    chart: alt.Chart = (
+        alt.Chart(data, title=title, width=_WIDTH, height=200)
+        .mark_line(strokeWidth=1.5, interpolate="step-before")
+        .encode(
+            x=alt.X("time_s:Q", title=_TIME, scale=alt.Scale(zero=False, nice=False)),
+            y=alt.Y("cpu_cores:Q", title="CPU used (cores)"),
+            color=_colour("role", ROLE_COLOURS, data.role),
+            detail="worker:N",
+            tooltip=["worker:N", "time_s:Q", alt.Tooltip("cpu_cores:Q", format=".2f")],
+        )
+    )
+    return chart
+
+
+def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
+    log = frames.bundles(recording)
+    log = log[
+        log.trial.isin([trial.name for trial in trials]) & ~log.state.isin(["REMOVED", "DEAD"])
+    ]
+    last = log.groupby(["trial", "bundle"]).tail(1).fillna({"node": "no room"})
+    long = last.melt(["node", "role"], ["CPU", "GPU"], "resource", "reserved")
+    data = long[long.reserved > 0].groupby(["node", "role", "resource"], as_index=False).sum()
+    data["place"] = [
+        f"{node} · {name}" for node, name in zip(data.node, data.resource, strict=True)
+    ]
+    chart: alt.Chart = (
+        alt.Chart(data.head(_MOST_ROWS), title="What was reserved", width=_WIDTH)
+        .mark_bar(stroke="white")
+        .encode(
+            x=alt.X("reserved:Q", title="reserved (CPUs or GPUs)"),
+            y=alt.Y("place:N", title=None),
+            color=_colour("role", ROLE_COLOURS, data.role),
+            tooltip=["node:N", "role:N", "resource:N", "reserved:Q"],
+        )
+    )
+    return chart
+
+
+_CHARTS = {"timeline": timeline, "phases": phases, "usage": usage, "bundles": bundles}
+
+
+def run_chart(recording: Recording, kind: str, trial: str | None) -> alt.Chart:
+    if kind not in _CHARTS:
+        raise ValueError(f"There is no chart {kind!r}. Choose from {', '.join(_CHARTS)}.")
+    if trial is not None and trial not in recording.trials:
+        raise ValueError(f"This run has no trial {trial!r}; the names are in run.iterations.trial.")
+    trials = [recording.trials[trial]] if trial else list(recording.trials.values())
+    return _CHARTS[kind](recording, trials[-_MOST_TRIALS:])
+
+
+def phase_bars(bars: Mapping[str, Mapping[str, float]], title: str) -> alt.Chart:
+    """One bar per label, of seconds per 1,000 env steps by phase."""
+    rows = [
+        (label, phase, PHASES.index(phase), seconds)
+        for label, by_phase in bars.items()
+        for phase, seconds in by_phase.items()
+        if seconds
+    ]
+    data = _table(rows, "label phase position seconds")
+    chart: alt.Chart = (
+        alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(24))
+        .mark_bar()
+        .encode(
+            x=alt.X("seconds:Q", title="time per 1,000 env steps (s)"),
+            y=alt.Y("label:N", title=None, sort=list(bars), axis=alt.Axis(labelLimit=360)),
+            color=_colour("phase", PHASE_COLOURS, data.phase),
+            order="position:Q",
+            tooltip=["label:N", "phase:N", alt.Tooltip("seconds:Q", format=".3f")],
+        )
+    )
+    return chart

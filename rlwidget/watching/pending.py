@@ -1,0 +1,124 @@
+"""Groups and actors that Ray has no room for, and who is in their way."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..adapter.tables import ActorRow, GroupRow
+from ..common.resources import Resources, covers, shortfall, total
+from ..common.words import ROLE_NAMES, amounts, count, listing
+from ..planning.cluster import Cluster, connected_cluster
+from ..planning.placement import Placer
+from ..recording.model import Wait
+from .actors import Tables
+
+# Tasks hold resources too, but are in no table: wait this long before blaming them.
+_BLAME_TASKS_AFTER_S = 30.0
+
+
+def _holders(cluster: Cluster, needs: Resources) -> str:
+    return listing(
+        f"{holder.name} ({amounts(holder.resources)})"
+        for holder in cluster.holders
+        if holder.resources.keys() & needs.keys()
+    )
+
+
+def _describe(actors: Sequence[ActorRow]) -> str:
+    role = actors[0].role
+    return count(len(actors), ROLE_NAMES[role] if role else f"{actors[0].class_name} actor")
+
+
+class Waits:
+    def __init__(self) -> None:
+        self._since: dict[str, float] = {}
+
+    def find(
+        self, seen: Tables, ours: Sequence[ActorRow], trial_of_group: dict[str, str], now: float
+    ) -> list[Wait]:
+        """`ours` are the actors of the watched run, placed or not."""
+        groups = [g for g in seen.groups if g.state == "pending" and g.id in trial_of_group]
+        actors = [actor for actor in ours if not actor.node and actor.resources]
+        waiting: list[GroupRow | ActorRow] = [*groups, *actors]
+        self._since = {item.id: self._since.get(item.id, now) for item in waiting}
+        if not waiting:
+            return []
+        cluster = connected_cluster(seen.nodes, seen.actors.values(), seen.groups, seen.own_node)
+        running = [
+            trial_of_group[g.id] for g in seen.groups if g.id in trial_of_group and g.nodes[0]
+        ]
+        return [
+            *(
+                self._of_group(group, trial_of_group[group.id], cluster, running)
+                for group in groups
+            ),
+            *self._inside_groups(seen, actors, trial_of_group),
+            *self._outside_groups(seen, ours, actors, cluster, now),
+        ]
+
+    def _of_group(self, group: GroupRow, trial: str, cluster: Cluster, running: list[str]) -> Wait:
+        needs = total(group.bundles)
+        if not Placer.of(cluster.emptied(), group.bundles, group.strategy).fits():
+            blocked_by, holders = "size", ""
+        elif running:
+            blocked_by, holders = "run", listing(running)
+        else:
+            blocked_by, holders = (
+                "others",
+                _holders(cluster, shortfall(needs, cluster.free) or needs),
+            )
+        return Wait(trial, self._since[group.id], needs, blocked_by, holders, trial)
+
+    def _inside_groups(
+        self, seen: Tables, actors: Sequence[ActorRow], trial_of_group: dict[str, str]
+    ) -> Iterator[Wait]:
+        for group in seen.groups:
+            if not (pending := [actor for actor in actors if actor.group == group.id]):
+                continue
+            inside = total(a.resources for a in seen.actors.values() if a.group == group.id)
+            if short := shortfall(inside, total(group.bundles)):
+                since = min(self._since[actor.id] for actor in pending)
+                trial = trial_of_group.get(group.id)
+                yield Wait(_describe(pending), since, short, "group", "", trial)
+
+    def _outside_groups(
+        self,
+        seen: Tables,
+        ours: Sequence[ActorRow],
+        actors: Sequence[ActorRow],
+        cluster: Cluster,
+        now: float,
+    ) -> Iterator[Wait]:
+        pending = [actor for actor in actors if not actor.group]
+        if not pending:
+            return
+        # Ray takes an actor's resources before its process starts, so go by what is placed.
+        unheld = connected_cluster(
+            [replace(node, free=_unheld(seen, node.id, node.total)) for node in seen.nodes],
+            seen.actors.values(),
+            seen.groups,
+            seen.own_node,
+        )
+        homes = next(Placer.of(unheld, [actor.resources for actor in pending], None).attempts())
+        stuck = defaultdict(list)
+        for actor, home in zip(pending, homes.nodes, strict=True):
+            is_overdue = now - self._since[actor.id] > _BLAME_TASKS_AFTER_S
+            has_room = any(covers(node.free, actor.resources) for node in cluster.nodes)
+            if home is None or (is_overdue and not has_room):
+                stuck[actor.class_name].append(actor)
+        all_ours = [actor.resources for actor in ours if not actor.group]
+        could_fit = bool(stuck) and Placer.of(cluster.emptied(), all_ours, None).fits()
+        for same in stuck.values():
+            needs = total(actor.resources for actor in same)
+            since = min(self._since[actor.id] for actor in same)
+            blocked_by = "others" if could_fit else "size"
+            yield Wait(_describe(same), since, needs, blocked_by, _holders(cluster, needs))
+
+
+def _unheld(seen: Tables, node: str, has: Resources) -> dict[str, float]:
+    held = [a.resources for a in seen.actors.values() if a.node == node and not a.group]
+    for group in seen.groups:
+        held += [b for b, at in zip(group.bundles, group.nodes, strict=True) if at == node]
+    return shortfall(has, total(held))
