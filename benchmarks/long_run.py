@@ -13,12 +13,12 @@ import psutil
 from harness import browser_page
 
 from rlwidget.advice.run.findings import review
+from rlwidget.common.nodes import Node
 from rlwidget.common.words import SAMPLING_PARTS
 from rlwidget.recording.model import (
     ITERATIONS,
     SPANS,
     HeldBundle,
-    NodeState,
     Process,
     Recording,
 )
@@ -55,7 +55,7 @@ recording.set_state(trial, "running")
 for index in range(WORKERS):
     worker = trial.worker("env_runner" if index else "main", index)
     node = f"node {index % NODES + 1}"
-    recording.nodes[node] = NodeState({"CPU": 32})
+    recording.nodes[node] = Node(node, {"CPU": 32}, {})
     recording.set_state(worker, "alive")
     recording.set_process(worker, Process(node, index, 1, 0))
     held = HeldBundle(worker.role, node, "CREATED", worker.name, {"CPU": 1})

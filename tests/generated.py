@@ -3,12 +3,12 @@
 import numpy as np
 
 from rlwidget.common.findings import Finding, Fix
+from rlwidget.common.nodes import Node
 from rlwidget.recording.model import (
     ITERATIONS,
     Card,
     FindingPeriod,
     HeldBundle,
-    NodeState,
     Process,
     Recording,
 )
@@ -31,7 +31,7 @@ def add_iteration(recording, trial, number, random):
 
 def generated(name="trial", runners=2, iterations=5, seed=0):
     recording, random = Recording(), np.random.default_rng(seed)
-    recording.nodes["node 1"] = NodeState({"CPU": runners + 1, f"resource of {name}": 1})
+    recording.nodes["node 1"] = Node("node 1", {"CPU": runners + 1, f"resource of {name}": 1}, {})
     trial = recording.trial(name, "tune")
     trial.title, trial.family = f"PPO · {name}", "sync"
     recording.set_state(trial, "running")

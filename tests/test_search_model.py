@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlwidget.common.families import ASYNC, SYNC
 from rlwidget.common.words import PHASES
 from rlwidget.search.choosing import Candidate, best_of
 from rlwidget.search.confirming import Pair, beats_the_noise, is_settled
@@ -27,7 +28,7 @@ def run(sample, evaluate=0.0, runs=1):
 
 
 def model(measured, cores=2):
-    return Model(Workload("sync", cores, 4000, None, 1, ORIGINAL), PROFILES, measured)
+    return Model(Workload(SYNC, cores, 4000, None, 1, ORIGINAL), PROFILES, measured)
 
 
 costs = st.builds(StepCosts, *[st.floats(1e-6, 1e-2)] * 7).map(
@@ -75,12 +76,12 @@ def test_parallel_evaluation_gains_only_where_a_core_is_free(cores, least, most)
     ("launch", "cores", "helps"), [("build", 2, False), ("build", 3, True), ("tune", 2, True)]
 )
 def test_a_second_async_runner_helps_much_only_if_polling_leaves_it_a_core(launch, cores, helps):
-    workload = Workload("async", cores, 50, None, 1, ORIGINAL, launch)
+    workload = Workload(ASYNC, cores, 50, None, 1, ORIGINAL, launch)
     fitted = Model(workload, PROFILES, {ORIGINAL: run(2e-3)})
     assert (fitted.gain(ORIGINAL, ORIGINAL._replace(runners=2)) > 1.2) == helps
 
 
-@pytest.mark.parametrize(("family", "envs"), [("sync", 8), ("async", 16)])
+@pytest.mark.parametrize(("family", "envs"), [(SYNC, 8), (ASYNC, 16)])
 def test_a_small_gain_is_not_worth_shorter_fragments(family, envs):
     few, many = ORIGINAL._replace(envs=8), ORIGINAL._replace(envs=16)
     workload = Workload(family, 2, 4000, None, 1, ORIGINAL)

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from ..common.families import FAMILIES, SYNC, Family
+
 RENAMED = {
     "num_workers": "num_env_runners",
     "num_rollout_workers": "num_env_runners",
@@ -91,12 +93,9 @@ def algorithm_class(algorithm: Any) -> Any:
     raise ValueError(f"Unknown algorithm {algorithm!r}.{hint} RLlib has {', '.join(ALGORITHMS)}.")
 
 
-def family(algorithm: Any) -> str:
-    """How it trains: 'async' as IMPALA, 'replay' as DQN, or 'sync' as PPO."""
+def family(algorithm: type) -> Family:
     ancestors = {base.__name__ for base in algorithm.__mro__ if base.__module__.startswith("ray.")}
-    if "IMPALA" in ancestors:
-        return "async"
-    return "replay" if ancestors & {"DQN", "DreamerV3"} else "sync"
+    return next((one for one in FAMILIES.values() if ancestors & set(one.ancestors)), SYNC)
 
 
 def setting_names(default: Any) -> set[str]:

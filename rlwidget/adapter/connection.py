@@ -14,7 +14,14 @@ CLIENT_MESSAGE = (
     "rlwidget cannot see a cluster through Ray Client (ray://...). "
     "Run the notebook on a node of the cluster and call ray.init(address='auto')."
 )
-_own_lock = threading.RLock()
+_SHUTDOWN_PATIENCE_S = 10.0
+
+# `_changed` guards the three below, and is never held across a call to Ray.
+_changed = threading.Condition()
+_callers: list[int] = []  # the threads that are inside `session()`
+_closing = threading.Event()
+_before_shutdown: list[Callable[[], None]] = []
+_patches = Patches()
 
 
 def _worker_module() -> Any:
@@ -22,24 +29,43 @@ def _worker_module() -> Any:
     return module if hasattr(module, "global_worker") else None
 
 
-def _shutdown_lock() -> Any:
-    return getattr(_worker_module(), "_connect_or_shutdown_lock", _own_lock)
+def _disconnect(original: Callable[..., None], *args: object, **kwargs: object) -> None:
+    for last_look in list(_before_shutdown):
+        last_look()
+    try:
+        with _changed:
+            _closing.set()
+            own = {threading.get_ident()}
+            _changed.wait_for(lambda: own.issuperset(_callers), _SHUTDOWN_PATIENCE_S)
+        original(*args, **kwargs)
+    finally:
+        _closing.clear()
 
 
-def guard_shutdown(patches: Patches) -> None:
-    """Make `ray.shutdown()` wait for `session()` in the versions that have no lock for it."""
+@contextmanager
+def guarding_shutdown(last_look: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """For whoever calls Ray from a thread of their own.
+
+    `ray.shutdown()` then calls `last_look`, which must not raise, turns new `session()` blocks
+    away, and gives the open ones a few seconds to end.
+    """
     from ray._private import worker
 
-    def disconnect(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with _own_lock:
-            return original(*args, **kwargs)
-
-    if _shutdown_lock() is _own_lock:
-        patches.wrap(worker, "disconnect", disconnect)
+    with _changed:
+        if not _before_shutdown:
+            _patches.wrap(worker, "disconnect", _disconnect)
+        _before_shutdown.append(last_look)
+    try:
+        yield
+    finally:
+        with _changed:
+            _before_shutdown.remove(last_look)
+            if not _before_shutdown:
+                _patches.undo()
 
 
 def session_name() -> str | None:
-    """For the user's own thread, which must never wait for the poller."""
+    """A name for the current connection, or None."""
     worker = getattr(_worker_module(), "global_worker", None)
     if worker is None or not worker.connected:
         return None
@@ -48,9 +74,16 @@ def session_name() -> str | None:
 
 @contextmanager
 def session() -> Iterator[str | None]:
-    """Yield a name for the current connection, or None. Ray stays up inside the block."""
-    with _shutdown_lock():
-        yield session_name()
+    """Yield a name for the current connection, or None if Ray must not be called."""
+    with _changed:
+        name = None if _closing.is_set() else session_name()
+        _callers.append(threading.get_ident())
+    try:
+        yield name
+    finally:
+        with _changed:
+            _callers.remove(threading.get_ident())
+            _changed.notify_all()
 
 
 def is_client() -> bool:
@@ -73,16 +106,3 @@ def own_worker() -> str:
 def session_folder() -> str:
     """Ray's folder on this node, which every Ray process on the node shares."""
     return str(_worker_module().global_worker.node.get_session_dir_path())
-
-
-def actor_id(handle: Any) -> str:
-    return str(handle._actor_id.hex())
-
-
-def free_actor(cls: type, node: str, **options: Any) -> Any:
-    """An actor class for `node` that takes no CPU and no bundle."""
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    strategy = NodeAffinitySchedulingStrategy(node, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=strategy, **options)(cls)

@@ -9,6 +9,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..common.nodes import Node
+from . import connection
+
 _IN_GROUP = re.compile(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}")
 _LIVE_STATES = ("ALIVE", "PENDING_CREATION", "RESTARTING")
 _ROLE_BY_CLASS = {
@@ -20,15 +23,6 @@ _ROLE_BY_CLASS = {
     "_WrappedExecutable": "learner",
     "AggregatorActor": "aggregator",
 }
-
-
-@dataclass(frozen=True)
-class NodeRow:
-    id: str
-    address: str
-    alive: bool
-    total: dict[str, float]
-    free: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -73,25 +67,24 @@ def _accessor() -> Any:
     return state.global_state_accessor
 
 
-def _schedulable(resources: dict[str, float]) -> dict[str, float]:
-    return {name: value for name, value in resources.items() if not _IN_GROUP.fullmatch(name)}
+def _is_reservable(resource: str) -> bool:
+    return resource != "object_store_memory" and not _IN_GROUP.fullmatch(resource)
 
 
-def nodes() -> list[NodeRow]:
+def nodes() -> dict[str, Node]:
+    """By Ray's id, which is their name too. This process's own node comes first."""
     from ray._private.state import state
 
-    free = state.available_resources_per_node()
-    return [
-        NodeRow(
-            node["NodeID"],
-            node["NodeManagerAddress"],
-            node["Alive"],
-            _schedulable(node["Resources"]),
-            # A node that has only just joined has not reported yet.
-            _schedulable(free.get(node["NodeID"], node["Resources"])),
-        )
-        for node in state.node_table()
-    ]
+    available, found = state.available_resources_per_node(), {}
+    for row in sorted(state.node_table(), key=lambda row: row["NodeID"]):
+        node_id, resources = row["NodeID"], row["Resources"]
+        total = {name: value for name, value in resources.items() if _is_reservable(name)}
+        reported = available.get(node_id, total)  # a node that has just joined has not reported
+        free = {name: reported.get(name, 0.0) for name in total}
+        memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
+        found[node_id] = Node(node_id, total, free, memory=memory or None, is_alive=row["Alive"])
+    own = connection.own_node()
+    return dict(sorted(found.items(), key=lambda item: item[0] != own))
 
 
 def _brief(reason: str) -> str:

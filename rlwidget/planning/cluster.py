@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter, sleep
 from typing import Literal
@@ -13,19 +13,9 @@ import psutil
 
 from ..adapter import connection, tables
 from ..common import words
+from ..common.nodes import CpuCounts, Node, node_name
 from ..common.resources import Resources, total
-from .machine import CpuCounts, cpu_counts
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    total: Resources
-    free: Resources
-    # The GPU shares that are held now. They decide how much is free on each card.
-    gpu_shares: tuple[float, ...] = ()
-    cpus: CpuCounts = field(default_factory=CpuCounts)
-    memory: float | None = None
+from .machine import cpu_counts
 
 
 @dataclass(frozen=True)
@@ -58,13 +48,11 @@ class Cluster:
         return any(node.free != node.total for node in self.nodes)
 
     def emptied(self) -> Cluster:
-        nodes = tuple(replace(node, free=node.total, gpu_shares=()) for node in self.nodes)
-        return replace(self, nodes=nodes, holders=())
+        return replace(self, nodes=tuple(node.emptied() for node in self.nodes), holders=())
 
     @property
     def cores(self) -> float:
-        """How many threads can really run at once, as far as is known."""
-        return sum(node.cpus.allowed or node.total.get("CPU", 0) for node in self.nodes)
+        return sum(node.cores for node in self.nodes)
 
     @property
     def description(self) -> str:
@@ -75,10 +63,6 @@ class Cluster:
         }[self.kind]
         has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
         return f"{kind}: {words.count(len(self.nodes), 'node')}, {has}"
-
-
-def node_name(position: int) -> str:
-    return f"node {position + 1}"
 
 
 def current_cluster() -> Cluster:
@@ -110,7 +94,7 @@ def settled_cluster(patience_s: float = 1.0) -> Cluster:
 
 
 def connected_cluster(
-    rows: Sequence[tables.NodeRow],
+    nodes: Mapping[str, Node],
     actors: Iterable[tables.ActorRow],
     groups: Sequence[tables.GroupRow],
     own_node: str,
@@ -133,21 +117,15 @@ def connected_cluster(
         by_holder[name].append(resources)
         if resources.get("GPU"):
             shares[node].append(resources["GPU"])
-    alive = sorted((row for row in rows if row.alive), key=lambda row: (row.id != own_node, row.id))
-    nodes = tuple(
-        Node(
-            node_name(position),
-            _reservable(row.total, row.total),
-            _reservable(row.total, row.free),
-            tuple(shares[row.id]),
-            cpu_counts() if row.id == own_node else CpuCounts(),
-            row.total.get("memory", 0) + row.total.get("object_store_memory", 0) or None,
+    alive = [node_id for node_id, node in nodes.items() if node.is_alive]
+    named = tuple(
+        replace(
+            nodes[node_id],
+            name=node_name(position),
+            gpu_shares=tuple(shares[node_id]),
+            cpus=cpu_counts() if node_id == own_node else CpuCounts(),
         )
-        for position, row in enumerate(alive)
+        for position, node_id in enumerate(alive)
     )
     holders = tuple(Holder(name, total(parts)) for name, parts in by_holder.items())
-    return Cluster(nodes, "connected", holders, can_autoscale)
-
-
-def _reservable(names: Iterable[str], amounts: Resources) -> dict[str, float]:
-    return {name: amounts.get(name, 0.0) for name in names if name != "object_store_memory"}
+    return Cluster(named, "connected", holders, can_autoscale)

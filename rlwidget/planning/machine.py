@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from ..common.nodes import CpuCounts
+
 _SLURM_VARIABLES = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_CPUS_PER_TASK")
-
-
-@dataclass(frozen=True)
-class CpuCounts:
-    physical: int | None = None
-    logical: int | None = None
-    allowed: float | None = None
-    limited_by: str = "the machine"
 
 
 def cpu_counts(root: Path = Path("/")) -> CpuCounts:

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ..adapter import configs
-from ..common.resources import Bundle, total
+from ..common.resources import total
 from ..common.settings import Settings
 from .cluster import Cluster
+from .fit import would_fit
 from .machine import visible_gpus
-from .needs import batch_size, expected_bundles, learner_gpus, learner_is_local, read_needs
+from .needs import batch_size, learner_gpus, learner_is_local, read_needs
 from .placement import Placer
 from .request import Problem, request_of
 from .scheduler import Placement
@@ -60,10 +61,7 @@ class Outcome:
 
     @cached_property
     def placer(self) -> Placer:
-        return self._placer(self.bundles, self.strategy)
-
-    def _placer(self, bundles: Sequence[Bundle], strategy: str | None) -> Placer:
-        return Placer.of(self.cluster, [bundle.resources for bundle in bundles], strategy)
+        return Placer.of(self.cluster, [bundle.resources for bundle in self.bundles], self.strategy)
 
     @cached_property
     def _attempts(self) -> list[Placement]:
@@ -87,11 +85,9 @@ class Outcome:
 
     @property
     def starves_data_workers(self) -> bool:
-        return self._starves_data_workers(self.demand) and self.room == "fits"
-
-    def _starves_data_workers(self, demand: Settings) -> bool:
-        left = self.cluster.free.get("CPU", 0) - demand.get("CPU", 0)
-        return bool(0 < configs.data_worker_cpus(self.source.config) > left)
+        needed = configs.data_worker_cpus(self.source.config)
+        left = self.cluster.free.get("CPU", 0) - self.demand.get("CPU", 0)
+        return needed > max(left, 0) and self.room == "fits"
 
     @property
     def verdict(self) -> Verdict:
@@ -100,15 +96,10 @@ class Outcome:
         return "never" if self.problems or self.starves_data_workers else self.room
 
     def would_fit(self, settings: Settings) -> bool:
-        """A quick guess that does not ask RLlib, for searching among changes."""
-        needs = {**self.needs, **settings}
-        bundles = [bundle for bundle in expected_bundles(needs, self.launch) if bundle.resources]
-        bundles += [bundle for bundle in self.bundles if bundle.role == "other"]
-        demand = total(bundle.resources for bundle in bundles)
-        if any(value > self.cluster.free.get(name, 0) for name, value in demand.items()):
-            return False
-        strategy = self.strategy and settings.get("placement_strategy", self.strategy)
-        return not self._starves_data_workers(demand) and self._placer(bundles, strategy).fits()
+        needs = {**self.needs, "placement_strategy": self.strategy}
+        own_bundles = [bundle for bundle in self.bundles if bundle.role == "other"]
+        spare_cpus = configs.data_worker_cpus(self.source.config)
+        return would_fit(needs, settings, self.cluster, self.launch, own_bundles, spare_cpus)
 
 
 def outcomes_of(source: Source, cluster: Cluster, launch: Any) -> list[Outcome]:

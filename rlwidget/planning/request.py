@@ -87,7 +87,7 @@ def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[str]:
         if config.framework_str != "torch":
             yield f"The default API stack runs only on torch, not on {config.framework_str!r}."
         if needs["num_aggregator_actors_per_learner"] and (
-            configs.family(source.algorithm) != "async"
+            not configs.family(source.algorithm).is_pipeline
         ):
             yield (
                 f"Only IMPALA and APPO can use aggregators: {source.algorithm.__name__}'s learner "

@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from ..common.nodes import Node
 from ..common.resources import UNIT, Resources
-from .cluster import Node
 
 STRATEGIES = ("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
 _BUILT_IN = ("GPU", "object_store_memory", "memory", "CPU")

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
+from ..common.nodes import CpuCounts, Node, node_name
 from ..common.resources import is_quantity
-from .cluster import Cluster, Node, current_cluster, node_name
-from .machine import CpuCounts
+from .cluster import Cluster, current_cluster
 
 MAX_NODES = 10_000
 MAX_GPUS_PER_NODE = 1024

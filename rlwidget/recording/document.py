@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..common.findings import SEVERITIES, Finding, Fix
+from ..common.nodes import CpuCounts, Node
 from ..common.words import ROLES
 from .model import (
     SPANS,
@@ -15,7 +16,6 @@ from .model import (
     Change,
     FindingPeriod,
     HeldBundle,
-    NodeState,
     Notice,
     Process,
     Recording,
@@ -29,7 +29,15 @@ def to_document(recording: Recording) -> dict[str, Any]:
         "started_at": recording.started_at,
         "now": recording.now,
         "versions": recording.versions,
-        "nodes": {name: vars(node) for name, node in recording.nodes.items()},
+        "nodes": {
+            name: {
+                "resources": node.total,
+                "alive": node.is_alive,
+                "cores": node.cpus.allowed,
+                "memory_free": node.memory_free,
+            }
+            for name, node in recording.nodes.items()
+        },
         "trials": [
             {
                 **_pick(trial, "name launch title family settings changes"),
@@ -118,8 +126,15 @@ def from_document(document: dict[str, Any]) -> Recording:
     recording.started_at, recording.now = _number(document["started_at"]), _number(document["now"])
     recording.versions = {name: str(version) for name, version in document["versions"].items()}
     for name, node in document["nodes"].items():
-        limits = (_optional(_number, node[key]) for key in ("cores", "memory_free"))
-        recording.nodes[name] = NodeState(_numbers(node["resources"]), bool(node["alive"]), *limits)
+        cores, memory_free = (_optional(_number, node[key]) for key in ("cores", "memory_free"))
+        recording.nodes[name] = Node(
+            name,
+            _numbers(node["resources"]),
+            {},
+            cpus=CpuCounts(allowed=cores),
+            memory_free=memory_free,
+            is_alive=bool(node["alive"]),
+        )
     for saved in document["trials"]:
         trial = recording.trial(str(saved["name"]), str(saved["launch"]))
         trial.title, trial.family = str(saved["title"]), str(saved["family"])

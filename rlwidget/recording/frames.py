@@ -52,7 +52,7 @@ def _iteration_at(trial: Trial, done: Rows, spans: Rows) -> Rows:
     if not len(done):
         return np.full(len(spans), np.nan)
     starts = spans[:, START]
-    if trial.family != "async":
+    if not trial.traits.is_pipeline:
         # The middle is safe against a small error in another node's clock.
         starts = (starts + np.minimum(spans[:, END], starts + 0.05)) / 2
     position = np.searchsorted(done[:, START], starts, side="right") - 1

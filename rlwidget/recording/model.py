@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding
+from ..common.nodes import Node
 from ..common.resources import Resources
 from ..common.words import PHASES, ROLES, worker_name
 from .series import Layout, Rule, Series
@@ -153,6 +155,10 @@ class Trial(HasStates):
     iterations: Series = field(default_factory=lambda: Series(ITERATIONS))
     workers: dict[str, Worker] = field(default_factory=dict)
 
+    @property
+    def traits(self) -> Family:
+        return FAMILIES.get(self.family, UNKNOWN)
+
     def worker(self, role: str, index: int) -> Worker:
         name = worker_name(role, index)
         if name not in self.workers:
@@ -179,14 +185,6 @@ class Card:
     readings: Series = field(default_factory=lambda: Series(CARD))
 
 
-@dataclass
-class NodeState:
-    resources: Resources
-    alive: bool = True
-    cores: float | None = None
-    memory_free: float | None = None
-
-
 class Recording:
     """Hold `lock` to read or write. `version` moves when anything but a series changes."""
 
@@ -198,7 +196,7 @@ class Recording:
         self.version = 0
         self.versions: dict[str, str] = {}
         self.trials: dict[str, Trial] = {}
-        self.nodes: dict[str, NodeState] = {}
+        self.nodes: dict[str, Node] = {}
         self.cards: dict[str, Card] = {}
         self.bundle_log: list[BundleChange] = []
         self.findings: list[FindingPeriod] = []

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..adapter import connection
+from ..adapter import actors
 from .tracing.log import EventLog
 
 _SHIPPED = (
@@ -66,7 +66,8 @@ def _entry(module: str, function: str) -> Callable[..., Any]:
                 if package != name or inner not in sources:
                     return None
                 loader: Any = types.SimpleNamespace(create_module=lambda _: None, exec_module=run)
-                return importlib.machinery.ModuleSpec(wanted, loader, is_package=True)
+                is_package = any(other.startswith(f"{inner}.") for other in sources)
+                return importlib.machinery.ModuleSpec(wanted, loader, is_package=is_package)
 
             root = types.ModuleType(name)
             vars(root).update(__path__=[], PARCEL=packed)
@@ -79,8 +80,7 @@ def _entry(module: str, function: str) -> Callable[..., Any]:
 
 def call_in(actor: Any, module: str, function: str, *args: Any) -> Any:
     """Queue `function(the actor's instance, *args)` of `remote/<module>.py`. Returns its ref."""
-    # Not through RLlib's `foreach_env_runner`: an exception there ends the runner.
-    return actor.__ray_call__.remote(_entry(module, function), *args)
+    return actors.call(actor, _entry(module, function), *args)
 
 
 def unfinished(calls: list[Any], log: EventLog, lost: str) -> list[Any]:
@@ -110,4 +110,4 @@ def start_actor(node: str, module: str, cls: str, *args: Any, **options: Any) ->
 
     members = {"__init__": create, "call": call, "__module__": "__main__"}
     host = type(f"Rlwidget{cls}", (), members)
-    return connection.free_actor(host, node, **options).remote(*args)
+    return actors.start(host, node, *args, **options)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..common.families import Family
 from ..common.words import PHASES
 from .confirming import LEAST_GAIN
 from .knobs import Knobs
@@ -172,7 +173,7 @@ def _rules_out(tried: Candidate, knobs: Knobs, original: Knobs) -> bool:
 def _other_learners(space: Space, best: Candidate, tried: Sequence[Candidate]) -> list[Knobs]:
     """No model says what threads do for a learner, so try its neighbours where it matters."""
     remote, threads = best.knobs.learner
-    if space.base.family == "async":  # a local learner shares the interpreter with the driver
+    if space.base.family.is_pipeline:  # a local learner shares the interpreter with the driver
         near = [(1 - remote, 1), (0, 0)]
     elif best.phases["learn"] * best.rate < 0.3:
         near = []
@@ -194,12 +195,12 @@ def _learns_less(candidate: Candidate, original: Candidate) -> bool:
     return at_most < 0.7 * (original.mean("updates") - 1) / original.mean("env_steps")
 
 
-def objection(candidate: Candidate, original: Candidate, family: str) -> str:
+def objection(candidate: Candidate, original: Candidate, family: Family) -> str:
     """Why it would learn differently, as its run showed; or nothing."""
     if original.mean("has_returns") and not candidate.mean("has_returns"):
         return "No episode ended, so its returns would be NaN at first."
-    if family == "sync" and abs(candidate.mean("batch") / original.mean("batch") - 1) > 0.1:
+    if family.splits_batch and abs(candidate.mean("batch") / original.mean("batch") - 1) > 0.1:
         return "Its batches have another size, which changes what is learned."
-    if family == "async" and _learns_less(candidate, original):
+    if family.is_pipeline and _learns_less(candidate, original):
         return "Its learner cannot keep up, so less is learned from each step."
     return ""

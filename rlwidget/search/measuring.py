@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import Any
 
-from ..adapter import connection, priority, tables
+from ..adapter import actors, connection, priority, tables
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
@@ -72,9 +72,9 @@ class Measurer:
         config.log_level = "ERROR"
         if config.evaluation_interval:
             config.evaluation_interval = 1
-        elif self._base.family != "sync":
+        elif not self._base.family.splits_batch:
             config.min_time_s_per_iteration, config.min_sample_timesteps_per_iteration = 1, 0
-        if self._base.family == "replay":
+        if self._base.family.replays:
             starts = getattr(config, "num_steps_sampled_before_learning_starts", 0)
             config.num_steps_sampled_before_learning_starts = min(starts, 200)
         return config
@@ -149,7 +149,9 @@ class Measurer:
         """The notebook's node or, if the learner needs a GPU that it lacks, one that has it."""
         own = connection.own_node()
         fitting = [
-            node.id for node in tables.nodes() if node.alive and node.free.get("GPU", 0) >= gpus
+            node_id
+            for node_id, node in tables.nodes().items()
+            if node.is_alive and node.free.get("GPU", 0) >= gpus
         ]
         return own if own in fitting or not fitting else fitting[0]
 
@@ -161,7 +163,7 @@ class Measurer:
         with connection.session() as session:
             if actor is None or session != self._session:
                 return
-            row = tables.actor(connection.actor_id(actor))
+            row = tables.actor(actors.actor_id(actor))
             ray.kill(actor)
             table, patience = tables.ActorTable(), perf_counter() + 3
             while row and perf_counter() < patience:
@@ -169,4 +171,4 @@ class Measurer:
                 if not any(a.id == row.id or (row.pid and a.owner == row.worker) for a in living):
                     break
                 sleep(0.05)
-            tables.remove_groups_of(connection.actor_id(actor))
+            tables.remove_groups_of(actors.actor_id(actor))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from ..common.families import Family
 from ..common.words import count
 from .costs import Profiles, StepCosts
 from .knobs import Knobs
@@ -53,7 +54,7 @@ class Forecast(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
-    family: str
+    family: Family
     cores: float
     steps_per_round: float  # between two calls to each runner, at the original settings
     eval_episodes: int | None  # None if evaluation divides evenly among runners
@@ -63,7 +64,7 @@ class Workload:
 
     def cores_for(self, runners: int) -> float:
         """What is left to the runners. An async main process polls without pause."""
-        if self.family != "async":
+        if not self.family.is_pipeline:
             return max(1.0, self.cores)
         if self.launch == "build":  # the notebook's process has priority over Ray's workers
             return max(1.0, self.cores - _POLLING_CORES)
@@ -128,7 +129,7 @@ class Model:
         self.forecast = cache(self._forecast)
 
         # Phases that overlap trade time with each other, so such runs tell only their sum.
-        self.is_pipeline = workload.family == "async"
+        self.is_pipeline = workload.family.is_pipeline
         apart = {k: one for k, one in measured.items() if not self._overlaps(k)}
         profiled = [
             Residual(

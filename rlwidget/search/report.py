@@ -62,7 +62,7 @@ def _costs(search: Search) -> str:
         waiting = f" and {_milliseconds(costs.env_wait)} of waiting" * (costs.env_wait > 1e-4)
         parts.append(f"an env step takes {_milliseconds(costs.env_cpu)} of CPU{waiting}")
         parts.append(f"a pass through the model {_milliseconds(costs.inference)}")
-    if search.space.base.family != "async":
+    if not search.space.base.family.is_pipeline:
         parts.append(f"learning {_milliseconds(phases['learn'])} per env step")
         parts.append(f"syncing {_milliseconds(phases['sync'])}")
     return f"Measured costs: {'; '.join(parts)}." if parts else ""
@@ -70,7 +70,7 @@ def _costs(search: Search) -> str:
 
 def _learner_advice(search: Search) -> str:
     share = search.winner.phases["learn"] * search.winner.rate
-    if share < 0.6 or search.space.base.family == "async":
+    if share < 0.6 or search.space.base.family.is_pipeline:
         return ""
     needs, options = search.space.base.needs, []
     if (epochs := needs["num_epochs"] or 1) > 1:
@@ -138,7 +138,7 @@ def notes(search: Search) -> list[str]:
             f"instead of {number(math.ceil(before))}. A longer episode takes several rounds to "
             "end, so the reported return lags behind the policy."
         )
-    if space.base.family == "async" and winner.total_envs > space.original.total_envs:
+    if space.base.family.is_pipeline and winner.total_envs > space.original.total_envs:
         said.append(
             f"Policy lag grows: {winner.total_envs} envs sample with the same weights, "
             f"instead of {space.original.total_envs}."
@@ -147,5 +147,5 @@ def notes(search: Search) -> list[str]:
         said.append("No episode ended at first, in the original too, so early returns are NaN.")
     if winner.parallel_eval and not space.original.parallel_eval:
         said.append("Each evaluation is now of the weights before that iteration.")
-    advice = _replay_advice if space.base.family == "replay" else _learner_advice
+    advice = _replay_advice if space.base.family.replays else _learner_advice
     return list(filter(None, [*said, _left_untried(search), advice(search), _costs(search)]))

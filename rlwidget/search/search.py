@@ -39,7 +39,6 @@ _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
 _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
 _CLEAN_UP_S = 0.3
 _MARGIN = 1.25  # on the time kept for confirming, which is an estimate
-_LEAST_RUN_S = {"sync": 1.2, "replay": 2.0, "async": 4.0}
 
 
 class Search:
@@ -102,6 +101,10 @@ class Search:
                 self.on_change()
 
     def run(self) -> None:
+        with connection.guarding_shutdown():
+            self._run()
+
+    def _run(self) -> None:
         try:
             self._search()
         except (Cancelled, KeyboardInterrupt):
@@ -149,7 +152,7 @@ class Search:
     def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
         self.doing = doing
         self.on_change()
-        least_s = _LEAST_RUN_S[self.space.base.family]
+        least_s = self.space.base.family.least_timed_s
         try:
             result = self._measurer.run(
                 "train", candidate.knobs, candidate.settings, allowed_s, least_s
@@ -188,10 +191,10 @@ class Search:
         """Of measuring it once, with the processes that it needs started."""
         assert self.model
         family, iteration_s = self.space.base.family, self.original.mean("iteration_s")
-        if family == "sync":
+        if family.splits_batch:
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
-        warm_up = (iteration_s < LONG_ITERATION_S) if family == "sync" else 1.5
-        iterations = warm_up + math.ceil(_LEAST_RUN_S[family] / iteration_s)
+        warm_up = (iteration_s < LONG_ITERATION_S) if family.splits_batch else 1.5
+        iterations = warm_up + math.ceil(family.least_timed_s / iteration_s)
         return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)
 
     def _pair_s(self, knobs: Knobs) -> float:
@@ -275,7 +278,7 @@ class Search:
         same_learning = (
             winner.knobs.learner == original.knobs.learner
             and not (winner.knobs.parallel_eval or original.knobs.parallel_eval)
-            and self.space.base.family != "async"
+            and not self.space.base.family.is_pipeline
         )
         while (
             winner is not original

@@ -62,9 +62,9 @@ class Space:
 
     def fragment_of(self, knobs: Knobs) -> float:
         """Steps that each env takes in one round of sampling."""
-        if self.base.family == "async":
+        if self.base.family.is_pipeline:
             return float(self.fragment)
-        if self.base.family == "sync" and self.base.batch_size:
+        if self.base.family.splits_batch and self.base.batch_size:
             return self.base.batch_size / knobs.total_envs
         return float(self.fragment * self.original.total_envs / knobs.total_envs)
 
@@ -72,9 +72,7 @@ class Space:
         """One learner, local or remote: more would multiply the batch."""
         if self.original.remote_learners > 1 or not self._needs["enable_rl_module_and_learner"]:
             return [self.original.learner]
-        most = max(
-            node.cpus.allowed or node.total.get("CPU", 0) for node in self.base.cluster.nodes
-        )
+        most = max(node.cores for node in self.base.cluster.nodes)
         threads = [n for n in (1, 2, 4, 8) if n <= most]
         local = [(0, n) for n in threads] if self.base.launch == "tune" else [(0, 0)]
         return list(dict.fromkeys([self.original.learner, *local, *((1, n) for n in threads)]))
@@ -125,12 +123,12 @@ class Space:
             ):
                 return False
         fragment = self.fragment_of(knobs)
-        if self.base.family == "async":
+        if self.base.family.is_pipeline:
             batch = self.base.batch_size or 1
             return knobs.runners > 0 and keeps_async_batch(
                 self._needs, batch, self.fragment, knobs.envs
             )
-        if self.base.family == "replay":
+        if self.base.family.replays:
             # A round's steps, and with `training_intensity` the runners, set the replay ratio.
             is_fixed = getattr(self._config, "training_intensity", None) is not None
             return fragment % 1 == 0 and not (is_fixed and knobs.runners != original.runners)
@@ -153,9 +151,9 @@ class Space:
             changes["gym_env_vectorize_mode"] = configs.vector_mode(
                 "async" if knobs.is_async else "sync"
             )
-        if self.base.family == "sync" and knobs.total_envs != original.total_envs:
+        if self.base.family.splits_batch and knobs.total_envs != original.total_envs:
             changes["rollout_fragment_length"] = "auto"
-        if self.base.family != "sync" and knobs.total_envs != original.total_envs:
+        if not self.base.family.splits_batch and knobs.total_envs != original.total_envs:
             changes["rollout_fragment_length"] = int(self.fragment_of(knobs))
         if knobs.learner != original.learner:
             changes["num_learners"] = knobs.remote_learners

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..common.nodes import Node
 from ..common.resources import Resources
 from ..common.words import amounts
 
@@ -20,12 +21,6 @@ class Item(NamedTuple):
     resources: Resources
     trial: str = ""
     cards: Sequence[int] = ()
-
-
-class MapNode(NamedTuple):
-    name: str
-    total: Resources
-    free: Resources
 
 
 def _chips(items: list[Item], resource: str, at: float) -> list[dict[str, Any]]:
@@ -67,7 +62,7 @@ def _chips(items: list[Item], resource: str, at: float) -> list[dict[str, Any]]:
     return merged
 
 
-def _rows(node: MapNode, items: list[Item], names: list[str]) -> list[dict[str, Any]]:
+def _rows(node: Node, items: list[Item], names: list[str]) -> list[dict[str, Any]]:
     rows = []
     for name in names:
         if has := node.total.get(name):
@@ -80,13 +75,13 @@ def _rows(node: MapNode, items: list[Item], names: list[str]) -> list[dict[str, 
     return rows
 
 
-def node_map(nodes: Sequence[MapNode], items: Iterable[Item]) -> dict[str, Any]:
+def node_map(nodes: Sequence[Node], items: Iterable[Item]) -> dict[str, Any]:
     on_node: Mapping[str | None, list[Item]] = defaultdict(list)
     asked = {"CPU": None, "GPU": None}
     for item in items:
         on_node[item.node].append(item)
         asked |= dict.fromkeys(item.resources)
-    alike: dict[Any, list[MapNode]] = defaultdict(list)
+    alike: dict[Any, list[Node]] = defaultdict(list)
     for node in nodes:
         key: Any = node.name
         if len(nodes) > 6:

@@ -10,7 +10,7 @@ from ..common.findings import Finding
 from ..common.resources import shortfall
 from ..common.words import amounts, count
 from ..planning.outcome import Outcome
-from .node_map import Item, MapNode, node_map
+from .node_map import Item, node_map
 
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
@@ -59,14 +59,13 @@ def plan_state(
     findings: Sequence[Finding],
     copies: Callable[[int], tuple[int, int]],
 ) -> dict[str, Any]:
-    nodes = [MapNode(node.name, node.total, node.free) for node in shown.cluster.nodes]
     return {
         "title": title,
         "headline": headline,
         "verdict": shown.verdict,
         "launch": shown.launch,
         "cluster": shown.cluster.description,
-        "map": node_map(nodes, _items(shown)),
+        "map": node_map(shown.cluster.nodes, _items(shown)),
         "room": _room(shown, copies),
         "findings": [finding_state(finding) for finding in findings],
         "variants": [

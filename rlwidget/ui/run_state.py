@@ -16,7 +16,7 @@ from ..advice.run.pending import waits_for
 from ..common.words import SAMPLING_PARTS
 from ..recording.model import ENDED_STATES, SPANS, USAGE, Recording, Trial, Worker
 from ..recording.series import END, START, Rows, Series, sum_over
-from .node_map import Item, MapNode, node_map
+from .node_map import Item, node_map
 from .plan_state import finding_state
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
@@ -92,7 +92,7 @@ def _sampling_parts(workers: list[Worker]) -> dict[str, float]:
 
 def _layouts(recording: Recording, ended: bool) -> list[Any]:
     """Bundles on nodes over time. While the run goes on, only the present is needed."""
-    nodes = [MapNode(n, s.resources, s.resources) for n, s in recording.nodes.items() if s.alive]
+    nodes = [node.emptied() for node in recording.nodes.values() if node.is_alive]
     log = recording.bundle_log
     times = sorted({change.time for change in log}) or [0.0]
     if len(times) > _MOST_LAYOUTS or not ended:

@@ -28,7 +28,7 @@ def trial_line(trial: Trial) -> str:
     total, largest = max(sum(phases.values()), 1e-9), max(phases, key=phases.__getitem__)
     last = trial.iterations.latest("iteration")
     line = f"{name}: iteration {last:,.0f}, {words.seconds(total)} each"
-    if trial.family != "async":
+    if not trial.traits.is_pipeline:
         line += f", {phases[largest] / total:.0%} of it {words.PHASE_NAMES[largest]}"
     rows = trial.iterations.last(5)
     rate = rows[:, ITERATIONS["env_steps"]].sum() / max(rows[:, ITERATIONS["total_s"]].sum(), 1e-9)

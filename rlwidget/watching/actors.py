@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..adapter import connection, tables
-from ..adapter.tables import ActorRow, GroupRow, NodeRow
-from ..planning.cluster import node_name
+from ..adapter.tables import ActorRow, GroupRow
+from ..common.nodes import Node, node_name
 from ..planning.machine import cpu_counts
-from ..recording.model import ENDED_STATES, NodeState, Process, Recording, Trial
+from ..recording.model import ENDED_STATES, Process, Recording, Trial
 from .workers import Member, Roster
 
 # News that a trial has stopped its workers may arrive after they are gone.
@@ -20,7 +20,7 @@ _GRACE_S = 2.0
 class Tables:
     """One reading of the cluster, and who we are in it."""
 
-    nodes: list[NodeRow] = field(default_factory=list)
+    nodes: dict[str, Node] = field(default_factory=dict)
     actors: dict[str, ActorRow] = field(default_factory=dict)
     groups: list[GroupRow] = field(default_factory=list)
     own_node: str = ""
@@ -36,7 +36,7 @@ class Census:
     ) -> None:
         self._recording, self._roster, self._on_restart = recording, roster, on_restart
         self._actor_table = tables.ActorTable()
-        self._cores = cpu_counts().allowed
+        self._cores = cpu_counts()
         self._found: dict[str, Trial] = {}
         self.node_names: dict[str, str] = {}
         self.nodes_in_use: set[str] = set()
@@ -76,20 +76,22 @@ class Census:
 
     def _update_nodes(self, seen: Tables) -> None:
         recording = self._recording
-        for row in sorted(seen.nodes, key=lambda row: (row.id != seen.own_node, row.id)):
-            if row.id not in self.node_names and row.alive:
+        for node_id, row in seen.nodes.items():
+            if node_id not in self.node_names and row.is_alive:
                 if not self.node_names:
                     recording.nodes.clear()
-                name = self.node_names[row.id] = node_name(len(self.node_names))
+                name = self.node_names[node_id] = node_name(len(self.node_names))
                 # Ray's own labels hold addresses, and recordings get shared.
                 resources = {k: v for k, v in row.total.items() if not k.startswith("node:")}
-                cores = self._cores if row.id == seen.own_node else None
-                recording.nodes[name] = NodeState(resources, cores=cores)
+                cores = self._cores if node_id == seen.own_node else row.cpus
+                recording.nodes[name] = replace(
+                    row, name=name, total=resources, free={}, cpus=cores
+                )
                 recording.version += 1
-            elif row.id in self.node_names and not row.alive:
-                name = self.node_names[row.id]
-                if recording.nodes[name].alive:
-                    recording.nodes[name].alive = False
+            elif node_id in self.node_names and not row.is_alive:
+                name = self.node_names[node_id]
+                if recording.nodes[name].is_alive:
+                    recording.nodes[name] = replace(recording.nodes[name], is_alive=False)
                     recording.notice(f"{name.capitalize()} has left the cluster.")
 
     def _next_index(self, trial: Trial, role: str) -> int:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from ..common.nodes import node_name
 from ..common.resources import Bundle
 from ..common.words import SAMPLING_PARTS
-from ..planning.cluster import node_name
 from ..recording.model import ENDED_STATES, ITERATIONS, Process, Recording, Trial, Worker
 from ..remote.tracing.log import Event
 from .workers import Roster

@@ -96,7 +96,10 @@ class Waits:
             return
         # Ray takes an actor's resources before its process starts, so go by what is placed.
         unheld = connected_cluster(
-            [replace(node, free=_unheld(seen, node.id, node.total)) for node in seen.nodes],
+            {
+                at: replace(node, free=_unheld(seen, at, node.total))
+                for at, node in seen.nodes.items()
+            },
             seen.actors.values(),
             seen.groups,
             seen.own_node,

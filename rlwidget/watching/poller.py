@@ -10,9 +10,9 @@ from typing import Any
 
 from ..adapter import connection
 from ..adapter.tables import ActorRow
+from ..common.nodes import node_name
 from ..common.pacing import Pace
 from ..common.words import describe_error
-from ..planning.cluster import node_name
 from ..recording.model import Recording
 from ..remote.probe.node import Probe
 from ..remote.tracing.log import EventLog
@@ -129,7 +129,7 @@ class Poller:
             groups, now = self._holdings.trial_of_group, self.recording.now
             self.recording.waits = self._waits.find(seen, ours, groups, now)
         self.recording.leftovers = [actor.resources for actor in leftovers]
-        alive = {node.id for node in seen.nodes if node.alive}
+        alive = {node_id for node_id, node in seen.nodes.items() if node.is_alive}
         self._remote.keep(self._census.nodes_in_use - {seen.own_node}, alive)
 
     def _sort_members(self) -> None:

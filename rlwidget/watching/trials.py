@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from ..adapter import configs, connection, tuning
+from ..adapter import actors, configs, connection, tuning
 from ..common.resources import Bundle
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..planning.source import read_source
@@ -71,7 +71,7 @@ class TrialFollower:
         if (session := connection.session_name()) != self._session:
             self._session, self._installs = session, []
         self._actors[name] = actor
-        self._log.emit("workers", name, [[connection.actor_id(actor), "main", 0]])
+        self._log.emit("workers", name, [[actors.actor_id(actor), "main", 0]])
         self._installs.append(call_in(actor, "tracing.agent", "trace_trial", self._watch_id, name))
 
     def _check_installs(self) -> None:
@@ -83,11 +83,11 @@ class TrialFollower:
             call_in(actor, "tracing.agent", "retrace", self._watch_id, actor_id)
 
     def remove(self) -> list[Any]:
-        actors, self._actors = list(self._actors.values()), {}
+        handles, self._actors = list(self._actors.values()), {}
         with connection.session() as session:
             if session is None or session != self._session:
                 return []
-            return [call_in(actor, "tracing.agent", "untrace", self._watch_id) for actor in actors]
+            return [call_in(actor, "tracing.agent", "untrace", self._watch_id) for actor in handles]
 
 
 def _about(trial: Any) -> tuple[str, list[Bundle], str] | None:

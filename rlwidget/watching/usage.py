@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..recording.model import Card, Recording
@@ -46,7 +47,8 @@ class Readings:
     ) -> None:
         now = report["time"] - origin
         if "memory_free" in report and node in self._recording.nodes:
-            self._recording.nodes[node].memory_free = report["memory_free"]
+            nodes = self._recording.nodes
+            nodes[node] = replace(nodes[node], memory_free=report["memory_free"])
         if "cards" in report:
             self._take_cards(node, members, report, now)
         gpu_use = self._gpu_use.get(node, {})

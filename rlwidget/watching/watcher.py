@@ -6,6 +6,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from time import perf_counter, sleep
 from typing import Any
 
@@ -35,11 +36,12 @@ class Watcher:
         self._followers: list[TrialFollower] = []
         self._building: dict[int, str] = {}
         self._stopping = threading.Event()
+        self._guard = ExitStack()
         self._thread: threading.Thread | None = None
 
     def start(self, after_poll: Callable[[], None], thread_class: Any = threading.Thread) -> None:
         with self.poller.panel("A shutdown of Ray may be missed"):
-            connection.guard_shutdown(self._patches)
+            self._guard.enter_context(connection.guarding_shutdown())
         self.poll()
         self._thread = thread_class(
             target=self._run, args=(after_poll,), name="rlwidget-poller", daemon=True
@@ -128,6 +130,7 @@ class Watcher:
         finally:
             self.poller.close()
             self._patches.undo()
+            self._guard.close()
 
     def _await(self, calls: list[Any]) -> None:
         import ray

@@ -164,7 +164,7 @@ def _replay_bytes(outcome: Outcome) -> float:
     """A full buffer's observations, where the config states their space."""
     config = outcome.source.config
     space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None)
-    if outcome.family != "replay" or not buffer or not getattr(space, "shape", None):
+    if not outcome.family.replays or not buffer or not getattr(space, "shape", None):
         return 0
     return float(buffer.get("capacity", 0) * math.prod(space.shape) * space.dtype.itemsize)
 

@@ -118,10 +118,10 @@ def fitted(source: Source, outcomes: Sequence[Outcome]) -> dict[str, object]:
 def _grown(outcome: Outcome) -> dict[str, object]:
     needs = outcome.needs
     # With a replay buffer, the number of runners sets how often a step is replayed.
-    if outcome.family == "replay" or needs["offline"] or outcome.source.replaced_request:
+    if outcome.family.replays or needs["offline"] or outcome.source.replaced_request:
         return {}
     limit = int(outcome.cluster.cores)
-    if outcome.family == "sync" and outcome.batch_size:
+    if outcome.family.splits_batch and outcome.batch_size:
         steps = rollouts.steps_for_an_episode(outcome) * needs["num_envs_per_env_runner"]
         limit = min(limit, outcome.batch_size // steps)
     runners = most_runners(outcome, limit, {})

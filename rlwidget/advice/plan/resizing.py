@@ -28,7 +28,7 @@ class Lever(NamedTuple):
 def with_runners(outcome: Outcome, runners: int) -> dict[str, Any]:
     """A fixed fragment length seldom divides the batch among another number of runners."""
     settings: dict[str, Any] = {"num_env_runners": runners}
-    if outcome.family == "sync" and outcome.needs["rollout_fragment_length"] != "auto":
+    if outcome.family.splits_batch and outcome.needs["rollout_fragment_length"] != "auto":
         settings["rollout_fragment_length"] = "auto"
     return settings
 
@@ -54,7 +54,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         no_evaluators |= {"evaluation_parallel_to_training": False}
     if needs["evaluation_duration"] == "auto":
         no_evaluators |= {"evaluation_duration": 10}
-    ratio = ", and each step is replayed more often" if outcome.family == "replay" else ""
+    ratio = ", and each step is replayed more often" if outcome.family.replays else ""
 
     def per_runner(resource: str) -> Callable[[Any], Settings]:
         names = [f"num_{resource}_per_env_runner"]

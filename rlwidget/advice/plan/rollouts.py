@@ -105,7 +105,11 @@ def keeps_async_batch(needs: Settings, batch: float, fragment: int, other_envs: 
 
 def short_fragments(outcome: Outcome) -> Diagnosis | None:
     needs, batch = outcome.needs, outcome.batch_size
-    if outcome.family != "sync" or needs["offline"] or needs["batch_mode"] != "truncate_episodes":
+    if (
+        not outcome.family.splits_batch
+        or needs["offline"]
+        or needs["batch_mode"] != "truncate_episodes"
+    ):
         return None
     runners, per_runner = needs["num_env_runners"] or 1, needs["num_envs_per_env_runner"]
     envs, enough = runners * per_runner, steps_for_an_episode(outcome)

@@ -34,7 +34,7 @@ def _mends(outcome: Outcome, reasons: str) -> Iterator[tuple[str, dict[str, Any]
         if needs[name] > 1 and needs[name] % 1:
             whole = math.floor(needs[name])
             yield f"{count(whole, 'whole GPU')} in {name}", {name: whole}
-    if needs["num_aggregator_actors_per_learner"] and outcome.family != "async":
+    if needs["num_aggregator_actors_per_learner"] and not outcome.family.is_pipeline:
         yield "No aggregators", {"num_aggregator_actors_per_learner": 0}
     if needs["evaluation_parallel_to_training"] and not needs["evaluation_num_env_runners"]:
         yield "Evaluate after training", {"evaluation_parallel_to_training": False}

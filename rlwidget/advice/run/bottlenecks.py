@@ -64,11 +64,11 @@ def _most_envs_for_the_same_batch(settings: Settings, most: int) -> int:
 
 def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
     settings = evidence.settings
-    if evidence.trial.family == "replay" or settings.get("offline") or not settings:
+    if evidence.family.replays or settings.get("offline") or not settings:
         yield MEASURE  # more envs would change how often a step is replayed
         return
     runners, envs = settings["num_env_runners"], settings["num_envs_per_env_runner"]
-    is_sync = evidence.trial.family == "sync"
+    is_sync = evidence.family.splits_batch
     cost = "each env's fragment gets shorter" if is_sync else "the policy lags more"
     sized = {"rollout_fragment_length": "auto"} if is_sync else {}
     sized = {name: value for name, value in sized.items() if settings[name] != value}
@@ -91,7 +91,7 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
             num_envs_per_env_runner=more,
             **sized,
         )
-    cores = sum(n.cores or n.resources.get("CPU", 0) for n in evidence.recording.nodes.values())
+    cores = sum(node.cores for node in evidence.recording.nodes.values())
     for wanted in dict.fromkeys(min(n, int(cores)) for n in (2 * runners or 2, runners + 1)):
         if wanted > max(runners, 1) and wanted * envs <= most_envs:
             summary = f"{count(wanted, 'env runner')}: more CPUs are reserved, and {cost}"
@@ -100,7 +100,7 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
 
 
 def sampling_bound(evidence: Evidence) -> Diagnosis | None:
-    if evidence.trial.family == "async":
+    if evidence.family.is_pipeline:
         sampling, learning = _busy_shares(evidence)
         if not (
             evidence.passes("sampling-bound", sampling, _SATURATED)
@@ -126,12 +126,13 @@ def _faster_learning(evidence: Evidence) -> Iterator[Fix]:
     settings = evidence.settings
     if not settings or not settings["enable_rl_module_and_learner"]:
         return
-    if not learner_gpus(settings):
+    has_gpus = any("GPU" in node.total for node in evidence.recording.nodes.values())
+    if has_gpus and not learner_gpus(settings):
         yield settings_fix(
             "1 GPU for the learner: it pays for large models and batches", num_gpus_per_learner=1
         )
     minibatch, batch = settings["minibatch_size"], settings["batch_size"]
-    if evidence.trial.family == "sync" and minibatch and batch:
+    if evidence.family.splits_batch and minibatch and batch:
         per_learner = batch // (settings["num_learners"] or 1)
         if (larger := min(4 * minibatch, per_learner)) > minibatch:
             summary = f"Minibatches of {larger:,}: fewer updates, which changes what is learned"
@@ -144,7 +145,7 @@ def _faster_learning(evidence: Evidence) -> Iterator[Fix]:
 
 
 def learner_bound(evidence: Evidence) -> Diagnosis | None:
-    if evidence.trial.family == "async":
+    if evidence.family.is_pipeline:
         sampling, learning = _busy_shares(evidence)
         if not evidence.passes("learner-bound", learning, _SATURATED):
             return None

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...common.findings import Finding, Fix
-from ...common.settings import EVAL_OVERRIDES
-from ...planning.cluster import Cluster, Node
-from ...planning.needs import expected_bundles
-from ...planning.placement import Placer
+from ...planning.cluster import Cluster
+from ...planning.fit import would_fit
 from ...recording.model import ENDED_STATES, FindingPeriod, Recording, Trial
 from ..diagnosis import Diagnosis
 from . import bottlenecks, pending, workers
@@ -25,16 +23,9 @@ def _would_start(recording: Recording, trial: Trial, fix: Fix) -> bool:
         return True
     if not trial.settings:
         return False
-    needs = {**trial.settings, **fix.settings}
-    for name, inner in EVAL_OVERRIDES.items():
-        if inner in fix.settings.get("evaluation_config", {}):
-            needs[name] = fix.settings["evaluation_config"][inner]
-    nodes = [Node(n, s.resources, s.resources) for n, s in recording.nodes.items() if s.alive]
-    if not nodes or (needs["num_gpus_per_learner"] and not any("GPU" in n.total for n in nodes)):
-        return False
-    bundles = [b.resources for b in expected_bundles(needs, trial.launch) if b.resources]
-    strategy = needs["placement_strategy"] if trial.launch == "tune" else None
-    return Placer.of(Cluster(tuple(nodes), "connected"), bundles, strategy).fits()
+    nodes = tuple(node.emptied() for node in recording.nodes.values() if node.is_alive)
+    cluster = Cluster(nodes, "connected")
+    return bool(nodes) and would_fit(trial.settings, fix.settings, cluster, trial.launch)
 
 
 def _diagnose(recording: Recording, trial: Trial | None, held: list[str]) -> Iterator[Diagnosis]:

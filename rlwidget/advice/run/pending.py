@@ -26,7 +26,7 @@ _STOP = Fix("Stop each algorithm that you no longer need", None, "algo.stop()")
 
 def waits_for(wait: Wait, recording: Recording) -> str:
     """The end of a sentence that starts with who waits."""
-    nodes = [node.resources for node in recording.nodes.values() if node.alive]
+    nodes = [node.total for node in recording.nodes.values() if node.is_alive]
     has = amounts({name: total(nodes).get(name, 0) for name in wait.needs})
     why = {
         "size": f"and Ray can never place that here: the cluster has {has} of it"
@@ -140,7 +140,7 @@ def accelerator_label(recording: Recording, held: Collection[str]) -> Diagnosis 
     labels = {
         name
         for node in recording.nodes.values()
-        for name in node.resources
+        for name in node.total
         if name.startswith("accelerator_type:")
     }
     if not labels:

@@ -23,6 +23,7 @@ class Evidence:
     ) -> None:
         self.recording, self.trial = recording, trial
         self.settings: dict[str, Any] = trial.settings
+        self.family = trial.traits
         self.roles = trial.by_role()
         self._held = set(held)
         rows = trial.iterations.last(min(max(50, multiple), len(trial.iterations) - 1))
@@ -56,7 +57,7 @@ class Evidence:
         if series is None:
             return 0.0
         rows = series.after(self.start)
-        if self.trial.family == "async":  # its workers go on between the calls
+        if self.family.is_pipeline:  # its workers go on between the calls
             whole = sum_over(rows, SPANS["busy_s"], self.start, self.end)
             return whole * self.training_s / (self.end - self.start)
         return sum_over(rows, SPANS["busy_s"], self.start, self.end)

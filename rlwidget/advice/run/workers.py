@@ -32,8 +32,7 @@ _LEAST_GROWTH_BYTES = 100e6
 def cpu_starved(evidence: Evidence) -> Diagnosis | None:
     runners = evidence.roles.get("env_runner", [])
     used, waited = (evidence.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
-    # An async driver polls without pause, so on a small machine its runners always wait a little.
-    threshold = 0.7 if evidence.trial.family == "async" else 0.55
+    threshold = evidence.family.usual_core_wait
     if not (used > 0.05 and evidence.passes("cpu-starved", waited / (used + waited), threshold)):
         return None
     message = (
@@ -44,13 +43,13 @@ def cpu_starved(evidence: Evidence) -> Diagnosis | None:
 
     def options() -> Iterator[Fix]:
         keep = max(1, round(len(runners) * used / (used + waited)))
-        if evidence.trial.family != "replay" and evidence.settings and keep < len(runners):
+        if not evidence.family.replays and evidence.settings and keep < len(runners):
             envs = evidence.settings["num_envs_per_env_runner"] * max(1, len(runners) // keep)
             yield settings_fix(
                 f"{count(keep, 'env runner')} with {count(envs, 'env')} each",
                 num_env_runners=keep,
                 num_envs_per_env_runner=envs,
-                **({"rollout_fragment_length": "auto"} if evidence.trial.family == "sync" else {}),
+                **({"rollout_fragment_length": "auto"} if evidence.family.splits_batch else {}),
             )
         yield MEASURE
 
@@ -84,7 +83,7 @@ def idle_reservation(evidence: Evidence) -> Diagnosis | None:
 
 def straggler(evidence: Evidence) -> Diagnosis | None:
     runners = [w for w in evidence.roles.get("env_runner", []) if "sample" in w.spans]
-    if len(runners) < 2 or evidence.trial.family == "async":
+    if len(runners) < 2 or evidence.family.is_pipeline:
         return None
     *others, (slowest, name) = sorted((evidence.busy(w, "sample"), w.name) for w in runners)
     usual = statistics.median(busy for busy, _ in others)
@@ -127,7 +126,7 @@ def no_episodes(evidence: Evidence) -> Diagnosis | None:
     )
     limit = "env = gymnasium.wrappers.TimeLimit(env, max_episode_steps=1000)"
     options = [Fix("Give episodes a time limit: this changes the task", None, limit)]
-    if settings.get("num_envs_per_env_runner", 1) > 1 and evidence.trial.family == "sync":
+    if settings.get("num_envs_per_env_runner", 1) > 1 and evidence.family.splits_batch:
         summary = "1 env per runner: each gets further, but sampling may take longer"
         options.insert(0, settings_fix(summary, num_envs_per_env_runner=1))
     return Diagnosis("no-episodes", "warning", message, options)
@@ -136,7 +135,7 @@ def no_episodes(evidence: Evidence) -> Diagnosis | None:
 def sample_timeout(evidence: Evidence) -> Diagnosis | None:
     timeout, main = evidence.settings.get("sample_timeout_s"), evidence.trial.workers.get("main")
     runners = evidence.roles.get("env_runner", [])
-    if not timeout or evidence.trial.family == "async" or not main or "sample" not in main.spans:
+    if not timeout or evidence.family.is_pipeline or not main or "sample" not in main.spans:
         return None
     waits = main.spans["sample"].last(3)
     if not (waits[:, SPANS["busy_s"]] / waits[:, SPANS["count"]] >= timeout).any():
@@ -191,7 +190,7 @@ def memory_growth(evidence: Evidence) -> Diagnosis | None:
         left = free / sum(rate for rate, _ in rates) if free else math.inf
         if evidence.passes("memory-growth", _GROWTH_HORIZON_S / left, 1):
             rate, worker = max(rates, key=lambda pair: pair[0])
-            is_buffer = evidence.trial.family == "replay" and worker.role == "main"
+            is_buffer = evidence.family.replays and worker.role == "main"
             message = (
                 f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute and is at "
                 f"{words.size(worker.usage.latest('memory_bytes'))}. At this rate {node} runs out "

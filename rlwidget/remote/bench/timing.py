@@ -69,11 +69,11 @@ class Timer:
     def run(self, least_s: float) -> dict[str, Any]:
         """Sums over the iterations that count, which last `least_s` or more."""
         family = configs.family(type(self._algo))
-        if family == "sync":
+        if family.splits_batch:
             first = self._iterate()
             counts = first["total_s"] >= LONG_ITERATION_S
             return _summed(self._fill([first] * counts, least_s), [first])
-        return self._run_async(least_s) if family == "async" else self._run_replay(least_s)
+        return self._run_async(least_s) if family.is_pipeline else self._run_replay(least_s)
 
     def _run_replay(self, least_s: float) -> dict[str, Any]:
         while not self._iterate()["learn_s"]:

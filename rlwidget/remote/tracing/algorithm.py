@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from ...adapter import algorithms, configs, connection
+from ...adapter import actors, algorithms, configs, connection
 from ...adapter.patching import Patches
 from ...common.words import worker_name
 from ...planning.needs import batch_size, read_needs
@@ -26,7 +26,7 @@ class AlgorithmTracer:
         self._watch_id, self._log = watch_id, log
         self._family = configs.family(type(algo))
         self._patches = Patches()
-        self._clock = PhaseClock((trial, "main"), log, is_async=self._family == "async")
+        self._clock = PhaseClock((trial, "main"), log, is_async=self._family.is_pipeline)
         self._in_iteration = False
         self._traced: set[str] = set()
         self._restarted: list[str] = []
@@ -44,7 +44,7 @@ class AlgorithmTracer:
         settings = read_needs(config)
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
         self._log.emit(
-            "algorithm", self.trial, title, self._family, settings, algorithms.versions()
+            "algorithm", self.trial, title, self._family.name, settings, algorithms.versions()
         )
         self._log.emit("cards", self.trial, "main", os.environ.get("CUDA_VISIBLE_DEVICES"))
 
@@ -59,7 +59,7 @@ class AlgorithmTracer:
     def _trace_local_workers(self) -> None:
         if (runner := algorithms.local_runner(self.algo)) is not None:
             trace_sampling(runner, None, (self.trial, "main"), self._log, self._patches)
-        if self._family != "async":
+        if not self._family.is_pipeline:
             return
         lane = (self.trial, worker_name("learner", 0))
         if (learner := algorithms.local_learner(self.algo)) is not None:
@@ -131,7 +131,7 @@ class AlgorithmTracer:
         self._installs = unfinished(self._installs, self._log, "A worker cannot be traced")
         joined = []
         for role, index, handle in algorithms.remote_workers(self.algo):
-            if (actor_id := connection.actor_id(handle)) not in self._traced:
+            if (actor_id := actors.actor_id(handle)) not in self._traced:
                 self._traced.add(actor_id)
                 joined.append([actor_id, role, index])
                 arguments = (self._watch_id, role, (self.trial, worker_name(role, index)))
