@@ -14,15 +14,11 @@ from harness import browser_page
 
 from rlwidget.advice.run.findings import review
 from rlwidget.common.nodes import Node
+from rlwidget.common.rows import IterationRow
 from rlwidget.common.words import SAMPLING_PARTS
-from rlwidget.recording.model import (
-    ITERATIONS,
-    SPANS,
-    HeldBundle,
-    Process,
-    Recording,
-)
+from rlwidget.recording.model import SPANS, USAGE, HeldBundle, Process
 from rlwidget.recording.series import Series
+from rlwidget.recording.store import Recording
 from rlwidget.ui.notebook.run_view import RunView
 from rlwidget.ui.static.assets import bundle
 
@@ -58,7 +54,7 @@ for index in range(WORKERS):
     recording.nodes[node] = Node(node, {"CPU": 32}, {})
     recording.set_state(worker, "alive")
     recording.set_process(worker, Process(node, index, 1, 0))
-    held = HeldBundle(worker.role, node, "CREATED", worker.name, {"CPU": 1})
+    held = HeldBundle(worker.role, node, "CREATED", {"CPU": 1}, index)
     recording.set_bundles(trial.name, {index: held})
     worker.spans = {phase: Series(SPANS) for phase in ("sample", *SAMPLING_PARTS)}
 
@@ -70,13 +66,13 @@ def advance(seconds):
     spans = np.column_stack([starts, starts + 4, np.full(len(starts), 4), np.ones(len(starts))])
     for worker in trial.workers.values():
         usage[:, 2:5] = random.random((seconds, 3)) * (1, 0.1, 4e8)
-        worker.usage.extend(usage)
+        worker.usage.extend(usage.view(USAGE.dtype).ravel())
         for series in worker.spans.values():
-            series.extend(spans)
+            series.extend(spans.view(SPANS.dtype).ravel())
     for start in starts:
-        row = dict.fromkeys(ITERATIONS.names, 0) | {"start_s": start, "end_s": start + ITERATION_S}
-        row |= {"iteration": trial.iterations.appended + 1, "count": 1, "total_s": ITERATION_S}
-        trial.iterations.append((row | {"sample_s": 4, "learn_s": 1, "env_steps": 1e5}).values())
+        number, end = trial.iterations.appended + 1, start + ITERATION_S
+        row = IterationRow(start, end, number, 1, ITERATION_S, sample_s=4, learn_s=1, env_steps=1e5)
+        trial.iterations.append(row)
     recording.now += seconds
 
 
@@ -92,7 +88,7 @@ with (
         while recording.now < hours * 3600:
             advance(60)
             recording.trim()
-        review(recording)
+        recording.revise(review(recording))
         updates.clear()
         cost = 0
         for _ in range(WINDOW_S):
@@ -109,5 +105,5 @@ with (
             f"{statistics.median(frames):.1f}, 95th percentile {np.percentile(frames, 95):.1f}",
             flush=True,
         )
-total = trial.workers["runner 1"].spans["sample"].rows()[:, SPANS["busy_s"]].sum()
+total = trial.workers["runner 1"].spans["sample"].rows()["busy_s"].sum()
 assert total == 4 * trial.iterations.appended, "a total was lost"

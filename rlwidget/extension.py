@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import Any
 
+from IPython.core.interactiveshell import InteractiveShell
+
+from .adapter.ray_types import Algorithm, AlgorithmConfig
 from .ui.notebook import hosts, magics
 
 
-def load(shell: Any) -> None:
-    def rlplan(line: str) -> Any:
+def load(shell: InteractiveShell) -> None:
+    def rlplan(line: str) -> object:
         """Open the planner on a config, a dict of settings or a Tuner.
 
         %rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]
@@ -27,7 +29,7 @@ def load(shell: Any) -> None:
             planner._show_once()
         return planner
 
-    def rlwatch(line: str, cell: str) -> Any:
+    def rlwatch(line: str, cell: str) -> object:
         """Watch what this cell builds, trains or fits.
 
         %%rlwatch [NAME]
@@ -46,7 +48,7 @@ def load(shell: Any) -> None:
     magics.add_magic(shell, "cell", rlwatch)
 
 
-def unload(shell: Any) -> None:
+def unload(shell: InteractiveShell) -> None:
     magics.remove_magic(shell, "line", "rlplan")
     magics.remove_magic(shell, "cell", "rlwatch")
     if runs := sys.modules.get(f"{__package__}.runs"):
@@ -55,7 +57,7 @@ def unload(shell: Any) -> None:
     hosts.close_all_views()
 
 
-def _warn_if_it_will_hang(algo: Any, config: Any) -> None:
+def _warn_if_it_will_hang(algo: Algorithm, config: AlgorithmConfig) -> None:
     from .plans import plan
 
     # The workers of an algorithm that was just stopped take a moment to go.

@@ -11,6 +11,7 @@ import psutil
 
 from .plans import plan
 from .runs import Run, load, watch
+from .ui.notebook import hosts
 
 # JupyterLab, Ray and a kernel that has imported RLlib; then each further process with RLlib.
 _BASE_BYTES, _WORKER_BYTES = 1.15e9, 0.33e9
@@ -57,7 +58,8 @@ def train(config: Any, iterations: int, recording: str, launch: str = "build") -
             "This is a recording of a real run of the lesson's config on two cores: press Play."
         )
         run = load(folder() / "recordings" / f"{recording}.rlrun")
-        run._show()
+        if hosts.shows_widgets():
+            run._ipython_display_()
         return run
     run = _fit(config, iterations) if launch == "tune" else _build(config, iterations)
     if target := os.environ.get("RLWIDGET_RECORD_TO"):

@@ -196,18 +196,18 @@ class Planner(View):
             is_real = plan._cluster.kind != "what-if"
             state = plan._view_state | {
                 "settings": {name: self._values[name] for name in self.trait_names(setting=True)},
-                "newStack": bool(plan._worst.needs["enable_rl_module_and_learner"]),
-                "clusterText": "" if is_real else as_text(plan._cluster),
+                "new_stack": bool(plan._worst.needs["enable_rl_module_and_learner"]),
+                "cluster_text": "" if is_real else as_text(plan._cluster),
                 "presets": PRESETS,
                 "python": self.python,
-                "canUndo": bool(self._history),
+                "can_undo": bool(self._history),
                 "error": self._error,
                 "answered": self._answered,
                 "search": search and search_state(search),
                 "estimate": search and is_real and estimate_state(search, plan._worst),
             }
             self._state = to_json(state)
-            self._set_summary(plan_summary(state), repr(self))
+            self._set_summary(plan_summary(state, self.python), repr(self))
 
     def __repr__(self) -> str:
         return "\n".join(filter(None, [repr(self.plan), self.python]))

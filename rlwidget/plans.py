@@ -182,7 +182,7 @@ class Plan:
         return "\n".join([*lines, *map(str, self._findings)])
 
     @cached_property
-    def _view_state(self) -> dict[str, Any]:
+    def _view_state(self) -> Any:
         from .ui.plan_state import plan_state
 
         return plan_state(

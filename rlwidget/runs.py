@@ -5,29 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
 from .adapter import algorithms, configs, connection
+from .adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
+from .advice.run.findings import review
 from .common.files import FilePath
 from .common.findings import Finding, worst_first
 from .comparison import Comparison
-from .following import Following
-from .recording import file, frames
-from .recording.model import Recording
+from .recording import frames, reading, writing
+from .recording.store import Recording
 from .ui.notebook import hosts
+from .ui.notebook.run_display import RunDisplay
 from .ui.run_text import run_text
+from .watching.session import Fresh, Session
+from .watching.sinks import FileSink, LogSink
+from .watching.targets import AlgorithmTarget, CellTarget, ClusterTarget, Target, TunerTarget
 
 if TYPE_CHECKING:
     import altair as alt
 
 T = TypeVar("T")
-# The runs that are attached, each with a test for whether it watches a given target.
-_attached: dict[Run, Callable[[Any], bool]] = {}
+_watched: dict[Run, tuple[Session, RunDisplay]] = {}
 
 
-def watch(target: Any = None, save_to: FilePath | None = None) -> Run:
+def watch(target: Algorithm | Tuner | None = None, save_to: FilePath | None = None) -> Run:
     """Start watching. In a notebook the view shows itself; in a script, findings are logged.
 
     Args:
@@ -37,48 +41,49 @@ def watch(target: Any = None, save_to: FilePath | None = None) -> Run:
     """
     _check(target)
     hosts.close_earlier_views()
-    run = next((run for run in attached_runs() if _attached[run](target)), None)
-    is_algorithm = algorithms.is_algorithm(target)
-    following = run._following if run else None
-    following = following or Following(
-        whole_cluster=target is None, ends_with_algorithm=is_algorithm
-    )
-    if save_to is not None:
-        following.save_to(save_to)  # first, so that a bad path leaves nothing attached
-    if run is None:
-        run = Run(following.recording, following)
-        if is_algorithm:
-            following.watcher.add_algorithm(target)
-            _attached[run] = following.watcher.traces
-        else:
-            _attached[run] = lambda other: other is target
-        if configs.is_tuner(target):
-            following.watcher.add_tuner(target, after_fit=following.detach)
-        following.start()
-    run._show()
-    return run
+    for run in attached_runs():
+        session, display = _watched[run]
+        if session.target.watches(target):
+            if save_to is not None:
+                session.sinks.append(FileSink(session.recording, save_to))
+            display.show()
+            return run
+    if algorithms.is_algorithm(target):
+        return _start(AlgorithmTarget(target), save_to)
+    return _start(ClusterTarget() if target is None else TunerTarget(target), save_to)
 
 
 @contextmanager
-def watching_everything(before_build: Callable[[Any, Any], None]) -> Iterator[Run]:
+def watching_everything(
+    before_build: Callable[[Algorithm, AlgorithmConfig], None],
+) -> Iterator[Run]:
     """Watch whatever is built, trained or fitted inside the block."""
     hosts.close_earlier_views()
-    following = Following()
-    with Run(following.recording, following) as run:
-        _attached[run] = following.watcher.traces
-        run._show()
-        following.watcher.add_everything(before_build)
-        following.start()
+    with _start(CellTarget(before_build), save_to=None) as run:
         yield run
 
 
+def _start(target: Target, save_to: FilePath | None) -> Run:
+    session = Session(target, review)
+    if save_to is not None:  # first, so that a bad path leaves nothing attached
+        session.sinks.append(FileSink(session.recording, save_to))
+    if not hosts.shows_widgets():
+        session.sinks.append(LogSink())
+    display = RunDisplay(session.recording, session)
+    run = Run(session.recording, session, display)
+    _watched[run] = session, display
+    session.start(hosts.thread_class())
+    display.show()
+    return run
+
+
 def attached_runs() -> list[Run]:
-    for run in [run for run in _attached if not run.is_attached]:
-        del _attached[run]
-    return list(_attached)
+    for run in [run for run in _watched if not run.is_attached]:
+        del _watched[run]
+    return list(_watched)
 
 
-def _check(target: Any) -> None:
+def _check(target: object) -> None:
     if connection.is_client():
         raise RuntimeError(connection.CLIENT_MESSAGE)
     if algorithms.is_algorithm(target):
@@ -104,19 +109,27 @@ def _check(target: Any) -> None:
 
 def load(path: FilePath) -> Run:
     """Open a saved run, also one that is still being written. Ray is not imported."""
-    return Run(file.load(path))
+    return Run(reading.load(path))
 
 
 class Run:
     """What `watch` has recorded, or `load` has read. Times count from `started_at`."""
 
-    def __init__(self, recording: Recording, following: Following | None = None) -> None:
-        self._recording, self._following = recording, following
-        self._view: Any = None
+    def __init__(
+        self,
+        recording: Recording,
+        session: Session | None = None,
+        display: RunDisplay | None = None,
+    ) -> None:
+        self._recording, self._session = recording, session
+        self._display = display or RunDisplay(recording, None)
 
-    def _read(self, reader: Callable[[Recording], T], *, findings: bool = False) -> T:
-        if self._following:
-            self._following.catch_up(findings=findings)
+    def _catch_up(self, fresh: Fresh) -> None:
+        if self._session:
+            self._session.catch_up(fresh)
+
+    def _read(self, reader: Callable[[Recording], T], fresh: Fresh = Fresh.DATA) -> T:
+        self._catch_up(fresh)
         with self._recording.lock:
             return reader(self._recording)
 
@@ -152,7 +165,7 @@ class Run:
     @property
     def findings(self) -> list[Finding]:
         """The findings that hold now, or held when the run ended."""
-        periods = self._read(Recording.active_findings, findings=True)
+        periods = self._read(Recording.active_findings, Fresh.FINDINGS)
         return worst_first(period.finding for period in periods)
 
     @property
@@ -162,7 +175,7 @@ class Run:
 
     @property
     def is_attached(self) -> bool:
-        return bool(self._following and self._following.is_attached)
+        return bool(self._session and self._session.is_attached)
 
     def chart(self, kind: str = "timeline", trial: str | None = None) -> alt.Chart:
         """A chart: "timeline", "phases", "usage" or "bundles"; of one trial, or the last twelve."""
@@ -180,21 +193,22 @@ class Run:
 
     def save(self, path: FilePath) -> None:
         """Write one file for `rlwidget.load`. If that fails, the old file stays whole."""
-        self._read(lambda recording: file.save(recording, path), findings=True)
+        self._catch_up(Fresh.FINDINGS)
+        writing.save(self._recording, path)
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
         from .ui.run_state import replay_state
         from .ui.static.export import export_page
 
-        state = self._read(replay_state, findings=True)
+        state = self._read(replay_state, Fresh.FINDINGS)
         title = next((trial["title"] for trial in state["trials"]), "") or "A run"
         return export_page(title, "run", state, path)
 
     def detach(self) -> None:
         """Remove all that watching installed. The algorithm goes on, and the data stays."""
-        if self._following:
-            self._following.detach()
+        if self._session:
+            self._session.end()
         attached_runs()
 
     def __enter__(self) -> Run:
@@ -204,32 +218,13 @@ class Run:
         self.detach()
 
     def __repr__(self) -> str:
-        return self._read(run_text, findings=True)
-
-    def _widget(self) -> Any:
-        if self._view is None:
-            from .ui.notebook.run_view import RunView
-
-            self._view = RunView(self._recording)
-            hosts.close_on_rerun(self._close)
-            if self._following:
-                self._following.view = self._view
-        return self._view
-
-    def _close(self) -> None:
-        self.detach()
-        self._view.close()
-        self._view = None
-
-    def _show(self) -> None:
-        if hosts.shows_widgets():
-            self._widget()._show_once()
+        return self._read(run_text, Fresh.FINDINGS)
 
     def _ipython_display_(self) -> None:
         if hosts.shows_widgets():
-            self._show()
+            self._display.show()
         else:
             print(repr(self))
 
-    def _display_(self) -> Any:  # marimo
-        return self._widget()
+    def _display_(self) -> object:  # marimo
+        return self._display.widget()

@@ -4,14 +4,9 @@ import numpy as np
 
 from rlwidget.common.findings import Finding, Fix
 from rlwidget.common.nodes import Node
-from rlwidget.recording.model import (
-    ITERATIONS,
-    Card,
-    FindingPeriod,
-    HeldBundle,
-    Process,
-    Recording,
-)
+from rlwidget.common.rows import CardRow, IterationRow, SpanRow, UsageRow
+from rlwidget.recording.model import Card, FindingPeriod, HeldBundle, Process
+from rlwidget.recording.store import Recording
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!--\''
 
@@ -19,14 +14,17 @@ HOSTILE = '</script><img src=x onerror="window.hacked=1"><!--\''
 def add_iteration(recording, trial, number, random):
     start, sampling = recording.now, random.uniform(0.5, 1.5)
     recording.now += sampling + 0.5
-    values = dict.fromkeys(ITERATIONS.names, 0.0) | {"eval_return": np.nan, "count": 1}
-    values |= {"start_s": start, "end_s": recording.now, "iteration": number, "env_steps": 100}
-    values |= {"total_s": sampling + 0.5, "sample_s": sampling, "learn_s": 0.5}
-    trial.iterations.append(values.values())
-    trial.workers["main"].add_span("learn", start + sampling, recording.now, 0.5, 1)
+    end = recording.now
+    phases = {"sample_s": sampling, "learn_s": 0.5}
+    trial.iterations.append(
+        IterationRow(
+            start, end, number, 1, sampling + 0.5, **phases, env_steps=100, episode_return=0
+        )
+    )
+    trial.workers["main"].add_span("learn", SpanRow(start + sampling, end, 0.5, 1))
     for worker in trial.workers.values():
-        worker.add_span("sample", start, start + sampling, sampling, 1)
-        worker.usage.append((start, recording.now, random.random(), np.nan, 4e8, np.nan, np.nan, 0))
+        worker.add_span("sample", SpanRow(start, start + sampling, sampling, 1))
+        worker.usage.append(UsageRow(start, end, random.random(), np.nan, 4e8))
 
 
 def generated(name="trial", runners=2, iterations=5, seed=0):
@@ -40,13 +38,11 @@ def generated(name="trial", runners=2, iterations=5, seed=0):
         recording.set_state(worker, "alive")
         recording.set_process(worker, Process("node 1", 100 + index, 1, 0))
         held = {"CPU": 1} if index else {"CPU": 1, f"resource of {name}": 1}
-        recording.set_bundles(
-            name, {index: HeldBundle(role, "node 1", "CREATED", worker.name, held)}
-        )
+        recording.set_bundles(name, {index: HeldBundle(role, "node 1", "CREATED", held, index)})
     for number in range(iterations):
         add_iteration(recording, trial, number + 1, random)
     recording.cards["GPU-a"] = Card("GPU-a", "node 1", name, None)
-    recording.cards["GPU-a"].readings.append((0, recording.now, 0, np.nan, np.nan))
+    recording.cards["GPU-a"].readings.append(CardRow(0, recording.now, 0, np.nan, np.nan))
     recording.notice(name)
     fixes = (Fix(name, {"num_env_runners": 1}, repr(name)),)
     half = recording.now / 2

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlwidget
-from rlwidget.recording.file import GrowingFile
+from rlwidget.recording.writing import GrowingFile
 
 FRAMES = ("iterations", "spans", "usage", "gpus", "bundles")
 VERSION_1 = Path(__file__).parent / "recordings" / "version-1.rlrun"
@@ -75,7 +75,7 @@ WHOLE = b"rlwidget run 1 whole\n"
         (lambda good: good[:25], "cut short"),
         (lambda good: good[:-1], "cut short"),
         (lambda good: b"PK\x03\x04" + good, "no rlwidget recording"),
-        (lambda good: good.replace(b"run 1", b"run 2", 1), "version 2, from a newer rlwidget"),
+        (lambda good: good.replace(b"run 1", b"run 3", 1), "version 3, from a newer rlwidget"),
         (lambda good: good[:200] + b"\0\0\0\0" + good[204:], "damaged"),
         (lambda good: WHOLE + frame(b"{}", claimed=1 << 40), "more than the limit of 512 MiB"),
         (lambda good: WHOLE + frame(b" " * 10**7, claimed=10), "stated size"),

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from generated import generated
@@ -7,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlwidget import Run
+from rlwidget.common.rows import SpanRow, UsageRow
 from rlwidget.recording.model import SPANS, USAGE
 from rlwidget.recording.series import Series, mean_over
 from rlwidget.ui.run_state import RunState
+from rlwidget.ui.static.assets import to_json
 from rlwidget.watching.probes import ClockOffset
 
 lengths = st.lists(st.floats(0.001, 50), min_size=1, max_size=300)
@@ -19,23 +19,28 @@ lengths = st.lists(st.floats(0.001, 50), min_size=1, max_size=300)
 def test_trimming_bounds_the_rows_and_keeps_totals_and_recent_rows(durations, most):
     spans, usage, time = Series(SPANS), Series(USAGE), 0.0
     for duration in durations:
-        spans.append((time, time + duration, duration / 2, 3))
-        usage.append((time, time + duration, duration, np.nan, 1, 0, 0, 0))
+        spans.append(SpanRow(time, time + duration, duration / 2, 3))
+        usage.append(UsageRow(time, time + duration, duration, np.nan, 1))
         time += duration
         spans.trim(most)
         usage.trim(most)
         assert len(spans) <= most
-    assert spans.rows()[:, 2:].sum(axis=0) == pytest.approx([time / 2, 3 * len(durations)])
-    assert list(spans.last(8)[:, 2]) == [duration / 2 for duration in durations[-8:]]
-    assert mean_over(usage.rows(), 2, 0, time) == pytest.approx(
+    assert [spans.rows()[name].sum() for name in ("busy_s", "count")] == pytest.approx(
+        [time / 2, 3 * len(durations)]
+    )
+    assert list(spans.last(8)["busy_s"]) == [duration / 2 for duration in durations[-8:]]
+    assert mean_over(usage.rows(), "cpu_cores", 0, time) == pytest.approx(
         np.average(durations, weights=durations)
     )
-    assert np.isnan(usage.rows()[:, 3]).all()
+    assert np.isnan(usage.rows()["cpu_wait_cores"]).all()
 
 
 def test_readings_of_two_processes_are_never_merged():
-    rows = np.array([(t, t + 1, 1, 0, 0, 0, 0, t >= 50) for t in range(100)], dtype=float)
-    assert USAGE.summarise(rows, 2)[:, [0, 1, 7]].tolist() == [[0, 50, 0], [50, 100, 1]]
+    rows = np.array([(t, t + 1, 1, 0, 0, 0, 0, t >= 50) for t in range(100)], USAGE.dtype)
+    assert USAGE.summarise(rows, 2)[["start_s", "end_s", "process"]].tolist() == [
+        (0, 50, 0),
+        (50, 100, 1),
+    ]
 
 
 @given(st.floats(-1e6, 1e6), st.lists(st.tuples(st.floats(0, 0.3), st.floats(0, 0.3)), min_size=1))
@@ -50,12 +55,12 @@ def test_a_clock_offset_is_within_the_best_round_trip(ahead, delays):
 def test_the_view_of_a_large_run_is_bounded_and_keeps_the_outlier():
     recording = generated(runners=300, iterations=100)
     odd = recording.trials["trial"].workers["runner 123"]
-    odd.usage.append((recording.now, recording.now + 1, 50, 0, 0, 0, 0, 0))
+    odd.usage.append(UsageRow(recording.now, recording.now + 1, 50, 0, 0))
     snapshot = RunState(recording).snapshot({}, ended=False)
     runners = snapshot["trials"][0]["roles"][1]
-    assert (runners["count"], runners["totals"]["cpuReserved"]) == (300, 300)
+    assert (runners["count"], runners["totals"]["cpu_reserved"]) == (300, 300)
     assert "runner 123" in [lane["name"] for lane in runners["lanes"]]
-    assert len(json.dumps(snapshot, allow_nan=False)) < 300_000
+    assert len(to_json(snapshot)) < 300_000
 
 
 @pytest.mark.parametrize("kind", ["timeline", "phases", "usage", "bundles"])

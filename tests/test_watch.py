@@ -104,7 +104,7 @@ def test_watching_twice_adds_nothing_and_detach_removes_everything(algo):
     assert traces_in(algo) == installed
     assert our_threads() == ["rlwidget-poller"]
     assert traces_in_runner(algo) == ["Wrapper", "rlwidget-pusher"]
-    spool = run._following.watcher.poller._local.folder
+    spool = run._session._poller._local.folder
     run.detach()
     run.detach()
     assert (traces_in(algo), traces_in_runner(algo), spool.exists()) == ([], [], False)

@@ -1,10 +1,10 @@
 import { render as mount } from "preact";
 import { useErrorBoundary, useMemo } from "preact/hooks";
+import type { Model } from "./model";
 import { PlannerView } from "./plan/PlannerView";
 import { PlanView } from "./plan/PlanView";
 import { SearchView } from "./plan/SearchView";
 import { RunView } from "./run/RunView";
-import type { Model } from "./state";
 import styles from "./styles.css";
 import { isDark, onThemeChange } from "./theme";
 

@@ -1,19 +1,83 @@
-// What Python sends. `rlwidget/ui/*_state.py` makes these.
+// Made by `make bundle` from rlwidget/ui/state.py, which documents the fields.
 
-export interface Model {
-  get(name: string): string | undefined;
-  on(event: string, listener: () => void): void;
-  off(event: string, listener: () => void): void;
-  send(message: unknown): void;
+export interface CardRow {
+  start_s: number;
+  end_s: number;
+  gpu_reserved: number | null;
+  gpu_util: number | null;
+  memory_used_bytes: number | null;
 }
-export type Send = (message: Record<string, unknown>) => void;
 
-export interface Finding {
+export interface IterationRow {
+  start_s: number;
+  end_s: number;
+  iteration: number | null;
+  count: number | null;
+  total_s: number | null;
+  sample_s: number | null;
+  learn_s: number | null;
+  sync_s: number | null;
+  replay_s: number | null;
+  evaluate_s: number | null;
+  other_s: number | null;
+  env_steps: number | null;
+  episodes: number | null;
+  episode_return: number | null;
+  eval_return: number | null;
+}
+
+export interface SpanRow {
+  start_s: number;
+  end_s: number;
+  busy_s: number | null;
+  count: number | null;
+}
+
+export interface UsageRow {
+  start_s: number;
+  end_s: number;
+  cpu_cores: number | null;
+  cpu_wait_cores: number | null;
+  memory_bytes: number | null;
+  gpu_util: number | null;
+  gpu_memory_bytes: number | null;
+  process: number | null;
+}
+
+export interface Change {
+  time: number;
+  state: string;
+  reason: string;
+}
+
+export interface Notice {
+  time: number;
+  text: string;
+  is_fault: boolean;
+}
+
+export interface Process {
+  node: string | null;
+  pid: number | null;
+  cpu_reserved: number;
+  gpu_reserved: number;
+  gpu_uuid: string | null;
+}
+
+export interface FixState {
+  action: string;
+  cost: string;
+  python: string;
+  applies: boolean;
+}
+
+export interface FindingState {
   code: string;
   severity: "error" | "warning" | "info";
   message: string;
-  fixes: { summary: string; python: string; applies: boolean }[];
-  trial?: string | null;
+  headline: string;
+  fixes: Array<FixState>;
+  trial: string | null;
 }
 
 export interface Chip {
@@ -24,138 +88,189 @@ export interface Chip {
   each: number;
   count: number;
 }
+
 export interface ResourceRow {
   resource: string;
   total: number;
   busy: number;
   used: number;
-  chips: Chip[];
-}
-export interface NodeMap {
-  nodes: { name: string; alike: number; rows: ResourceRow[] }[];
-  hidden: number;
-  unplaced: { role: string; needs: string; trial: string; count: number }[];
+  chips: Array<Chip>;
 }
 
-export type Verdict = "fits" | "waits" | "never" | "invalid";
-export interface Plan {
+export interface NodeRows {
+  name: string;
+  alike: number;
+  rows: Array<ResourceRow>;
+}
+
+export interface Unplaced {
+  role: string;
+  needs: string;
+  trial: string;
+  count: number;
+}
+
+export interface NodeMap {
+  nodes: Array<NodeRows>;
+  hidden: number;
+  unplaced: Array<Unplaced>;
+}
+
+export interface VariantState {
+  label: string;
+  verdict: "fits" | "waits" | "never" | "invalid";
+  needs: string;
+}
+
+export interface PlanState {
   title: string;
   headline: string;
-  verdict: Verdict;
+  verdict: "fits" | "waits" | "never" | "invalid";
   launch: string;
   cluster: string;
   map: NodeMap;
-  room: string;
-  findings: Finding[];
-  variants: { label: string; verdict: Verdict; needs: string }[];
-}
-export type Setting = number | string | boolean | null;
-export interface Planner extends Plan {
-  settings: Record<string, Setting>;
-  newStack: boolean;
-  clusterText: string;
-  presets: Record<string, string>;
-  python: string;
-  canUndo: boolean;
-  error: string;
-  answered: number;
-  search: Search | null;
-  estimate: { rate: number; ratio: number; measured: boolean; beyond: string } | null | false;
+  left_over: string;
+  findings: Array<FindingState>;
+  variants: Array<VariantState>;
 }
 
-export interface Search {
+export interface CandidateState {
+  label: string;
+  status: string;
+  reason: string;
+  best: boolean;
+  rate: number | null;
+  phases: Record<string, number> | null;
+}
+
+export interface SearchState {
   headline: string;
   done: boolean;
   elapsed: number;
   budget: number;
-  notes: string[];
+  notes: Array<string>;
   python: string;
-  candidates: {
-    label: string;
-    status: string;
-    reason: string;
-    best: boolean;
-    rate: number | null;
-    phases: Record<string, number> | null;
-  }[];
+  candidates: Array<CandidateState>;
 }
 
-/** Start, end, then the columns of its layout in `recording/model.py`. Unknown is null. */
-export type Row = [number, number, ...(number | null)[]];
-export interface Series {
+export interface EstimateState {
+  rate: number;
+  ratio: number;
+  measured: boolean;
+  beyond: string;
+}
+
+export interface PlannerState {
+  title: string;
+  headline: string;
+  verdict: "fits" | "waits" | "never" | "invalid";
+  launch: string;
+  cluster: string;
+  map: NodeMap;
+  left_over: string;
+  findings: Array<FindingState>;
+  variants: Array<VariantState>;
+  settings: Record<string, number | string | boolean | null>;
+  new_stack: boolean;
+  cluster_text: string;
+  presets: Record<string, string>;
+  python: string;
+  can_undo: boolean;
+  error: string;
+  answered: number;
+  search: SearchState | null;
+  estimate: EstimateState | null;
+}
+
+export interface Series<Row> {
   id: number;
-  rows: Row[];
+  table: string;
+  rows: Array<Array<number | null>>;
+  /** Never sent: it tells the compiler what the rows decode to. */
+  decoded?: Row;
 }
-export const SPAN = { busy: 2, count: 3 } as const;
-export const USAGE = { cpu: 2, wait: 3, memory: 4, gpu: 5, gpuMemory: 6 } as const;
-export const CARD = { reserved: 2, util: 3, memory: 4 } as const;
-export const ITERATION = {
-  number: 2,
-  count: 3,
-  total: 4,
-  firstPhase: 5,
-  steps: 11,
-  reward: 13,
-  evalReward: 14,
-} as const;
 
-export type Change = [time: number, state: string, reason: string];
-export interface Lane {
+export interface LaneState {
   id: number;
   name: string;
-  changes: Change[];
-  process: { node: string; pid: number; cpu_reserved: number; gpu_reserved: number } | null;
-  gpuNote: string;
-  usage: Series;
-  spans: Record<string, Series>;
+  is_thread_of_main: boolean;
+  changes: Array<Change>;
+  process: Process | null;
+  gpu_note: string;
+  usage: Series<UsageRow>;
+  spans: Record<string, Series<SpanRow>>;
 }
+
 export interface Totals {
-  cpu: number | null;
-  memory: number | null;
-  read: number;
-  cpuReserved: number;
-  gpuReserved: number;
+  cpu_cores: number | null;
+  memory_bytes: number | null;
+  cpu_reserved: number;
+  gpu_reserved: number;
 }
-export interface Role {
+
+export interface RoleState {
   role: string;
   count: number;
   totals: Totals | null;
-  lanes: Lane[];
+  lanes: Array<LaneState>;
 }
-export interface Trial {
+
+export interface TrialState {
   name: string;
   title: string;
-  family: string;
-  launch: string;
-  changes: Change[];
-  waitsFor: string;
-  iterations: Series;
+  is_pipeline: boolean;
+  launch: "tune" | "build" | "unknown";
+  changes: Array<Change>;
+  waits_for: string;
+  iterations: Series<IterationRow>;
   parts: Record<string, number>;
-  roles: Role[];
+  roles: Array<RoleState>;
 }
-export interface Card {
+
+export interface CardState {
   uuid: string;
   node: string;
   name: string;
   note: string;
-  users: string[];
-  memoryTotal: number | null;
-  readings: Series;
+  users: Array<string>;
+  memory_total: number | null;
+  readings: Series<CardRow>;
 }
+
+export interface LayoutState {
+  time: number;
+  holds_any: boolean;
+  map: NodeMap;
+}
+
+export interface PeriodState {
+  finding: FindingState;
+  since: number;
+  until: number | null;
+}
+
 export interface Snapshot {
   sequence: number;
   now: number;
   ended: boolean;
-  trialCount: number;
-  trials: Trial[];
-  layouts: [time: number, holdsAny: boolean, map: NodeMap][];
-  cards: Card[];
-  findings: (Finding & { since: number; until: number | null })[];
-  notices: [time: number, text: string, isFault: boolean][];
+  columns: Record<string, Array<string>>;
+  trial_count: number;
+  trials: Array<TrialState>;
+  layouts: Array<LayoutState>;
+  cards: Array<CardState>;
+  findings: Array<PeriodState>;
+  notices: Array<Notice>;
 }
+
 export interface Tail {
   sequence: number;
   now: number;
-  rows: Record<number, Row[]>;
+  rows: Record<number, Array<Array<number | null>>>;
   open: Record<number, Record<string, number>>;
+}
+
+export interface Focus {
+  trial?: string;
+  start?: number;
+  end?: number;
 }

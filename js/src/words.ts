@@ -6,8 +6,7 @@ export const phaseColour = (phase: string) =>
   (palette.phases as Table)[phase] ?? palette.phases.other;
 export const roleColour = (role: string) => (palette.roles as Table)[role] ?? palette.roles.other;
 
-/** In the order of an iteration's columns. */
-export const PHASES = ["sample", "learn", "sync", "replay", "evaluate", "other"];
+export const PHASES = ["sample", "learn", "sync", "replay", "evaluate", "other"] as const;
 
 export const DOING: Table = {
   sample: "sampling",

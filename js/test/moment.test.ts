@@ -2,24 +2,29 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Moment } from "../src/run/moment";
 
-const usage = { id: 0, rows: [[0, 1, 0.5]] };
-const finding = (code, since, until) => ({ code, severity: "info", trial: null, since, until });
+const usage = { id: 0, table: "usage", rows: [[0, 1, 0.5]] };
+const finding = (code, since, until) => ({
+  finding: { code, severity: "info", trial: null },
+  since,
+  until,
+});
 const snapshot = {
   sequence: 2,
   now: 10,
   ended: false,
+  columns: { usage: ["start_s", "end_s", "cpu_cores"] },
   findings: [finding("early", 2, 5), finding("late", 5, null)],
 };
 
 test("a tail extends only the snapshot that it was made for", () => {
   const tail = { sequence: 2, now: 11, rows: { 0: [[10, 11, 1]] }, open: {} };
-  assert.equal(new Moment(snapshot, tail, null).reading(usage)[2], 1);
+  assert.equal(new Moment(snapshot, tail, null).reading(usage).cpu_cores, 1);
   assert.equal(new Moment(snapshot, { ...tail, sequence: 1 }, null).rows(usage).length, 1);
 });
 
 test("an old reading is unknown, not the last value", () => {
   assert.equal(new Moment(snapshot, null, null).reading(usage), undefined);
-  assert.equal(new Moment(snapshot, null, 1.5).reading(usage)[2], 0.5);
+  assert.equal(new Moment(snapshot, null, 1.5).reading(usage).cpu_cores, 0.5);
 });
 
 test("a replay shows the findings as they stood", () => {

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import configs
+from .ray_types import ActorHandle, Algorithm, EnvRunner
 
 # RLlib's timers, on both API stacks, by the phase that they belong to.
 PHASE_OF_TIMER = {
@@ -27,11 +28,12 @@ PHASE_OF_TIMER = {
     "evaluation_iteration": "evaluate",
     "offline_evaluation_iteration_timer": "evaluate",
 }
+OLD_STACK_TIMERS = "_timers"
 TRAINING_TIMER = "training_iteration"
 LEARNER_THREAD_TIMER = "learner_thread_update_timer"
 
 # Calls that mark a phase where a custom `training_step` uses no timer.
-PHASE_OF_CALL = (
+_PHASE_OF_CALL = (
     ("learner_group", "update", "learn"),
     ("learner_group", "update_from_episodes", "learn"),
     ("learner_group", "update_from_batch", "learn"),
@@ -39,11 +41,11 @@ PHASE_OF_CALL = (
     ("local_replay_buffer", "add", "replay"),
     ("local_replay_buffer", "sample", "replay"),
 )
-ASYNC_SYNC_CALLS = ("sync_env_runner_states", "get_merged_env_runner_state")
-SAMPLING_FUNCTION = "synchronous_parallel_sample"
+_PIPELINE_SYNC_CALLS = ("sync_env_runner_states", "get_merged_env_runner_state")
+_SAMPLING_FUNCTION = "synchronous_parallel_sample"
 
 # The parts of a runner's sampling: (attribute of the runner that holds it, name, part).
-SAMPLING_PARTS = (
+_SAMPLING_PARTS = (
     (None, "_try_env_step", "env_step"),
     (None, "_try_env_reset", "env_reset"),
     (None, "_env_to_module", "connectors"),
@@ -67,24 +69,24 @@ _MANAGERS = {
 }
 
 
-def is_algorithm(value: Any) -> bool:
+def is_algorithm(value: object) -> bool:
     return configs.is_instance(value, "ray.rllib.algorithms.algorithm", "Algorithm")
 
 
-def trainable_class() -> Any:
+def trainable_class() -> object:
     """The base of every algorithm. It defines `train`, and needs neither RLlib nor torch."""
     from ray.tune.trainable.trainable import Trainable
 
     return Trainable
 
 
-def attribute(holder: Any, *path: str) -> Any:
+def attribute(holder: object, *path: str) -> Any:
     for name in path:
         holder = getattr(holder, name, None)
     return holder
 
 
-def remote_workers(algo: Any) -> Iterator[tuple[str, int, Any]]:
+def remote_workers(algo: Algorithm) -> Iterator[tuple[str, int, ActorHandle]]:
     """Role, index from 1, and raw actor handle of each remote worker."""
     for role, path in _MANAGERS.items():
         if (manager := attribute(algo, *path)) is not None:
@@ -93,33 +95,74 @@ def remote_workers(algo: Any) -> Iterator[tuple[str, int, Any]]:
                 yield role, key - first + 1, handle
 
 
-def local_runner(algo: Any) -> Any:
+def local_runner(algo: Algorithm) -> EnvRunner | None:
     """The runner that samples in the main process, if there are no remote ones."""
     if algo.config.num_env_runners:
         return None
     return attribute(algo, "env_runner_group", "local_env_runner")
 
 
-def local_learner(algo: Any) -> Any:
+def local_learner(algo: Algorithm) -> object:
     return attribute(algo, "learner_group", "_learner")
 
 
-def learns_in_a_thread(learner: Any) -> bool:
-    return any(base.__name__ == "IMPALALearner" for base in type(learner).__mro__)
+def old_stack_learner_thread(algo: Algorithm) -> Any:
+    return getattr(algo, "_learner_thread", None)
 
 
-def on_new_stack(algo: Any) -> bool:
+def learner_thread_metrics(learner: object) -> object:
+    """The metrics of a learner that works in a thread of its own; else None."""
+    has_thread = any(base.__name__ == "IMPALALearner" for base in type(learner).__mro__)
+    return attribute(learner, "metrics") if has_thread else None
+
+
+def phase_calls(algo: Algorithm, is_pipeline: bool) -> Iterator[tuple[object, str, str]]:
+    """Holder, method and phase of each call that marks a phase of the main process."""
+    yield algo, "evaluate", "evaluate"
+    calls = list(_PHASE_OF_CALL)
+    if is_pipeline:
+        calls += [("env_runner_group", method, "sync") for method in _PIPELINE_SYNC_CALLS]
+    for holder_name, method, phase in calls:
+        if hasattr(holder := getattr(algo, holder_name, None), method):
+            yield holder, method, phase
+    if (runner := local_runner(algo)) is not None:
+        yield runner, "sample", "sample"
+
+
+def sampling_parts(runner: EnvRunner) -> Iterator[tuple[object, str, str]]:
+    """Holder, attribute and part of each call inside a runner's `sample`."""
+    for holder_name, name, part in _SAMPLING_PARTS:
+        holder = getattr(runner, holder_name, None) if holder_name else runner
+        if getattr(holder, name, None) is not None:
+            yield holder, name, part
+
+
+def is_called_to_sample() -> bool:
+    """Whether the nearest caller outside rlwidget is RLlib's function for a round of sampling."""
+    frame = sys._getframe()
+    while frame.f_back and "rlwidget" in frame.f_globals.get("__name__", "").partition(".")[0]:
+        frame = frame.f_back
+    return frame.f_code.co_name == _SAMPLING_FUNCTION
+
+
+def timer_key(args: tuple[object, ...], kwargs: Mapping[str, object]) -> tuple[object, ...]:
+    """The key in a call of `log_time`, which may be a name or a path."""
+    key = args[0] if args else kwargs.get("key")
+    return key if isinstance(key, tuple) else (key,)
+
+
+def on_new_stack(algo: Algorithm) -> bool:
     return bool(algo.config.enable_env_runner_and_connector_v2)
 
 
-def is_stopped(algo: Any) -> bool:
+def is_stopped(algo: Algorithm) -> bool:
     if attribute(algo, "learner_group", "_is_shut_down"):
         return True
     manager = attribute(algo, *_MANAGERS["env_runner"])
     return bool(manager is not None and algo.config.num_env_runners and not manager.actors())
 
 
-def lifetime_steps(algo: Any) -> float:
+def lifetime_steps(algo: Algorithm) -> float:
     if not on_new_stack(algo):
         return float(algo._counters.get("num_env_steps_sampled", 0))
     return float(algo.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0))
@@ -134,7 +177,7 @@ def _number(result: Any, *path: str) -> float:
         return math.nan
 
 
-def read_result(result: Any) -> dict[str, float]:
+def read_result(result: object) -> dict[str, float]:
     """RLlib repeats `eval_return` in iterations that did not evaluate."""
     return {
         "episodes": _number(result, "env_runners", "num_episodes"),
@@ -149,13 +192,13 @@ def versions() -> dict[str, str]:
     return {"python": python, **{name: str(v) for name, v in found.items() if v}}
 
 
-def updates_since_first_asked(algo: Any) -> float:
+def updates_since_first_asked(algo: Algorithm) -> float:
     """In any unit. An async learner's own metrics arrive only with every tenth batch."""
     if not on_new_stack(algo):
         return float(algo._counters.get("num_env_steps_trained", 0))
 
-    def updates(learner: Any, **_: Any) -> int:
-        def apply_gradients(*args: Any, **kwargs: Any) -> Any:
+    def updates(learner: Any, **_: object) -> int:
+        def apply_gradients(*args: object, **kwargs: object) -> object:
             learner.rlwidget_updates += 1
             return type(learner).apply_gradients(learner, *args, **kwargs)
 

@@ -15,37 +15,37 @@ _ABSENT = object()
 class Wrapper:
     """Calls `around(original, ...)` until it is undone, and the original afterwards."""
 
-    def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+    def __init__(self, owner: object, name: str, around: Callable[..., object]) -> None:
         self.owner, self.name = owner, name
-        self.around: Callable[..., Any] | None = around
+        self.around: Callable[..., object] | None = around
         self.original = getattr(owner, name)
         self.replaced = vars(owner).get(name, _ABSENT)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         around = self.around
         if around is None:
             return self.original(*args, **kwargs)
         return around(self.original, *args, **kwargs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Whoever pickles or copies the owner gets the method as it is without rlwidget.
         return getattr, (self.owner, self.name)
 
 
 # Not an attribute of the function: Ray copies those into the class that checkpoints pickle.
-_IN_FUNCTION: WeakKeyDictionary[Any, Wrapper] = WeakKeyDictionary()
+_IN_FUNCTION: WeakKeyDictionary[object, Wrapper] = WeakKeyDictionary()
 
 
-def _wrapper_in(value: Any) -> Wrapper | None:
+def _wrapper_in(value: object) -> Wrapper | None:
     if isinstance(value, FunctionType):
         return _IN_FUNCTION.get(value)
     return value if isinstance(value, Wrapper) else None
 
 
-def _as_function(wrapper: Wrapper) -> Any:
+def _as_function(wrapper: Wrapper) -> object:
     # Ray builds actor classes from a class's functions, and would pass over any other callable.
     @functools.wraps(wrapper.original)
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         return wrapper(*args, **kwargs)
 
     _IN_FUNCTION[function] = wrapper
@@ -58,19 +58,19 @@ class StandIn:
     def __init__(self, target: Any) -> None:
         self._target = target
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._target, name)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: str) -> object:
         return self._target[key]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: str, value: object) -> None:
         self._target[key] = value
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: str) -> bool:
         return key in self._target
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> object:
         return iter(self._target)
 
     def __len__(self) -> int:
@@ -79,7 +79,7 @@ class StandIn:
     def __bool__(self) -> bool:
         return bool(self._target)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return operator.getitem, ((self._target,), 0)
 
 
@@ -88,13 +88,13 @@ class Patches:
 
     def __init__(self) -> None:
         self._wrappers: list[Wrapper] = []
-        self._stand_ins: list[tuple[Any, str, StandIn]] = []
+        self._stand_ins: list[tuple[object, str, StandIn]] = []
 
-    def stand_in(self, owner: Any, name: str, stand_in: StandIn) -> None:
+    def stand_in(self, owner: object, name: str, stand_in: StandIn) -> None:
         setattr(owner, name, stand_in)
         self._stand_ins.append((owner, name, stand_in))
 
-    def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+    def wrap(self, owner: object, name: str, around: Callable[..., object]) -> None:
         """Wrap a method of an instance, or of the class that defines it."""
         wrapper = Wrapper(owner, name, around)
         if isinstance(owner, type):

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..common.nodes import Node
+from ..common.states import WorkerState
 from . import connection
 
 _IN_GROUP = re.compile(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}")
@@ -29,7 +30,7 @@ _ROLE_BY_CLASS = {
 class ActorRow:
     id: str
     class_name: str
-    state: str  # "starting", "alive", "restarting" or "dead"
+    state: WorkerState
     job: str = ""
     node: str | None = None
     pid: int | None = None
@@ -50,12 +51,29 @@ class ActorRow:
 @dataclass(frozen=True)
 class GroupRow:
     id: str
-    state: str  # "pending" or "created"
+    state: Literal["pending", "created"]
     job: str
     strategy: str
     bundles: list[dict[str, float]]
     nodes: list[str | None]
     creator: str = ""  # an actor's id
+
+
+@dataclass(frozen=True)
+class Tables:
+    """One reading of the cluster, and who we are in it."""
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    actors: dict[str, ActorRow] = field(default_factory=dict)  # the living ones
+    groups: list[GroupRow] = field(default_factory=list)
+    own_node: str = ""
+    own_job: str = ""
+    own_worker: str = ""
+
+
+def read(actors: ActorTable) -> Tables:
+    own = (connection.own_node(), connection.own_job(), connection.own_worker())
+    return Tables(nodes(), actors.living(), groups(), *own)
 
 
 def _accessor() -> Any:
@@ -113,7 +131,11 @@ def _actor(raw: bytes) -> ActorRow:
     for held in data.resource_mapping:
         if (in_group := _IN_GROUP.fullmatch(held.name)) and in_group[2]:
             bundle = int(in_group[2])
-    states = {data.ALIVE: "alive", data.RESTARTING: "restarting", data.DEAD: "dead"}
+    states: dict[int, WorkerState] = {
+        data.ALIVE: "alive",
+        data.RESTARTING: "restarting",
+        data.DEAD: "dead",
+    }
     node = data.node_id.hex()
     return ActorRow(
         id=data.actor_id.hex(),

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from ..common.states import TrialState
 from . import configs
 from .patching import Patches
+from .ray_types import ActorHandle, Trial
 
-_STATES = {
+T = TypeVar("T")
+_STATES: dict[str, TrialState] = {
     "PENDING": "pending",
     "RUNNING": "running",
     "PAUSED": "paused",
@@ -20,13 +23,13 @@ _STATES = {
 class TrialListener(Protocol):
     """Its methods run on Tune's thread and must not raise."""
 
-    def trial_changed(self, trial: Any) -> None: ...
-    def trial_got_actor(self, trial: Any, actor: Any) -> None: ...
+    def trial_changed(self, trial: Trial) -> None: ...
+    def trial_got_actor(self, trial: Trial, actor: ActorHandle) -> None: ...
     def tune_stepped(self) -> None: ...
 
 
-def _after(then: Callable[..., None]) -> Callable[..., Any]:
-    def around(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _after(then: Callable[..., None]) -> Callable[..., object]:
+    def around(original: Callable[..., T], *args: object, **kwargs: object) -> T:
         result = original(*args, **kwargs)
         then(*args, *kwargs.values())
         return result
@@ -34,7 +37,7 @@ def _after(then: Callable[..., None]) -> Callable[..., Any]:
     return around
 
 
-def _keep_output(original: Callable[..., Any], reporter: Any, *args: Any) -> Any:
+def _keep_output(original: Callable[..., T], reporter: Any, *args: object) -> T:
     """At low verbosity Tune's notebook reporter clears the cell, and the live view with it."""
     overwrite, reporter._overwrite = reporter._overwrite, False
     try:
@@ -56,16 +59,16 @@ def follow_trials(patches: Patches, listener: TrialListener) -> None:
     patches.wrap(JupyterNotebookReporter, "display", _keep_output)
 
 
-def trial_state(trial: Any) -> str:
+def trial_state(trial: Trial) -> TrialState:
     return _STATES[trial.status]
 
 
-def trial_request(trial: Any) -> tuple[list[dict[str, float]], str] | None:
+def trial_request(trial: Trial) -> tuple[list[dict[str, float]], str] | None:
     request = trial.placement_group_factory
     return configs.unpack_request(request) if request else None
 
 
-def trial_algorithm(trial: Any) -> Any:
+def trial_algorithm(trial: Trial) -> type | None:
     trainable = trial.get_trainable_cls()
     is_algorithm = any(base.__name__ == "Algorithm" for base in getattr(trainable, "__mro__", ()))
     return trainable if is_algorithm else None

@@ -19,8 +19,12 @@ class Pace:
         return max(self._interval_s, self._cost_s / self._share)
 
     @property
+    def due_in_s(self) -> float:
+        return self._ran_at + self.interval_s - perf_counter()
+
+    @property
     def is_due(self) -> bool:
-        return perf_counter() - self._ran_at >= self.interval_s
+        return self.due_in_s <= 0
 
     @contextmanager
     def running(self) -> Iterator[None]:

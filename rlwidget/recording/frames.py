@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..common.bundle_table import bundle_table
 from ..common.words import PHASES
-from .model import CARD, ITERATIONS, SPANS, USAGE, Process, Recording, Trial
-from .series import END, START, Layout, Rows
+from .model import Process, Trial
+from .series import Rows
+from .store import Recording
 
 _TEXT = {"trial", "worker", "role", "phase", "node", "gpu_uuid", "name"}
 _WHOLE = {"iteration": "Int64", "count": "int64", "pid": "Int64"}
@@ -29,14 +32,14 @@ def _frame(parts: Iterable[dict[str, Any]], columns: str, order: str) -> pd.Data
     return pd.DataFrame(data).sort_values(order, kind="stable", ignore_index=True)
 
 
-def _columns(layout: Layout, rows: Rows) -> dict[str, Any]:
-    return {"time_s": rows[:, END], **dict(zip(layout.names, rows.T, strict=True))}
+def _columns(rows: Rows) -> dict[str, Any]:
+    return {"time_s": rows["end_s"], **{name: rows[name] for name in rows.dtype.names or ()}}
 
 
 def iterations(recording: Recording) -> pd.DataFrame:
     parts = []
     for trial in recording.trials.values():
-        part = _columns(ITERATIONS, trial.iterations.rows())
+        part = _columns(trial.iterations.rows())
         rate = part["env_steps"] / np.maximum(part["total_s"], 1e-9)
         parts.append({**part, "trial": trial.name, "env_steps_per_s": rate})
     phases = " ".join(f"{phase}_s" for phase in PHASES)
@@ -47,17 +50,17 @@ def iterations(recording: Recording) -> pd.DataFrame:
     return _frame(parts, columns, "start_s").astype({"iteration": "int64"})
 
 
-def _iteration_at(trial: Trial, done: Rows, spans: Rows) -> Rows:
+def _iteration_at(trial: Trial, done: Rows, spans: Rows) -> NDArray[np.float64]:
     """The iteration that each span began in; NaN between iterations and in unfinished ones."""
     if not len(done):
         return np.full(len(spans), np.nan)
-    starts = spans[:, START]
+    starts = spans["start_s"]
     if not trial.traits.is_pipeline:
         # The middle is safe against a small error in another node's clock.
-        starts = (starts + np.minimum(spans[:, END], starts + 0.05)) / 2
-    position = np.searchsorted(done[:, START], starts, side="right") - 1
-    inside = (position >= 0) & (starts <= done[position, END])
-    return np.where(inside, done[position, ITERATIONS["iteration"]], np.nan)
+        starts = (starts + np.minimum(spans["end_s"], starts + 0.05)) / 2
+    position = np.searchsorted(done["start_s"], starts, side="right") - 1
+    inside = (position >= 0) & (starts <= done["end_s"][position])
+    return np.where(inside, done["iteration"][position], np.nan)
 
 
 def spans(recording: Recording) -> pd.DataFrame:
@@ -69,7 +72,7 @@ def spans(recording: Recording) -> pd.DataFrame:
                 rows = series.rows()
                 labels = {"trial": trial.name, "worker": name, "role": worker.role, "phase": phase}
                 iteration = _iteration_at(trial, done, rows)
-                parts.append({**_columns(SPANS, rows), **labels, "iteration": iteration})
+                parts.append({**_columns(rows), **labels, "iteration": iteration})
     return _frame(parts, "trial iteration worker role phase start_s end_s busy_s count", "start_s")
 
 
@@ -78,9 +81,11 @@ def usage(recording: Recording) -> pd.DataFrame:
     for trial in recording.trials.values():
         for name, worker in trial.workers.items():
             if len(worker.usage):
-                part = _columns(USAGE, worker.usage.rows())
-                processes = np.array(worker.processes, dtype=object)[part["process"].astype(int)]
-                part |= dict(zip(Process._fields, processes.T, strict=True))
+                part = _columns(worker.usage.rows())
+                positions = part["process"].astype(int)
+                for column in fields(Process):
+                    values = [getattr(process, column.name) for process in worker.processes]
+                    part[column.name] = np.array(values, dtype=object)[positions]
                 parts.append({**part, "trial": trial.name, "worker": name, "role": worker.role})
     columns = (
         "time_s trial worker role node pid cpu_cores cpu_reserved cpu_wait_cores memory_bytes "
@@ -91,7 +96,7 @@ def usage(recording: Recording) -> pd.DataFrame:
 
 def gpus(recording: Recording) -> pd.DataFrame:
     parts = (
-        _columns(CARD, card.readings.rows())
+        _columns(card.readings.rows())
         | {"node": card.node, "gpu_uuid": card.uuid, "name": card.name}
         | {"memory_total_bytes": card.memory_total}
         for card in recording.cards.values()
@@ -102,7 +107,7 @@ def gpus(recording: Recording) -> pd.DataFrame:
 
 def bundles(recording: Recording) -> pd.DataFrame:
     log = recording.bundle_log
-    columns: dict[str, list[Any]] = {
+    columns: dict[str, list[object]] = {
         "time_s": [change.time for change in log],
         "trial": [change.trial for change in log],
         "bundle": [change.bundle for change in log],

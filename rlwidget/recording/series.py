@@ -5,92 +5,106 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Generic, TypeVar, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.float64]
-# How a column is summarised. Rows that differ in a "key" are never merged.
-Rule = Literal["sum", "mean", "last", "key"]
-START, END = 0, 1
+from ..common.rows import Row
+
+Rows = NDArray[np.void]  # a structured array: rows["end_s"] is a column
+R = TypeVar("R", bound=Row)
 
 
-class Layout:
-    """The columns of a series. The first two are always the start and the end, in seconds."""
+class Layout(Generic[R]):
+    """The columns of one table, each with the rule that summarises it."""
 
-    def __init__(self, **rules: Rule) -> None:
-        self.rules = rules
-        self.names = ("start_s", "end_s", *rules)
-        self.width = len(self.names)
+    def __init__(self, table: str, rules: Mapping[str, str]) -> None:
+        self.table, self.rules = table, dict(rules)
+        self.names = tuple(rules)
+        self.dtype = np.dtype([(name, np.float64) for name in rules])
+        self.values_of = attrgetter(*rules)
 
-    def __getitem__(self, name: str) -> int:
-        return self.names.index(name)
+    @staticmethod
+    def of(table: str, row: type[R]) -> Layout[R]:
+        hints = get_type_hints(row, include_extras=True)
+        return Layout(table, {name: get_args(hint)[1] for name, hint in hints.items()})
 
     def summarise(self, rows: Rows, most: int) -> Rows:
         """About `most` rows, of equal lengths of time. Sums and time-weighted means are kept."""
         if len(rows) <= most:
             return rows
-        extent = max(rows[:, START].max() - rows[:, START].min(), 1e-6)
+        starts, ends = rows["start_s"], rows["end_s"]
+        extent = max(starts.max() - starts.min(), 1e-6)
         # Powers of two, so that earlier summaries fall whole into later ones.
         step = 2.0 ** math.ceil(math.log2(extent / max(most - 1, 1)))
-        keys = [rows[:, self[name]] for name, rule in self.rules.items() if rule == "key"]
-        groups = np.column_stack([rows[:, START] // step, *keys])
+        keys = [rows[name] for name, rule in self.rules.items() if rule == "key"]
+        groups = np.column_stack([starts // step, *keys])
         firsts = np.flatnonzero(np.r_[True, (groups[1:] != groups[:-1]).any(axis=1)])
         lasts = np.r_[firsts[1:], len(rows)] - 1
         merged: Rows = rows[lasts]
-        merged[:, START] = np.minimum.reduceat(rows[:, START], firsts)
-        merged[:, END] = np.maximum.reduceat(rows[:, END], firsts)
-        lengths = np.maximum(rows[:, END] - rows[:, START], 1e-9)
-        for column, rule in enumerate(self.rules.values(), start=2):
+        merged["start_s"] = np.minimum.reduceat(starts, firsts)
+        merged["end_s"] = np.maximum.reduceat(ends, firsts)
+        lengths = np.maximum(ends - starts, 1e-9)
+        for name, rule in self.rules.items():
             if rule in ("sum", "mean"):
-                known = ~np.isnan(rows[:, column])
+                known = ~np.isnan(rows[name])
                 weights = known * (lengths if rule == "mean" else 1.0)
-                sums = np.add.reduceat(np.where(known, rows[:, column], 0) * weights, firsts)
+                sums = np.add.reduceat(np.where(known, rows[name], 0) * weights, firsts)
                 weight = np.add.reduceat(weights, firsts)
-                divisor = np.where(weight > 0, weight if rule == "mean" else 1, np.nan)
-                merged[:, column] = sums / divisor
+                merged[name] = sums / np.where(weight > 0, weight if rule == "mean" else 1, np.nan)
         return merged
 
 
-class Series:
-    def __init__(self, layout: Layout) -> None:
+class Series(Generic[R]):
+    def __init__(self, layout: Layout[R]) -> None:
         self.layout = layout
         self.appended = 0  # rows ever added, which marks a place across trimming
         self._whole = 0  # rows at the end that have not been summarised
+        self._width = len(layout.names)
         self._values = array("d")
 
     def __len__(self) -> int:
-        return len(self._values) // self.layout.width
+        return len(self._values) // self._width
 
-    def append(self, row: Iterable[float]) -> None:
-        self._values.extend(array("d", row))
+    def append(self, row: R) -> None:
+        self._values.extend(array("d", self.layout.values_of(row)))
         self.appended += 1
         self._whole += 1
 
     def extend(self, rows: Rows) -> None:
-        self._values.frombytes(np.ascontiguousarray(rows, dtype=np.float64).tobytes())
+        """Columns go by name, and one that `rows` lacks is unknown."""
+        if rows.dtype != self.layout.dtype:
+            given, rows = rows, np.full(len(rows), np.nan, self.layout.dtype)
+            for name in given.dtype.names or ():
+                rows[name] = given[name]
+        self._values.frombytes(rows.tobytes())
         self.appended += len(rows)
         self._whole += len(rows)
 
     def rows(self, first: int = 0) -> Rows:
-        width = self.layout.width
-        return np.frombuffer(self._values[first * width :]).reshape(-1, width)
+        return np.frombuffer(self._values[first * self._width :], self.layout.dtype)
 
     def last(self, count: int) -> Rows:
         return self.rows(max(0, len(self) - count))
 
     def earliest(self, name: str) -> float:
-        return self._values[self.layout[name]] if self._values else math.nan
+        return self._values[self.layout.names.index(name)] if self._values else math.nan
 
     def latest(self, name: str) -> float:
-        return self._values[self.layout[name] - self.layout.width] if self._values else math.nan
+        column = self.layout.names.index(name)
+        return self._values[column - self._width] if self._values else math.nan
 
     def after(self, time: float) -> Rows:
         """The rows that end after `time`."""
-        width, values = self.layout.width, self._values
-        return self.rows(bisect_left(range(len(self)), time, key=lambda i: values[i * width + END]))
+        column = self.layout.names.index("end_s")
+
+        def end_of(row: int) -> float:
+            return self._values[row * self._width + column]
+
+        return self.rows(bisect_left(range(len(self)), time, key=end_of))
 
     def added_since(self, mark: int) -> Rows | None:
         """The rows added since `appended` was `mark`; None if some are summarised by now."""
@@ -101,20 +115,23 @@ class Series:
         if len(self) > most:
             rows, kept = self.rows(), most // 2
             older = self.layout.summarise(rows[:-kept], most // 4)
-            self._values = array("d", np.concatenate([older, rows[-kept:]]).tobytes())
+            self._values = array("d", older.tobytes() + rows[-kept:].tobytes())
             self._whole = min(self._whole, kept)
 
 
-def mean_over(rows: Rows, column: int, start: float, end: float) -> float:
+def _overlap(rows: Rows, start: float, end: float) -> NDArray[np.float64]:
+    overlap = np.minimum(rows["end_s"], end) - np.maximum(rows["start_s"], start)
+    return np.asarray(np.maximum(overlap, 0))
+
+
+def mean_over(rows: Rows, column: str, start: float, end: float) -> float:
     """The time-weighted mean between two times; NaN if nothing is known."""
-    overlap = np.minimum(rows[:, END], end) - np.maximum(rows[:, START], start)
-    weights = np.clip(overlap, 0, None) * ~np.isnan(rows[:, column])
+    weights = _overlap(rows, start, end) * ~np.isnan(rows[column])
     total = weights.sum()
-    return float(np.nansum(rows[:, column] * weights) / total) if total else math.nan
+    return float(np.nansum(rows[column] * weights) / total) if total else math.nan
 
 
-def sum_over(rows: Rows, column: int, start: float, end: float) -> float:
+def sum_over(rows: Rows, column: str, start: float, end: float) -> float:
     """The sum between two times. A row that lies partly outside counts in proportion."""
-    overlap = np.minimum(rows[:, END], end) - np.maximum(rows[:, START], start)
-    share = np.clip(overlap / np.maximum(rows[:, END] - rows[:, START], 1e-9), 0, 1)
-    return float(np.nansum(rows[:, column] * share))
+    lengths = np.maximum(rows["end_s"] - rows["start_s"], 1e-9)
+    return float(np.nansum(rows[column] * np.minimum(_overlap(rows, start, end) / lengths, 1)))

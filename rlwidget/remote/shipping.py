@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapter import actors
-from .tracing.log import EventLog
+from ..adapter.ray_types import ActorHandle, ObjectRef
 
 _SHIPPED = (
     "common/*.py",
@@ -43,11 +43,11 @@ def _parcel() -> tuple[str, bytes]:
     return f"_rlwidget_{hashlib.sha256(packed).hexdigest()[:12]}", packed
 
 
-def _entry(module: str, function: str) -> Callable[..., Any]:
+def _entry(module: str, function: str) -> Callable[..., object]:
     name, packed = _parcel()
 
     # Ray pickles a nested function by value, so it may use none of this module's globals.
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> object:
         import importlib.machinery
         import json
         import sys
@@ -57,11 +57,11 @@ def _entry(module: str, function: str) -> Callable[..., Any]:
         if name not in sys.modules:
             sources = json.loads(zlib.decompress(packed))
 
-            def run(target: Any) -> None:
+            def run(target: types.ModuleType) -> None:
                 source = sources[target.__name__.partition(".")[2]]
                 exec(compile(source, f"<{target.__name__}>", "exec"), vars(target))
 
-            def find_spec(wanted: str, *_: Any) -> Any:
+            def find_spec(wanted: str, *_: object) -> object:
                 package, _dot, inner = wanted.partition(".")
                 if package != name or inner not in sources:
                     return None
@@ -78,34 +78,19 @@ def _entry(module: str, function: str) -> Callable[..., Any]:
     return call
 
 
-def call_in(actor: Any, module: str, function: str, *args: Any) -> Any:
+def call_in(actor: ActorHandle, module: str, function: str, *args: object) -> ObjectRef:
     """Queue `function(the actor's instance, *args)` of `remote/<module>.py`. Returns its ref."""
     return actors.call(actor, _entry(module, function), *args)
 
 
-def unfinished(calls: list[Any], log: EventLog, lost: str) -> list[Any]:
-    """The calls that are still queued. One that has raised becomes a fault in `log`."""
-    import ray
-
-    done, queued = ray.wait(calls, num_returns=len(calls), timeout=0) if calls else ([], [])
-    for call in done:
-        try:
-            ray.get(call, timeout=0)
-        except ray.exceptions.RayTaskError as error:
-            log.fault(lost, error.cause)
-        except (ray.exceptions.RayError, TimeoutError):
-            continue  # its actor died, which the view reports in Ray's own words
-    return list(queued)
-
-
-def start_actor(node: str, module: str, cls: str, *args: Any, **options: Any) -> Any:
+def start_actor(node: str, module: str, cls: str, *args: object, **options: object) -> ActorHandle:
     """An actor on `node` around an instance of `cls`. Use: `actor.call.remote(method, ...)`."""
     make = _entry(module, cls)
 
-    def create(self: Any, *args: Any) -> None:
+    def create(self: Any, *args: object) -> None:
         self.instance = make(*args)
 
-    def call(self: Any, method: str, *args: Any) -> Any:
+    def call(self: Any, method: str, *args: object) -> object:
         return getattr(self.instance, method)(*args)
 
     members = {"__init__": create, "call": call, "__module__": "__main__"}

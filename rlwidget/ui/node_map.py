@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..common.nodes import Node
 from ..common.resources import Resources
 from ..common.words import amounts
+from .state import Chip, NodeMap, ResourceRow
 
 _MOST_NODES, _MOST_CHIPS = 12, 64
 
@@ -23,9 +24,16 @@ class Item(NamedTuple):
     cards: Sequence[int] = ()
 
 
-def _chips(items: list[Item], resource: str, at: float) -> list[dict[str, Any]]:
+def _continues(run: Chip, chip: Chip) -> bool:
+    is_alike = all(run[key] == chip[key] for key in ("role", "trial", "each"))
+    next_number = run["first"] + run["count"] if run["first"] else 0
+    end = run["at"] + run["count"] * run["each"]
+    return is_alike and chip["first"] == next_number and abs(end - chip["at"]) < 1e-5
+
+
+def _chips(items: list[Item], resource: str, at: float) -> list[Chip]:
     """Runs of equal bundles, each with its place along the node's bar."""
-    chips: list[dict[str, Any]] = []
+    chips: list[Chip] = []
     on_card: dict[int, float] = defaultdict(float)
     for item in items:
         if not (each := item.resources.get(resource)):
@@ -36,17 +44,18 @@ def _chips(items: list[Item], resource: str, at: float) -> list[dict[str, Any]]:
             on_card[item.cards[0]] += each
         at += each
         for start, width in places:
-            last = chips[-1] if chips else None
-            if (
-                last
-                and (last["role"], last["trial"], last["each"]) == (item.role, item.trial, width)
-                and last["first"] + last["count"] * bool(item.number) == item.number
-                and abs(last["at"] + last["count"] * width - start) < 1e-6
-            ):
-                last["count"] += 1
+            chip = Chip(
+                role=item.role,
+                trial=item.trial,
+                first=item.number,
+                at=round(start, 6),
+                each=width,
+                count=1,
+            )
+            if chips and _continues(chips[-1], chip):
+                chips[-1]["count"] += 1
             else:
-                about = {"role": item.role, "trial": item.trial, "first": item.number}
-                chips.append({**about, "at": round(start, 6), "each": width, "count": 1})
+                chips.append(chip)
     if len(chips) <= _MOST_CHIPS:
         return chips
     # Too many to tell apart: one run per role and size, without numbers.
@@ -55,35 +64,31 @@ def _chips(items: list[Item], resource: str, at: float) -> list[dict[str, Any]]:
     for chip in chips:
         sizes[chip["role"], chip["each"]] += chip["count"]
     for (role, each), count in islice(sizes.items(), _MOST_CHIPS):
-        merged.append(
-            {"role": role, "trial": "", "first": 0, "at": at, "each": each, "count": count}
-        )
+        merged.append(Chip(role=role, trial="", first=0, at=at, each=each, count=count))
         at += each * count
     return merged
 
 
-def _rows(node: Node, items: list[Item], names: list[str]) -> list[dict[str, Any]]:
+def _rows(node: Node, items: list[Item], names: list[str]) -> list[ResourceRow]:
     rows = []
     for name in names:
         if has := node.total.get(name):
             busy = round(has - node.free.get(name, 0), 4)
             used = round(sum(item.resources.get(name, 0) for item in items), 4)
             chips = _chips(items, name, busy)
-            rows.append(
-                {"resource": name, "total": has, "busy": busy, "used": used, "chips": chips}
-            )
+            rows.append(ResourceRow(resource=name, total=has, busy=busy, used=used, chips=chips))
     return rows
 
 
-def node_map(nodes: Sequence[Node], items: Iterable[Item]) -> dict[str, Any]:
+def node_map(nodes: Sequence[Node], items: Iterable[Item]) -> NodeMap:
     on_node: Mapping[str | None, list[Item]] = defaultdict(list)
     asked = {"CPU": None, "GPU": None}
     for item in items:
         on_node[item.node].append(item)
         asked |= dict.fromkeys(item.resources)
-    alike: dict[Any, list[Node]] = defaultdict(list)
+    alike: dict[object, list[Node]] = defaultdict(list)
     for node in nodes:
-        key: Any = node.name
+        key: object = node.name
         if len(nodes) > 6:
             held = Counter((item.role, *item.resources.values()) for item in on_node[node.name])
             key = (*((node.total.get(n), node.free.get(n)) for n in asked), *held.items())

@@ -4,24 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from ..common.findings import Finding
 from ..common.resources import shortfall
 from ..common.words import amounts, count
 from ..planning.outcome import Outcome
+from .finding_state import finding_state
 from .node_map import Item, node_map
+from .state import PlanState
 
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
-
-
-def finding_state(finding: Finding) -> dict[str, Any]:
-    fixes = [
-        {"summary": fix.summary, "python": fix.python, "applies": fix.settings is not None}
-        for fix in finding.fixes
-    ]
-    return {**vars(finding), "fixes": fixes}
 
 
 def _items(outcome: Outcome) -> list[Item]:
@@ -58,7 +51,7 @@ def plan_state(
     variants: Mapping[str, Outcome],
     findings: Sequence[Finding],
     copies: Callable[[int], tuple[int, int]],
-) -> dict[str, Any]:
+) -> PlanState:
     return {
         "title": title,
         "headline": headline,
@@ -66,7 +59,7 @@ def plan_state(
         "launch": shown.launch,
         "cluster": shown.cluster.description,
         "map": node_map(shown.cluster.nodes, _items(shown)),
-        "room": _room(shown, copies),
+        "left_over": _room(shown, copies),
         "findings": [finding_state(finding) for finding in findings],
         "variants": [
             {"label": label, "verdict": outcome.verdict, "needs": amounts(outcome.demand)}

@@ -7,42 +7,49 @@ lost. Two traits that always hold the whole picture need neither.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 from ..advice.run.pending import waits_for
+from ..common.states import DIED_STATES, ENDED_STATES, RELEASED_STATES
 from ..common.words import SAMPLING_PARTS
-from ..recording.model import ENDED_STATES, SPANS, USAGE, Recording, Trial, Worker
-from ..recording.series import END, START, Rows, Series, sum_over
+from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Card, Trial, Worker
+from ..recording.series import R, Rows, Series, sum_over
+from ..recording.store import Recording
+from . import state
+from .finding_state import finding_state
 from .node_map import Item, node_map
-from .plan_state import finding_state
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
 _MOST_LAYOUTS, _MOST_FINDINGS = 24, 300
 _RECENT_S = 60.0
-_GONE = ("REMOVED", "DEAD")
+_COLUMNS = {layout.table: list(layout.names) for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
+
+Range = tuple[float, float]
 
 
-def _listed(rows: Rows) -> list[Any]:
-    rounded = rows.round(3)
+def _listed(rows: Rows) -> list[list[float | None]]:
+    rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).round(3)
     unknown = np.isnan(rounded)
-    listed: list[Any] = (np.where(unknown, None, rounded) if unknown.any() else rounded).tolist()  # type: ignore[call-overload]
-    return listed
+    values = rounded.astype(object)
+    values[unknown] = None
+    return list(values.tolist())
 
 
 def _known(value: float) -> float | None:
     return None if math.isnan(value) else round(value, 3)
 
 
-def _thinned(series: Series, most: int, fine: tuple[float, float] | None) -> Rows:
+def _thinned(series: Series[R], most: int, fine: Range | None) -> Rows:
     """At most about `most` rows, most of them spent on the time range `fine`."""
     rows, summarise = series.rows(), series.layout.summarise
     if len(rows) <= most or fine is None:
         return summarise(rows, most)
-    before, after = rows[:, END] < fine[0], rows[:, START] > fine[1]
+    start, end = fine
+    before, after = rows["end_s"] < start, rows["start_s"] > end
     rest = max(2, most // (6 if after.any() else 3))
     inside = summarise(rows[~before & ~after], 2 * most // 3)
     return np.concatenate([summarise(rows[before], rest), inside, summarise(rows[after], rest)])
@@ -52,26 +59,23 @@ def _chosen(workers: list[Worker], most: int) -> list[Worker]:
     """Of many workers: those in trouble, the least and the most busy, and an even spread."""
     if len(workers) <= most:
         return workers
-    troubled = [w for w in workers if w.state in ("dead", "restarting")][: most // 4]
-    by_load = sorted(
-        workers, key=lambda w: np.nan_to_num(w.usage.last(20)[:, USAGE["cpu_cores"]]).sum()
-    )
+    troubled = [w for w in workers if w.state in DIED_STATES][: most // 4]
+    by_load = sorted(workers, key=lambda w: np.nan_to_num(w.usage.last(20)["cpu_cores"]).sum())
     spread = workers[:: math.ceil(len(workers) / most)]
     picks = {w.index: w for w in [*troubled, *by_load[:2], *by_load[-2:], *spread]}
     return sorted(list(picks.values())[:most], key=lambda worker: worker.index)
 
 
-def _totals(workers: list[Worker], now: float) -> dict[str, Any]:
-    """Of a role whose workers are not all sent. A stale reading counts as unknown."""
+def _totals(workers: list[Worker], now: float) -> state.Totals:
+    """A stale reading counts as unknown."""
     living = [worker for worker in workers if worker.state == "alive"]
     read = [worker for worker in living if worker.usage.latest("end_s") > now - 10]
     held = [worker.process for worker in living or workers if worker.process]
     return {
-        "cpu": _known(sum(w.usage.latest("cpu_cores") for w in read)) if read else None,
-        "memory": _known(sum(w.usage.latest("memory_bytes") for w in read)) if read else None,
-        "read": len(read),
-        "cpuReserved": sum(process.cpu_reserved for process in held),
-        "gpuReserved": sum(process.gpu_reserved for process in held),
+        "cpu_cores": _known(sum(w.usage.latest("cpu_cores") for w in read)) if read else None,
+        "memory_bytes": _known(sum(w.usage.latest("memory_bytes") for w in read)) if read else None,
+        "cpu_reserved": sum(process.cpu_reserved for process in held),
+        "gpu_reserved": sum(process.gpu_reserved for process in held),
     }
 
 
@@ -84,33 +88,35 @@ def _sampling_parts(workers: list[Worker]) -> dict[str, float]:
 
     def busy(phase: str) -> float:
         series = (worker.spans[phase] for worker in samplers if phase in worker.spans)
-        return sum(sum_over(s.after(start), SPANS["busy_s"], start, math.inf) for s in series)
+        return sum(sum_over(s.after(start), "busy_s", start, math.inf) for s in series)
 
     whole = busy("sample")
     return {part: round(busy(part) / whole, 3) for part in SAMPLING_PARTS} if whole else {}
 
 
-def _layouts(recording: Recording, ended: bool) -> list[Any]:
+def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
     """Bundles on nodes over time. While the run goes on, only the present is needed."""
     nodes = [node.emptied() for node in recording.nodes.values() if node.is_alive]
     log = recording.bundle_log
     times = sorted({change.time for change in log}) or [0.0]
-    if len(times) > _MOST_LAYOUTS or not ended:
-        spaced = times[:: math.ceil(len(times) / _MOST_LAYOUTS)] if ended else []
-        times = sorted({*spaced, *times[-2 if ended else -1 :]})
+    if not ended:
+        times = times[-1:]
+    elif len(times) > _MOST_LAYOUTS:
+        times = sorted({*times[:: math.ceil(len(times) / _MOST_LAYOUTS)], *times[-2:]})
     several = len({change.trial for change in log}) > 1
-    held: dict[tuple[str, int], Item] = {}
-    layouts, position = [], 0
+    items: dict[tuple[str, int], Item] = {}
+    layouts: list[state.LayoutState] = []
+    changes = deque(log)
     for time in times:
-        while position < len(log) and log[position].time <= time:
-            _, trial, index, (role, node, state, worker, resources) = log[position]
-            digits = (worker or "").rpartition(" ")[2]
-            number = int(digits) if digits.isdecimal() else 0
-            held[trial, index] = Item(role, number, node, resources, trial if several else "")
-            if state in _GONE:
-                del held[trial, index]
-            position += 1
-        layouts.append([time, bool(held), node_map(nodes, held.values())])
+        while changes and changes[0].time <= time:
+            change = changes.popleft()
+            held, place = change.held, (change.trial, change.bundle)
+            trial = change.trial if several else ""
+            items[place] = Item(held.role, held.index or 0, held.node, held.resources, trial)
+            if held.state in RELEASED_STATES:
+                del items[place]
+        drawn = node_map(nodes, items.values())
+        layouts.append({"time": time, "holds_any": bool(items), "map": drawn})
     return layouts
 
 
@@ -120,18 +126,18 @@ class RunState:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._sequence = 0
-        self._marks: list[tuple[Series, int]] = []
+        self._marks: list[tuple[Series[Any], int]] = []
         self._lanes: list[Worker] = []
-        self._layouts: tuple[int, list[Any]] = (-1, [])
+        self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
 
-    def snapshot(self, focus: Mapping[str, Any], *, ended: bool) -> dict[str, Any]:
+    def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
         """The snapshot of a run that has `ended` is finer, and holds what a replay needs."""
         recording, budget = self._recording, _FINAL_ROWS if ended else _LIVE_ROWS
         self._sequence += 1
         self._marks, self._lanes = [], []
         fine = None if ended else (recording.now - _RECENT_S, math.inf)
-        if "start" in focus:
-            fine = float(focus["start"]), float(focus["end"])
+        if "start" in focus and "end" in focus:
+            fine = focus["start"], focus["end"]
         trials = self._trials_and_lanes(focus.get("trial"))
         lane_count = sum(len(lanes) for _, roles in trials for lanes in roles.values())
         per_lane = min(budget // max(lane_count, 1), budget // 10)
@@ -145,25 +151,19 @@ class RunState:
             "sequence": self._sequence,
             "now": recording.now,
             "ended": ended,
-            "trialCount": len(recording.trials),
+            "columns": _COLUMNS,
+            "trial_count": len(recording.trials),
             "trials": [self._trial(*pair, per_trial, per_lane, fine) for pair in trials],
             "layouts": self._layouts[1],
-            "cards": [
-                {
-                    **{name: getattr(card, name) for name in ("uuid", "node", "name", "note")},
-                    "users": card.users[:12],
-                    "memoryTotal": card.memory_total,
-                    "readings": self._series(card.readings, 30, fine),
-                }
-                for card in cards
-            ],
+            "cards": [self._card(card, fine) for card in cards],
             "findings": [
-                {**finding_state(p.finding), "since": p.since, "until": p.until} for p in periods
+                {"finding": finding_state(p.finding), "since": p.since, "until": p.until}
+                for p in periods
             ],
             "notices": recording.notices[-30:],
         }
 
-    def _trials_and_lanes(self, focus: Any) -> list[tuple[Trial, dict[str, list[Worker]]]]:
+    def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, dict[str, list[Worker]]]]:
         """Lanes go to the trial in focus, then to those that run, then to the latest."""
         trials = list(self._recording.trials.values())
         latest_first = reversed(trials)
@@ -178,9 +178,21 @@ class RunState:
             room -= sum(map(len, lanes[trial.name].values()))
         return [(trial, lanes[trial.name]) for trial in trials if trial.name in lanes]
 
-    def _series(self, series: Series, most: int, fine: tuple[float, float] | None) -> Any:
+    def _series(self, series: Series[R], most: int, fine: Range | None) -> state.Series:
         self._marks.append((series, series.appended))
-        return {"id": len(self._marks) - 1, "rows": _listed(_thinned(series, max(most, 6), fine))}
+        rows = _listed(_thinned(series, max(most, 6), fine))
+        return {"id": len(self._marks) - 1, "table": series.layout.table, "rows": rows}
+
+    def _card(self, card: Card, fine: Range | None) -> state.CardState:
+        return {
+            "uuid": card.uuid,
+            "node": card.node,
+            "name": card.name,
+            "note": card.note,
+            "users": card.users[:12],
+            "memory_total": card.memory_total,
+            "readings": self._series(card.readings, 30, fine),
+        }
 
     def _trial(
         self,
@@ -188,11 +200,11 @@ class RunState:
         lanes: dict[str, list[Worker]],
         per_trial: int,
         per_lane: int,
-        fine: tuple[float, float] | None,
-    ) -> dict[str, Any]:
+        fine: Range | None,
+    ) -> state.TrialState:
         recording = self._recording
         wait = next((wait for wait in recording.waits if wait.trial == trial.name), None)
-        roles = []
+        roles: list[state.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
             roles.append(
@@ -204,29 +216,33 @@ class RunState:
                 }
             )
         return {
-            **{name: getattr(trial, name) for name in ("name", "title", "family", "launch")},
+            "name": trial.name,
+            "title": trial.title,
+            "is_pipeline": trial.traits.is_pipeline,
+            "launch": trial.launch,
             "changes": trial.changes[-20:],
-            "waitsFor": waits_for(wait, recording) if wait else "",
+            "waits_for": waits_for(wait, recording) if wait else "",
             "iterations": self._series(trial.iterations, per_trial, fine),
             "parts": _sampling_parts(lanes.get("env_runner") or lanes.get("main", [])),
             "roles": roles,
         }
 
-    def _lane(self, worker: Worker, most: int, fine: tuple[float, float] | None) -> dict[str, Any]:
+    def _lane(self, worker: Worker, most: int, fine: Range | None) -> state.LaneState:
         self._lanes.append(worker)
         phases = {name: spans for name, spans in worker.spans.items() if name not in SAMPLING_PARTS}
         each = 2 * most // 3 // max(len(phases), 1) * (2 if len(phases) > 2 else 1)
         return {
             "id": len(self._lanes) - 1,
             "name": worker.name,
+            "is_thread_of_main": worker.role != "main" and worker.index == 0,
             "changes": worker.changes[-20:],
-            "process": worker.process and worker.process._asdict(),
-            "gpuNote": worker.gpu_note,
+            "process": worker.process,
+            "gpu_note": worker.gpu_note,
             "usage": self._series(worker.usage, most // 3, fine),
             "spans": {name: self._series(spans, each, fine) for name, spans in phases.items()},
         }
 
-    def tail(self) -> dict[str, Any]:
+    def tail(self) -> state.Tail:
         return {
             "sequence": self._sequence,
             "now": self._recording.now,
@@ -243,5 +259,5 @@ class RunState:
         }
 
 
-def replay_state(recording: Recording) -> dict[str, Any]:
+def replay_state(recording: Recording) -> state.Snapshot:
     return RunState(recording).snapshot({}, ended=True)

@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from ..common import words
-from ..recording.model import ITERATIONS, USAGE, Recording, Trial
+from ..recording.model import Trial
 from ..recording.series import mean_over
+from ..recording.store import Recording
 
 MOST_TRIALS = 12
 
@@ -16,8 +17,8 @@ MOST_TRIALS = 12
 def phase_seconds(trial: Trial, last: int = 5) -> dict[str, float]:
     """The mean of each phase over the last iterations."""
     rows = trial.iterations.last(last)
-    count = rows[:, ITERATIONS["count"]].sum()
-    return {p: float(rows[:, ITERATIONS[f"{p}_s"]].sum() / count) for p in words.PHASES if count}
+    count = rows["count"].sum()
+    return {p: float(rows[f"{p}_s"].sum() / count) for p in words.PHASES if count}
 
 
 def trial_line(trial: Trial) -> str:
@@ -31,7 +32,7 @@ def trial_line(trial: Trial) -> str:
     if not trial.traits.is_pipeline:
         line += f", {phases[largest] / total:.0%} of it {words.PHASE_NAMES[largest]}"
     rows = trial.iterations.last(5)
-    rate = rows[:, ITERATIONS["env_steps"]].sum() / max(rows[:, ITERATIONS["total_s"]].sum(), 1e-9)
+    rate = rows["env_steps"].sum() / max(rows["total_s"].sum(), 1e-9)
     if not math.isnan(rate):
         line += f"; {rate:,.0f} env steps/s"
     if not math.isnan(reward := trial.iterations.latest("episode_return")):
@@ -44,7 +45,7 @@ def role_lines(trial: Trial) -> list[str]:
     for role, workers in trial.by_role().items():
         if not (read := [(w.usage.last(200), w.process) for w in workers if w.process]):
             continue
-        used = sum(mean_over(rows, USAGE["cpu_cores"], -math.inf, math.inf) for rows, _ in read)
+        used = sum(mean_over(rows, "cpu_cores", -math.inf, math.inf) for rows, _ in read)
         reserved = sum(process.cpu_reserved for _, process in read)
         who = "main process" if role == "main" else words.count(len(read), words.ROLE_NAMES[role])
         use = "unknown" if np.isnan(used) else f"{used:.1f}"

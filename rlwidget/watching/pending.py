@@ -6,32 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..adapter.tables import ActorRow, GroupRow
+from ..adapter.tables import ActorRow, GroupRow, Tables
 from ..common.resources import Resources, covers, shortfall, total
-from ..common.words import ROLE_NAMES, amounts, count, listing
 from ..planning.cluster import Cluster, connected_cluster
 from ..planning.placement import Placer
-from ..recording.model import Wait
-from .actors import Tables
+from ..recording.model import Amounts, Blocker, Wait
 
 # Tasks hold resources too, but are in no table: wait this long before blaming them.
 _BLAME_TASKS_AFTER_S = 30.0
 
 
-def _holders(cluster: Cluster, needs: Resources) -> str:
-    return listing(
-        f"{holder.name} ({amounts(holder.resources)})"
-        for holder in cluster.holders
-        if holder.resources.keys() & needs.keys()
-    )
+def _holders(cluster: Cluster, needs: Resources) -> dict[str, Amounts]:
+    competing = (holder for holder in cluster.holders if holder.resources.keys() & needs.keys())
+    return {holder.name: dict(holder.resources) for holder in competing}
 
 
-def _describe(actors: Sequence[ActorRow]) -> str:
-    role = actors[0].role
-    return count(len(actors), ROLE_NAMES[role] if role else f"{actors[0].class_name} actor")
-
-
-class Waits:
+class WaitFinder:
     def __init__(self) -> None:
         self._since: dict[str, float] = {}
 
@@ -46,9 +36,11 @@ class Waits:
         if not waiting:
             return []
         cluster = connected_cluster(seen.nodes, seen.actors.values(), seen.groups, seen.own_node)
-        running = [
-            trial_of_group[g.id] for g in seen.groups if g.id in trial_of_group and g.nodes[0]
-        ]
+        running = {
+            trial_of_group[group.id]: total(group.bundles)
+            for group in seen.groups
+            if group.id in trial_of_group and group.nodes[0]
+        }
         return [
             *(
                 self._of_group(group, trial_of_group[group.id], cluster, running)
@@ -58,18 +50,21 @@ class Waits:
             *self._outside_groups(seen, ours, actors, cluster, now),
         ]
 
-    def _of_group(self, group: GroupRow, trial: str, cluster: Cluster, running: list[str]) -> Wait:
+    def _of_group(
+        self, group: GroupRow, trial: str, cluster: Cluster, running: dict[str, Amounts]
+    ) -> Wait:
         needs = total(group.bundles)
+        since = self._since[group.id]
         if not Placer.of(cluster.emptied(), group.bundles, group.strategy).fits():
-            blocked_by, holders = "size", ""
-        elif running:
-            blocked_by, holders = "run", listing(running)
-        else:
-            blocked_by, holders = (
-                "others",
-                _holders(cluster, shortfall(needs, cluster.free) or needs),
-            )
-        return Wait(trial, self._since[group.id], needs, blocked_by, holders, trial)
+            return Wait(since, needs, "size", trial=trial)
+        if running:
+            return Wait(since, needs, "run", running, trial)
+        holders = _holders(cluster, shortfall(needs, cluster.free) or needs)
+        return Wait(since, needs, "others", holders, trial)
+
+    def _of_actors(self, actors: Sequence[ActorRow], needs: Amounts, blocked_by: Blocker) -> Wait:
+        since, first = min(self._since[actor.id] for actor in actors), actors[0]
+        return Wait(since, needs, blocked_by, {}, None, len(actors), first.class_name, first.role)
 
     def _inside_groups(
         self, seen: Tables, actors: Sequence[ActorRow], trial_of_group: dict[str, str]
@@ -79,9 +74,8 @@ class Waits:
                 continue
             inside = total(a.resources for a in seen.actors.values() if a.group == group.id)
             if short := shortfall(inside, total(group.bundles)):
-                since = min(self._since[actor.id] for actor in pending)
-                trial = trial_of_group.get(group.id)
-                yield Wait(_describe(pending), since, short, "group", "", trial)
+                wait = self._of_actors(pending, short, "group")
+                yield replace(wait, trial=trial_of_group.get(group.id))
 
     def _outside_groups(
         self,
@@ -115,9 +109,8 @@ class Waits:
         could_fit = bool(stuck) and Placer.of(cluster.emptied(), all_ours, None).fits()
         for same in stuck.values():
             needs = total(actor.resources for actor in same)
-            since = min(self._since[actor.id] for actor in same)
-            blocked_by = "others" if could_fit else "size"
-            yield Wait(_describe(same), since, needs, blocked_by, _holders(cluster, needs))
+            wait = self._of_actors(same, needs, "others" if could_fit else "size")
+            yield replace(wait, holders=_holders(cluster, needs))
 
 
 def _unheld(seen: Tables, node: str, has: Resources) -> dict[str, float]:

@@ -1,173 +1,185 @@
-"""One look at Ray and at the tracers, into the recording."""
+"""One look at Ray and at the tracers, into the recording.
+
+Each step first asks, with no lock, and then records under the recording's lock, without Ray.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import perf_counter
-from typing import Any
+from time import perf_counter, sleep
 
-from ..adapter import connection
-from ..adapter.tables import ActorRow
+from ..adapter import connection, tables
+from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
-from ..common.words import describe_error
-from ..recording.model import Recording
+from ..recording.store import Recording
 from ..remote.probe.node import Probe
+from ..remote.probe.report import Report
 from ..remote.tracing.log import EventLog
 from ..remote.tracing.spool import spool_folder
-from .actors import Census, Tables
-from .bundles import Holdings
-from .ingest import Ingest
-from .pending import Waits
+from .actors import ActorRecorder
+from .bundles import BundleRecorder
+from .events import EventRecorder, from_spool
+from .pending import WaitFinder
 from .probes import RemoteProbes
-from .usage import Readings
-from .workers import Member, Roster
+from .usage import UsageRecorder
+from .workers import KnownWorker, KnownWorkers
 
-_PATIENCE_S = 0.05
+_REPLY_PATIENCE_S = 0.05
+_LAST_READ_S = 5.0
 
 
 class Poller:
+    """Only the session's thread may use it."""
+
     def __init__(
         self,
+        recording: Recording,
         watch_id: str,
         log: EventLog,
-        on_restart: Callable[[Member], None],
+        on_restart: Callable[[KnownWorker], None],
         *,
         whole_cluster: bool,
     ) -> None:
-        self.recording, self._origin = Recording(), perf_counter()
-        self._watch_id, self._log, self._whole_cluster = watch_id, log, whole_cluster
-        self._roster = Roster(self.recording)
-        self._ingest = Ingest(self.recording, self._roster)
-        self._census = Census(self.recording, self._roster, on_restart)
-        self._holdings = Holdings(self.recording, self._roster)
-        self._readings, self._waits = Readings(self.recording), Waits()
+        self._recording, self._origin, self._guard = recording, perf_counter(), recording.guard
+        self._watch_id, self._log = watch_id, log
+        self._on_restart, self._whole_cluster = on_restart, whole_cluster
+        self._workers = KnownWorkers(recording)
+        self._events = EventRecorder(recording, self._workers)
+        self._actors = ActorRecorder(recording, self._workers)
+        self._bundles = BundleRecorder(recording, self._workers)
+        self._usage, self._waits = UsageRecorder(recording), WaitFinder()
         self._local, self._cursors = Probe(), dict[str, int]()
         self._remote = RemoteProbes(watch_id, self._probe_died)
-        self._census_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
-        self._session: str | None = None
-        self._there_before: set[str] | None = None
-        self._by_node: dict[str, list[Member]] = {}
-        self._lost_probes: set[str] = set()
+        self._actor_table = tables.ActorTable()
+        self._tables_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
+        self._connection: str | None = None
+        self._there_before: set[str] | None = None  # the actors that are older than the watch
+        self._by_node: dict[str, list[KnownWorker]] = {}
 
     @contextmanager
-    def panel(self, lost: str) -> Iterator[None]:
-        """A fault costs what this block provides, and is shown in its place."""
-        try:
+    def _writing(self, lost: str) -> Iterator[None]:
+        with self._guard(lost), self._recording.lock:
+            self._recording.now = perf_counter() - self._origin
             yield
-        except Exception as error:
-            with self.recording.lock:
-                self.recording.notice(f"{lost} ({describe_error(error)[:300]}).", is_fault=True)
 
     def poll(self, *, thorough: bool = False, final: bool = False) -> None:
-        with connection.session() as session, self.recording.lock:
-            self.recording.now = perf_counter() - self._origin
-            if session != self._session:
-                self._change_session(session)
+        """A `thorough` poll reads Ray's tables even if they are not due."""
+        with connection.session() as current:
+            if current != self._connection:
+                self._change_connection(current)
+            self._read_nodes()
+            if not current:
+                self._there_before, self._workers.changed = set(), False
+                self._by_node = self._workers.alive_by_node()
+            elif thorough or self._workers.changed or self._tables_pace.is_due:
+                with self._tables_pace.running(), self._guard("Workers and bundles are unknown"):
+                    self._read_tables(final)
+        with self._writing("Old rows cannot be summarised"):
             if connection.is_client():
-                self.recording.notice(connection.CLIENT_MESSAGE, is_fault=True)
-            with self.panel("Phases cannot be recorded"):
-                self._ingest.take(self._log.drain(), self._origin)
-            if session and (thorough or self._roster.changed or self._census_pace.is_due):
-                with self._census_pace.running(), self.panel("Workers and bundles are unknown"):
-                    self._take_census(final)
-            elif not session:
-                self._there_before, self._roster.changed = set(), False
-                self._sort_members()
-            with self.panel("This node's load is unknown"):
-                report = self._local.read(self._pids(node_name(0)), self._cursors)
-                self._cursors = report["cursors"]
-                self._take_report(node_name(0), report, self._origin)
-            if session:
-                with self.panel("Other nodes' load is unknown"):
-                    self._read_other_nodes()
+                self._recording.notice(connection.CLIENT_MESSAGE, is_fault=True)
             if self._trim_pace.is_due:
                 with self._trim_pace.running():
-                    self.recording.trim()
-            self.recording.now = perf_counter() - self._origin
+                    self._recording.trim()
 
-    def has_read_all_nodes_since(self, time: float) -> bool:
-        return not self._roster.changed and self._remote.read_as_of() >= time
+    def poll_all_nodes(self) -> None:
+        """Poll until every node has answered, or for a few seconds."""
+        since = perf_counter()
+        self.poll(thorough=True)
+        while self._workers.changed or self._remote.read_as_of() < since:
+            if perf_counter() > since + _LAST_READ_S:
+                break
+            sleep(0.02)
+            self.poll()
 
-    def _change_session(self, session: str | None) -> None:
-        if self._session:
-            self._ingest.take(self._log.drain(), self._origin)
-            self.recording.notice("Ray was shut down. What was recorded until then is kept.")
-            self._census.forget_session()
-            self._holdings.update(Tables(), {}, [], whole_cluster=False)
-            self.recording.waits, self.recording.leftovers = [], []
+    def _record_own_events(self) -> None:
+        with self._writing("Phases cannot be recorded"):
+            self._events.record(self._log.drain(), self._origin)
+
+    def _change_connection(self, current: str | None) -> None:
+        if self._connection:
+            self._record_own_events()
+            with self._writing("Ray's shutdown cannot be recorded"):
+                self._recording.notice("Ray was shut down. What was recorded until then is kept.")
+                self._actors.end_all()
+                self._bundles.record(Tables(), {}, [], whole_cluster=False)
+                self._recording.waits, self._recording.leftovers = [], []
             self._remote = RemoteProbes(self._watch_id, self._probe_died)
             self._local.remove_spool()
             self._there_before = set()
-        self._session, self._cursors, self._roster.changed = session, {}, True
-        with self.panel("Workers' phases are unknown"):
-            self._local.folder = spool_folder(self._watch_id) if session else None
+        self._connection, self._cursors, self._workers.changed = current, {}, True
+        with self._guard("Workers' phases are unknown"):
+            self._local.folder = spool_folder(self._watch_id) if current else None
 
-    def _take_census(self, final: bool) -> None:
-        self._roster.changed = False
-        seen = self._census.read()
-        # An algorithm tells us that it stops before it kills its workers.
-        self._ingest.take(self._log.drain(), self._origin)
-        self._census.update(seen, whole_cluster=self._whole_cluster, final=final)
-        self._sort_members()
+    def _pids(self, node: str) -> list[int]:
+        processes = (known.worker.process for known in self._by_node.get(node, ()))
+        return list({process.pid for process in processes if process and process.pid})
+
+    def _read_nodes(self) -> None:
+        reports: list[tuple[str, Report, float]] = []
+        with self._guard("This node's load is unknown"):
+            report = self._local.read(self._pids(node_name(0)), self._cursors)
+            self._cursors = report.cursors
+            reports.append((node_name(0), report, self._origin))
+        with self._guard("Other nodes' load is unknown"):
+            names = self._actors.node_names
+            replies = self._remote.read(lambda node: self._pids(names[node]), _REPLY_PATIENCE_S)
+            reports += [
+                (names[node], reply, self._origin + ahead) for node, reply, ahead in replies
+            ]
+        self._record_own_events()  # they name the trials that the reports speak of
+        for node, report, origin in reports:
+            with self._writing(f"The report of {node} cannot be recorded"):
+                for fault in report.faults:
+                    text = f"On {node}: {fault.lost} ({fault.error})."
+                    self._recording.notice(text, is_fault=True)
+                self._events.record(map(from_spool, report.events), origin)
+                self._usage.record(node, self._by_node.get(node, []), report, origin)
+
+    def _read_tables(self, final: bool) -> None:
+        self._workers.changed = False
+        seen = tables.read(self._actor_table)
+        self._record_own_events()  # an algorithm tells us that it stops before it kills its workers
+        changes = self._actors.look_up(seen)
+        restarted = []
+        with self._writing("Workers and bundles are unknown"):
+            restarted = self._actors.record(seen, changes, self._whole_cluster, final)
+            self._by_node = self._workers.alive_by_node()
+        with self._writing("Bundles are unknown"):
+            self._record_resources(seen)
+        for known in restarted:
+            self._on_restart(known)
+        alive = {node_id for node_id, node in seen.nodes.items() if node.is_alive}
+        self._remote.keep(self._actors.nodes_in_use - {seen.own_node}, alive)
+
+    def _record_resources(self, seen: Tables) -> None:
         if self._there_before is None:
             self._there_before = set(seen.actors)
         ours: list[ActorRow] = []
-        newcomers: list[ActorRow] = []
+        being_built: list[ActorRow] = []
         leftovers: list[ActorRow] = []
         for actor in seen.actors.values():
-            member = self._roster.by_actor.get(actor.id)
+            is_known = actor.id in self._workers.by_actor
             is_new = actor.job == seen.own_job and actor.id not in self._there_before
-            if member or is_new or self._whole_cluster:
+            if is_known or is_new or self._whole_cluster:
                 ours.append(actor)
-            if not member and actor.role and actor.owner == seen.own_worker:
-                (newcomers if is_new else leftovers).append(actor)
-        with self.panel("Bundles are unknown"):
-            self._holdings.update(seen, self._census.node_names, newcomers, self._whole_cluster)
-            groups, now = self._holdings.trial_of_group, self.recording.now
-            self.recording.waits = self._waits.find(seen, ours, groups, now)
-        self.recording.leftovers = [actor.resources for actor in leftovers]
-        alive = {node_id for node_id, node in seen.nodes.items() if node.is_alive}
-        self._remote.keep(self._census.nodes_in_use - {seen.own_node}, alive)
-
-    def _sort_members(self) -> None:
-        self._by_node = defaultdict(list)
-        for member in self._roster.members.values():
-            process = member.worker.process
-            if process and process.node and not member.ended and member.worker.state == "alive":
-                self._by_node[process.node].append(member)
-
-    def _pids(self, node: str) -> list[int]:
-        processes = (member.worker.process for member in self._by_node.get(node, ()))
-        return list({process.pid for process in processes if process and process.pid})
-
-    def _take_report(self, node: str, report: dict[str, Any], origin: float) -> None:
-        for fault in report["faults"]:
-            self.recording.notice(f"On {node}: {fault}.", is_fault=True)
-        self._ingest.take(report["events"], origin)
-        self._readings.take(node, self._by_node.get(node, []), report, origin)
-
-    def _read_other_nodes(self) -> None:
-        names = self._census.node_names
-        for node, report, ahead in self._remote.read(lambda n: self._pids(names[n]), _PATIENCE_S):
-            self._lost_probes.discard(node)
-            self._take_report(names[node], report, self._origin + ahead)
+            if not is_known and actor.role and actor.owner == seen.own_worker:
+                (being_built if is_new else leftovers).append(actor)
+        recording = self._recording
+        recording.leftovers = [actor.resources for actor in leftovers]
+        self._bundles.record(seen, self._actors.node_names, being_built, self._whole_cluster)
+        recording.waits = self._waits.find(seen, ours, self._bundles.trial_of_group, recording.now)
 
     def _probe_died(self, node: str) -> None:
-        if node not in self._lost_probes:
-            self._lost_probes.add(node)
-            name = self._census.node_names[node]
-            self.recording.notice(
+        name = self._actors.node_names[node]
+        with self._recording.lock:
+            self._recording.notice(
                 f"The probe on {name} has died. Its load is unknown until another one starts."
             )
 
     def close(self) -> None:
-        with connection.session() as session, self.panel("A probe could not be stopped"):
+        with connection.session() as current, self._guard("A probe could not be stopped"):
             self._local.close()
-            if session and session == self._session:
+            if current and current == self._connection:
                 self._remote.close()
-        with self.recording.lock:
-            self.recording.ended = True
-            self.recording.version += 1

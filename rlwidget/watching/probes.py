@@ -6,8 +6,12 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
 
+import msgspec
+
+from ..adapter import actors
+from ..adapter.ray_types import ActorHandle, ObjectRef
+from ..remote.probe.report import Report
 from ..remote.shipping import start_actor
 
 _DRIFT = 200e-6  # the most that two clocks are taken to drift apart, in seconds per second
@@ -46,11 +50,12 @@ class ClockOffset:
 class _Link:
     wanted_at: float
     clock: ClockOffset = field(default_factory=ClockOffset)
-    actor: Any = None
-    request: Any = None
+    actor: ActorHandle | None = None
+    request: ObjectRef | None = None
     sent_at: float = -math.inf
     read_as_of: float = -math.inf
     died_at: float = -math.inf
+    is_lost: bool = False  # its death has been told, and no successor has answered
 
 
 class RemoteProbes:
@@ -79,10 +84,8 @@ class RemoteProbes:
 
     def read(
         self, pids: Callable[[str], list[int]], patience_s: float
-    ) -> Iterator[tuple[str, dict[str, Any], float]]:
+    ) -> Iterator[tuple[str, Report, float]]:
         """Node, report and clock offset. A reply that is late is picked up the next time."""
-        import ray
-
         for node, link in self._links.items():
             if link.actor is None and perf_counter() > link.died_at + _RETRY_S:
                 link.actor = start_actor(
@@ -91,12 +94,12 @@ class RemoteProbes:
             if link.actor is not None and link.request is None:
                 link.sent_at = perf_counter()
                 link.request = link.actor.call.remote(
-                    "read", pids(node), self._cursors.get(node, {})
+                    "read_plain", pids(node), self._cursors.get(node, {})
                 )
         asked = {link.request: node for node, link in self._links.items() if link.request}
         deadline, replies = perf_counter() + patience_s, []
         while asked:
-            ready, _ = ray.wait(list(asked), timeout=max(0.0, deadline - perf_counter()))
+            ready = actors.finished(list(asked), max(0.0, deadline - perf_counter()), count=1)
             if not ready:
                 break
             replies.append((asked.pop(ready[0]), perf_counter()))
@@ -104,36 +107,29 @@ class RemoteProbes:
             if report := self._collect(node, received):
                 yield node, report, self._links[node].clock.seconds
 
-    def _collect(self, node: str, received: float) -> dict[str, Any] | None:
-        import ray
-
+    def _collect(self, node: str, received: float) -> Report | None:
         link = self._links[node]
         request, link.request = link.request, None
         try:
-            report: dict[str, Any] = ray.get(request, timeout=1)
-        except ray.exceptions.RayTaskError:
-            raise
-        except ray.exceptions.RayError:
-            link.actor, link.died_at = None, perf_counter()
-            self._on_death(node)
+            report = msgspec.convert(actors.result(request, timeout_s=1), Report)
+        except actors.ActorDied:
+            if not link.is_lost:
+                self._on_death(node)
+            link.actor, link.died_at, link.is_lost = None, perf_counter(), True
             return None
-        link.clock.observe(link.sent_at, report["time"], received)
+        link.is_lost = False
+        link.clock.observe(link.sent_at, report.time, received)
         if not link.clock.is_known:
             return None  # the cursors stay, so its events come again
-        self._cursors[node], link.read_as_of = report["cursors"], link.sent_at
+        self._cursors[node], link.read_as_of = report.cursors, link.sent_at
         return report
 
     def _dismiss(self, link: _Link) -> None:
-        import ray
-
         if link.actor is not None:
-            ray.kill(link.actor)
+            actors.kill(link.actor)
 
     def close(self) -> None:
-        import ray
-
         closing = [link.actor.call.remote("close") for link in self._links.values() if link.actor]
-        if closing:
-            ray.wait(closing, num_returns=len(closing), timeout=0.5)
+        actors.finished(closing, timeout_s=0.5)
         while self._links:
             self._dismiss(self._links.popitem()[1])

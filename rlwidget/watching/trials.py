@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
 
 from ..adapter import actors, configs, connection, tuning
-from ..common.resources import Bundle
+from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..planning.source import read_source
-from ..remote.shipping import call_in, unfinished
+from ..remote.shipping import call_in
+from ..remote.tracing.algorithm import unfinished
+from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined
 from ..remote.tracing.log import EventLog
 
 
@@ -32,18 +33,18 @@ class TrialFollower:
     ) -> None:
         self._watch_id, self._log, self._names, self._thread = watch_id, log, names, thread
         self._known: dict[str, str] = {}
-        self._actors: dict[str, Any] = {}
-        self._installs: list[Any] = []
-        self._session: str | None = None
+        self._actors: dict[str, ActorHandle] = {}
+        self._installs: list[ObjectRef] = []
+        self._connection: str | None = None
 
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
 
-    def trial_changed(self, trial: Any) -> None:
+    def trial_changed(self, trial: Trial) -> None:
         if self._is_ours():
             self._log.guarded(self._report, trial, lost="Tune's trials cannot be followed")
 
-    def trial_got_actor(self, trial: Any, actor: Any) -> None:
+    def trial_got_actor(self, trial: Trial, actor: ActorHandle | None) -> None:
         if self._is_ours():
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
 
@@ -51,48 +52,48 @@ class TrialFollower:
         self._log.guarded(self._check_installs)
         self._log.guarded(self._log.on_milestone)
 
-    def _report(self, trial: Any) -> str:
-        about = None
+    def _report(self, trial: Trial) -> str:
         if trial.trial_id not in self._known:
             self._known[trial.trial_id] = self._names.unique(str(trial))
         name, state = self._known[trial.trial_id], tuning.trial_state(trial)
-        if state == "pending":
-            about = _about(trial)
-        elif state != "running":
+        self._log.emit(TrialChanged(name, "tune", state))
+        if state == "pending" and (request := _request(name, trial)):
+            self._log.emit(request)
+        elif state not in ("pending", "running"):
             self._actors.pop(name, None)  # a handle of ours would keep the actor alive
-        self._log.emit("trial", name, state, about)
         return name
 
-    def _trace(self, trial: Any, actor: Any) -> None:
+    def _trace(self, trial: Trial, actor: ActorHandle | None) -> None:
         name = self._known.get(trial.trial_id) or self._report(trial)
         if actor is None:
             self._actors.pop(name, None)
             return
-        if (session := connection.session_name()) != self._session:
-            self._session, self._installs = session, []
+        if (session := connection.session_name()) != self._connection:
+            self._connection, self._installs = session, []
         self._actors[name] = actor
-        self._log.emit("workers", name, [[actors.actor_id(actor), "main", 0]])
+        self._log.emit(WorkerJoined(name, "main", 0, actors.actor_id(actor)))
         self._installs.append(call_in(actor, "tracing.agent", "trace_trial", self._watch_id, name))
 
     def _check_installs(self) -> None:
-        if self._is_ours() and connection.session_name() == self._session:
+        if self._is_ours() and connection.session_name() == self._connection:
             self._installs = unfinished(self._installs, self._log, "A trial cannot be traced")
 
     def retrace(self, trial: str, actor_id: str) -> None:
         if actor := self._actors.get(trial):
             call_in(actor, "tracing.agent", "retrace", self._watch_id, actor_id)
 
-    def remove(self) -> list[Any]:
+    def remove(self) -> list[ObjectRef]:
         handles, self._actors = list(self._actors.values()), {}
         with connection.session() as session:
-            if session is None or session != self._session:
+            if session is None or session != self._connection:
                 return []
             return [call_in(actor, "tracing.agent", "untrace", self._watch_id) for actor in handles]
 
 
-def _about(trial: Any) -> tuple[str, list[Bundle], str] | None:
+def _request(name: str, trial: Trial) -> GroupRequested | None:
     if not (request := tuning.trial_request(trial)):
         return None
+    asked, strategy = request
     title, expected = str(trial.trainable_name), []
     if algorithm := tuning.trial_algorithm(trial):
         try:
@@ -101,5 +102,5 @@ def _about(trial: Any) -> tuple[str, list[Bundle], str] | None:
             title = " · ".join(filter(None, [algorithm.__name__, configs.env_name(config)]))
         except (TypeError, ValueError):
             pass  # RLlib will refuse it too; until then its bundles have the role "other"
-    bundles = [bundle for bundle in name_bundles(request[0], expected) if bundle.resources]
-    return title, bundles, request[1]
+    bundles = [bundle for bundle in name_bundles(asked, expected) if bundle.resources]
+    return GroupRequested(name, title, bundles, strategy)

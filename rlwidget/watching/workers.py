@@ -1,16 +1,17 @@
-"""Which process is which worker."""
+"""Which actor is which worker."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from ..adapter.tables import ActorRow
-from ..common.resources import Bundle
-from ..recording.model import Recording, Trial, Worker
+from ..recording.model import Trial, Worker
+from ..recording.store import Recording
+from ..remote.tracing.events import GroupRequested, Lane
 
 
 @dataclass(eq=False)
-class Member:
+class KnownWorker:
     """A worker in one life of its trial. `actor_id` is None if it has no actor of its own."""
 
     trial: Trial
@@ -22,34 +23,42 @@ class Member:
     visible_cards: str | None = None
 
 
-class Roster:
+class KnownWorkers:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self.members: dict[tuple[str, str], Member] = {}
-        self.by_actor: dict[str, Member] = {}
-        # What Tune asks for each trial: its bundles and strategy.
-        self.requests: dict[str, tuple[list[Bundle], str]] = {}
-        self.changed = False
+        self.by_lane: dict[Lane, KnownWorker] = {}
+        self.by_actor: dict[str, KnownWorker] = {}
+        self.requests: dict[str, GroupRequested] = {}  # by trial
+        self.changed = False  # since Ray's tables were last read
 
-    def claim(self, trial: Trial, role: str, index: int, actor_id: str | None) -> Member:
+    def add(self, trial: Trial, role: str, index: int, actor_id: str | None) -> KnownWorker:
         worker = trial.worker(role, index)
-        before = self.members.get((trial.name, worker.name))
+        lane = Lane(trial.name, worker.name)
+        before = self.by_lane.get(lane)
         if before and before.actor_id == actor_id and not before.ended:
             return before
         if before:
             before.ended = True
-        member = self.members[trial.name, worker.name] = Member(trial, worker, actor_id)
+        known = self.by_lane[lane] = KnownWorker(trial, worker, actor_id)
         if actor_id:
-            self.by_actor[actor_id] = member
+            self.by_actor[actor_id] = known
         self._recording.set_state(worker, "alive")
         self.changed = True
-        return member
+        return known
 
-    def of(self, trial: Trial) -> list[Member]:
-        names = (worker.name for workers in trial.by_role().values() for worker in workers)
-        return [self.members[key] for name in names if (key := (trial.name, name)) in self.members]
+    def of(self, trial: Trial) -> list[KnownWorker]:
+        lanes = (Lane(trial.name, w.name) for role in trial.by_role().values() for w in role)
+        return [self.by_lane[lane] for lane in lanes if lane in self.by_lane]
 
-    def end(self, member: Member, reason: str = "") -> None:
-        if not member.ended:
-            member.ended, self.changed = True, True
-            self._recording.set_state(member.worker, "ended", reason)
+    def end(self, known: KnownWorker, reason: str = "") -> None:
+        if not known.ended:
+            known.ended, self.changed = True, True
+            self._recording.set_state(known.worker, "ended", reason)
+
+    def alive_by_node(self) -> dict[str, list[KnownWorker]]:
+        by_node: dict[str, list[KnownWorker]] = {}
+        for known in self.by_lane.values():
+            process = known.worker.process
+            if process and process.node and not known.ended and known.worker.state == "alive":
+                by_node.setdefault(process.node, []).append(known)
+        return by_node

@@ -1,27 +1,26 @@
-import type { Finding } from "../state";
+import type { FindingState } from "../state";
 import { Code, Mark } from "./basics";
 
 interface Props {
-  findings: Finding[];
+  findings: FindingState[];
   /** Without it, every fix is shown as code to copy. */
   onFix?: (code: string, position: number) => void;
 }
 
-function Fixes({ finding, onFix }: { finding: Finding; onFix: Props["onFix"] }) {
+function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"] }) {
   return (
     <div class="fixes">
       {finding.fixes.map((fix, position) => {
-        const [action, ...cost] = fix.summary.split(": ");
         const text = (
           <>
-            <b>{action}</b>
-            {cost.length > 0 && `: ${cost.join(": ")}`}
+            <b>{fix.action}</b>
+            {fix.cost && `: ${fix.cost}`}
           </>
         );
         return onFix && fix.applies ? (
           <button
             type="button"
-            key={fix.summary}
+            key={fix.python}
             class="fix"
             title={fix.python}
             onClick={() => onFix(finding.code, position)}
@@ -29,7 +28,7 @@ function Fixes({ finding, onFix }: { finding: Finding; onFix: Props["onFix"] }) 
             {text}
           </button>
         ) : (
-          <details key={fix.summary}>
+          <details key={fix.python}>
             <summary>{text}</summary>
             <Code text={fix.python} />
           </details>

@@ -1,11 +1,14 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import type { Send } from "../model";
 import { Term } from "../parts/basics";
-import type { Planner, Send, Setting } from "../state";
+import type { PlannerState } from "../state";
 import { roleColour } from "../words";
 
+type Setting = PlannerState["settings"][string];
+
 interface Props {
-  planner: Planner;
+  planner: PlannerState;
   send: Send;
 }
 
@@ -79,7 +82,7 @@ function RoleLabel({ of, children }: { of: string; children: ComponentChildren }
 }
 
 export function Controls({ planner, send }: Props) {
-  const { settings, newStack } = planner;
+  const { settings, new_stack: newStack } = planner;
   const field = (name: string, label: string) => (
     <Field planner={planner} send={send} name={name} label={label} />
   );
@@ -152,7 +155,7 @@ export function Controls({ planner, send }: Props) {
 }
 
 export function ClusterPicker({ planner, send }: Props) {
-  const { clusterText, presets } = planner;
+  const { cluster_text: clusterText, presets } = planner;
   const [text, setDraft, isEdited] = useDraft(planner.answered, clusterText);
   const choose = (value: string) => send({ do: "set", name: "cluster", value: value || null });
   const commit = () => {

@@ -1,12 +1,12 @@
 import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
 import { Nodes } from "../parts/Nodes";
-import type { Plan } from "../state";
+import type { PlanState } from "../state";
 
 export const TONES = { fits: "good", waits: "warning", never: "error", invalid: "error" };
 const FATES = { fits: "starts", waits: "waits", never: "stays pending", invalid: "raises" };
 
-export function Placement({ plan }: { plan: Plan }) {
+export function Placement({ plan }: { plan: PlanState }) {
   return (
     <Panel
       title={
@@ -16,7 +16,7 @@ export function Placement({ plan }: { plan: Plan }) {
       }
     >
       <Nodes map={plan.map} />
-      {plan.room && <p class="muted">{plan.room}</p>}
+      {plan.left_over && <p class="muted">{plan.left_over}</p>}
       {plan.variants.length > 0 && (
         <details class="variants" open={plan.variants.length <= 12}>
           <summary>
@@ -33,7 +33,7 @@ export function Placement({ plan }: { plan: Plan }) {
   );
 }
 
-export function PlanView({ plan }: { plan: Plan }) {
+export function PlanView({ plan }: { plan: PlanState }) {
   return (
     <>
       <Header title={plan.title} tone={TONES[plan.verdict]} headline={plan.headline} />

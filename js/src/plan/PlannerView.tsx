@@ -1,13 +1,14 @@
 import { useState } from "preact/hooks";
+import type { Send } from "../model";
 import { Choice, Code, Header } from "../parts/basics";
 import { Findings } from "../parts/Findings";
-import type { Planner, Send } from "../state";
+import type { PlannerState } from "../state";
 import { number } from "../words";
 import { ClusterPicker, Controls } from "./Controls";
 import { Placement, TONES } from "./PlanView";
 import { SearchView } from "./SearchView";
 
-function Speed({ estimate }: Pick<Planner, "estimate">) {
+function Speed({ estimate }: Pick<PlannerState, "estimate">) {
   if (!estimate) return null;
   const { rate, ratio, measured, beyond } = estimate;
   const figure = number(measured ? rate : Number(rate.toPrecision(2)), 0);
@@ -20,12 +21,12 @@ function Speed({ estimate }: Pick<Planner, "estimate">) {
   );
 }
 
-function Actions({ planner, send }: { planner: Planner; send: Send }) {
+function Actions({ planner, send }: { planner: PlannerState; send: Send }) {
   const [budget, setBudget] = useState(120);
-  const cannotMeasure = Boolean(planner.clusterText) || planner.search?.done === false;
+  const cannotMeasure = Boolean(planner.cluster_text) || planner.search?.done === false;
   return (
     <div class="toolbar section">
-      <button type="button" disabled={!planner.canUndo} onClick={() => send({ do: "undo" })}>
+      <button type="button" disabled={!planner.can_undo} onClick={() => send({ do: "undo" })}>
         Undo
       </button>
       <button
@@ -59,7 +60,7 @@ function Actions({ planner, send }: { planner: Planner; send: Send }) {
   );
 }
 
-export function PlannerView({ planner, send }: { planner: Planner; send: Send }) {
+export function PlannerView({ planner, send }: { planner: PlannerState; send: Send }) {
   const { search } = planner;
   return (
     <>

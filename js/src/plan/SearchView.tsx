@@ -1,12 +1,18 @@
 import type { ComponentChildren } from "preact";
 import { Code, Header, Legend, PhaseBar } from "../parts/basics";
-import type { Search } from "../state";
+import type { SearchState } from "../state";
 import { number, PHASES } from "../words";
 
 const sum = (phases: Record<string, number> | null) =>
   Object.values(phases ?? {}).reduce((a, b) => a + b, 0);
 
-export function SearchView({ search, children }: { search: Search; children?: ComponentChildren }) {
+export function SearchView({
+  search,
+  children,
+}: {
+  search: SearchState;
+  children?: ComponentChildren;
+}) {
   const { candidates } = search;
   const longest = Math.max(...candidates.map(({ phases }) => sum(phases)));
   const present = PHASES.filter((phase) => candidates.some(({ phases }) => phases?.[phase]));

@@ -1,14 +1,20 @@
 import type { ComponentChildren } from "preact";
 import { Meter, Panel, Term, Unknown } from "../parts/basics";
-import { CARD, type Card, ITERATION, type Row } from "../state";
-import { bytes, duration, number, PHASES, percent, phaseColour, roleColour } from "../words";
+import type { CardState, IterationRow } from "../state";
+import { bytes, duration, number, percent, phaseColour, roleColour } from "../words";
 import type { Moment } from "./moment";
+import { phasesOf } from "./rows";
 
 const MOST_BARS = 48;
 const LEAST_SLOTS = 12;
 
-function Plot(props: { top: string; bottom: string; rows: Row[]; children: ComponentChildren }) {
-  const [first, last] = [props.rows[0], props.rows.at(-1)].map((row) => row?.[ITERATION.number]);
+function Plot(props: {
+  top: string;
+  bottom: string;
+  rows: IterationRow[];
+  children: ComponentChildren;
+}) {
+  const [first, last] = [props.rows[0], props.rows.at(-1)].map((row) => row?.iteration);
   return (
     <div class="plot">
       <div class="y">
@@ -23,10 +29,9 @@ function Plot(props: { top: string; bottom: string; rows: Row[]; children: Compo
   );
 }
 
-export function PhaseChart({ iterations }: { iterations: Row[] }) {
+export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
   const rows = iterations.slice(-MOST_BARS);
-  const each = (row: Row, column: number) => (row[column] ?? 0) / (row[ITERATION.count] ?? 1);
-  const longest = Math.max(...rows.map((row) => each(row, ITERATION.total)));
+  const longest = Math.max(...rows.map((row) => (row.total_s ?? 0) / (row.count ?? 1)));
   return (
     <Panel
       title={
@@ -37,16 +42,16 @@ export function PhaseChart({ iterations }: { iterations: Row[] }) {
     >
       <Plot top={duration(longest)} bottom="0 s" rows={rows}>
         {rows.map((row) => {
-          const parts = PHASES.map(
-            (phase, offset) => [phase, each(row, ITERATION.firstPhase + offset)] as const,
-          ).filter(([, seconds]) => seconds > longest / 500);
+          const parts = Object.entries(phasesOf([row])).filter(
+            ([, seconds]) => seconds > longest / 500,
+          );
           const lines = parts.map(([phase, seconds]) => `${phase}: ${duration(seconds)}`);
           return (
             <div
-              key={row[0]}
+              key={row.start_s}
               class="column"
               style={{ width: `${100 / Math.max(LEAST_SLOTS, rows.length)}%` }}
-              title={[`iteration ${row[ITERATION.number]}`, ...lines].join("\n")}
+              title={[`iteration ${row.iteration}`, ...lines].join("\n")}
             >
               {parts.map(([phase, seconds]) => (
                 <span
@@ -66,20 +71,20 @@ export function PhaseChart({ iterations }: { iterations: Row[] }) {
   );
 }
 
-export function ReturnChart({ iterations }: { iterations: Row[] }) {
-  const points = (column: number) =>
+export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
+  const points = (column: keyof IterationRow) =>
     iterations.flatMap((row) => {
       const value = row[column];
-      return typeof value === "number" ? [[row[ITERATION.number] ?? 0, value] as const] : [];
+      return typeof value === "number" ? [[row.iteration ?? 0, value] as const] : [];
     });
   const lines = [
-    { name: "training", colour: roleColour("env_runner"), points: points(ITERATION.reward) },
-    { name: "evaluation", colour: roleColour("eval_runner"), points: points(ITERATION.evalReward) },
+    { name: "training", colour: roleColour("env_runner"), points: points("episode_return") },
+    { name: "evaluation", colour: roleColour("eval_runner"), points: points("eval_return") },
   ].filter((line) => line.points.length);
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
   const [low, high] = [Math.min(...values), Math.max(...values)];
-  const first = iterations[0]?.[ITERATION.number] ?? 0;
-  const span = Math.max(1, (iterations.at(-1)?.[ITERATION.number] ?? 0) - first);
+  const first = iterations[0]?.iteration ?? 0;
+  const span = Math.max(1, (iterations.at(-1)?.iteration ?? 0) - first);
   const place = ([iteration, value]: readonly [number, number]) =>
     `${(100 * (iteration - first)) / span},${high > low ? (100 * (high - value)) / (high - low) : 50}`;
   const title = (
@@ -145,11 +150,12 @@ export function SamplingParts({ parts }: { parts: Record<string, number> }) {
   );
 }
 
-function CardRow({ card, moment }: { card: Card; moment: Moment }) {
-  const [reserved, util, memory] = [CARD.reserved, CARD.util, CARD.memory].map((column) =>
-    moment.isAfterwards
-      ? moment.mean(card.readings, column)
-      : (moment.reading(card.readings)?.[column] ?? null),
+function CardRow({ card, moment }: { card: CardState; moment: Moment }) {
+  const [reserved, util, memory] = (["gpu_reserved", "gpu_util", "memory_used_bytes"] as const).map(
+    (column) =>
+      moment.isAfterwards
+        ? moment.mean(card.readings, column)
+        : (moment.reading(card.readings)?.[column] ?? null),
   );
   const unknown = <Unknown why="The driver does not report it, or there is no recent reading." />;
   const colour = roleColour("learner");
@@ -166,10 +172,10 @@ function CardRow({ card, moment }: { card: Card; moment: Moment }) {
         </span>
       </span>
       <span class="load">
-        <Meter share={(memory ?? 0) / (card.memoryTotal ?? 1)} colour={colour} />
+        <Meter share={(memory ?? 0) / (card.memory_total ?? 1)} colour={colour} />
         <span>
           {typeof memory === "number" ? bytes(memory) : unknown}
-          {card.memoryTotal ? ` of ${bytes(card.memoryTotal)}` : " memory"}
+          {card.memory_total ? ` of ${bytes(card.memory_total)}` : " memory"}
         </span>
       </span>
       <span class="muted users">

@@ -1,8 +1,9 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
+import type { Send } from "../model";
 import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
 import { Nodes } from "../parts/Nodes";
-import type { Send, Snapshot, Tail, Trial } from "../state";
+import type { Focus, Snapshot, Tail, TrialState } from "../state";
 import { clock, duration, number } from "../words";
 import { Cards, PhaseChart, ReturnChart, SamplingParts } from "./Charts";
 import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
@@ -37,14 +38,14 @@ function Freshness({ moment }: { moment: Moment }) {
   );
 }
 
-function sentence(moment: Moment, trial: Trial | undefined, pace: Pace | undefined): string {
+function sentence(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
   if (!trial) {
     return moment.isAfterwards
       ? "Nothing was built, trained or fitted."
       : "Waiting for an algorithm to be built or trained.";
   }
   if (pace) return paceSentence(moment, trial, pace);
-  const state = stateAt(trial.changes, moment.time)?.[1];
+  const state = stateAt(trial.changes, moment.time)?.state;
   if (state === "pending") return "Waiting for resources.";
   if (state === "starting") return "Starting the workers.";
   if (trial.launch === "unknown") return "The RLlib workers in this cluster, and their load.";
@@ -53,8 +54,8 @@ function sentence(moment: Moment, trial: Trial | undefined, pace: Pace | undefin
     : `It ${state} before any iteration ended.`;
 }
 
-function subtitle(moment: Moment, trial: Trial | undefined, pace: Pace | undefined): string {
-  const state = trial && stateAt(trial.changes, moment.time)?.[1];
+function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
+  const state = trial && stateAt(trial.changes, moment.time)?.state;
   return [
     trial?.title || trial?.name || "rlwidget",
     pace && `iteration ${number(pace.iteration)}`,
@@ -66,11 +67,11 @@ function subtitle(moment: Moment, trial: Trial | undefined, pace: Pace | undefin
 }
 
 function Notices({ moment }: { moment: Moment }) {
-  const notices = moment.snapshot.notices.filter(([time]) => time <= moment.time);
-  const shown = notices.filter(([, , isFault], at) => isFault || at >= notices.length - 3);
+  const notices = moment.snapshot.notices.filter(({ time }) => time <= moment.time);
+  const shown = notices.filter(({ is_fault }, at) => is_fault || at >= notices.length - 3);
   return (
     <>
-      {shown.map(([time, text, isFault]) => (
+      {shown.map(({ time, text, is_fault: isFault }) => (
         <p key={time + text} class={isFault ? "problem notice" : "notice"}>
           <Mark tone={isFault ? "warning" : "info"} />
           <span>
@@ -91,10 +92,10 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
   const zoom = ownZoom ?? { length: moment.isAfterwards ? null : 30, end: null };
 
   const trials = snapshot.trials.filter(
-    ({ changes }, position) => !position || (changes[0]?.[0] ?? 0) <= moment.time,
+    ({ changes }, position) => !position || (changes[0]?.time ?? 0) <= moment.time,
   );
-  const inState = (state: string) => (trial: Trial) =>
-    stateAt(trial.changes, moment.time)?.[1] === state;
+  const inState = (state: string) => (trial: TrialState) =>
+    stateAt(trial.changes, moment.time)?.state === state;
   const trial =
     trials.find(({ name }) => name === chosen) ??
     trials.findLast((other) => other.launch === "build" && inState("running")(other)) ??
@@ -107,7 +108,7 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
   const [start, end] = zoom.end === null ? [] : rangeOf(zoom, moment.time);
   useEffect(() => {
     if (chosen === undefined && ownZoom === undefined) return;
-    const timer = setTimeout(() => send({ trial: chosen, start, end }), 300);
+    const timer = setTimeout(() => send({ trial: chosen, start, end } satisfies Focus), 300);
     return () => clearTimeout(timer);
   }, [chosen, start, end]);
 
@@ -122,7 +123,7 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
       <Header
         title={subtitle(moment, trial, pace)}
         tone={gravest?.severity}
-        headline={gravest?.message.split(/(?<=\.) (?=[A-Z])/)[0] ?? sentence(moment, trial, pace)}
+        headline={gravest?.headline ?? sentence(moment, trial, pace)}
       >
         <Freshness moment={moment} />
       </Header>

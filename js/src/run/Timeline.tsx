@@ -1,5 +1,4 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { SPAN } from "../state";
 import { clock, duration, number } from "../words";
 import type { Moment } from "./moment";
 import { AXIS_PX, LANE_PX, paint, type Track } from "./paint";
@@ -18,11 +17,11 @@ function describe(track: Track | undefined, moment: Moment, time: number, slack:
   const lines = Object.entries(lane?.spans ?? {}).flatMap(([phase, series]) => {
     const row = moment
       .rows(series)
-      .find(([from, to]) => from - slack <= time && time <= to + slack);
+      .find(({ start_s, end_s }) => start_s - slack <= time && time <= end_s + slack);
     if (!row) return [];
-    const [busy, count] = [duration(row[SPAN.busy] ?? 0), row[SPAN.count] ?? 1];
+    const [busy, count] = [duration(row.busy_s ?? 0), row.count ?? 1];
     const what = track?.waits.includes(phase) ? `waiting for ${phase}` : phase;
-    return `${what}: ${busy}${count > 1 ? ` in ${number(count)} spans` : ""} from ${clock(row[0], 2)}`;
+    return `${what}: ${busy}${count > 1 ? ` in ${number(count)} spans` : ""} from ${clock(row.start_s, 2)}`;
   });
   return lines.join("\n") || "Drag to pan; Ctrl + scroll to zoom.";
 }

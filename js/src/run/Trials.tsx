@@ -1,11 +1,11 @@
 import { PhaseBar } from "../parts/basics";
-import type { Trial } from "../state";
+import type { TrialState } from "../state";
 import { duration, number } from "../words";
 import { type Moment, paceOf, stateAt } from "./moment";
 
 interface Props {
-  trials: Trial[];
-  selected: Trial | undefined;
+  trials: TrialState[];
+  selected: TrialState | undefined;
   moment: Moment;
   onSelect: (name: string) => void;
 }
@@ -13,12 +13,12 @@ interface Props {
 export function Trials({ trials, selected, moment, onSelect }: Props) {
   const paces = trials.map((trial) => paceOf(moment.finished(trial.iterations)));
   const slowest = Math.max(...paces.map((pace) => pace?.seconds ?? 0));
-  const hidden = moment.snapshot.trialCount - moment.snapshot.trials.length;
+  const hidden = moment.snapshot.trial_count - moment.snapshot.trials.length;
   return (
     <div class="trials">
       {trials.map((trial, position) => {
         const pace = paces[position];
-        const state = stateAt(trial.changes, moment.time)?.[1] ?? "";
+        const state = stateAt(trial.changes, moment.time)?.state ?? "";
         return (
           <button
             type="button"
@@ -39,7 +39,7 @@ export function Trials({ trials, selected, moment, onSelect }: Props) {
               </>
             ) : (
               <span class="why muted">
-                {state === "pending" && trial.waitsFor && `needs ${trial.waitsFor}`}
+                {state === "pending" && trial.waits_for && `needs ${trial.waits_for}`}
               </span>
             )}
           </button>

@@ -1,12 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { Meter, Unknown } from "../parts/basics";
-import { type Lane, type Totals, USAGE } from "../state";
+import type { LaneState, Totals, UsageRow } from "../state";
 import { bytes, DOING, number, percent, roleColour } from "../words";
 import { type Moment, stateAt } from "./moment";
 
 interface Props {
   role: string;
-  lanes: Lane[];
+  lanes: LaneState[];
   /** For a role of which only some lanes were sent. */
   totals?: Totals | null;
   waits: string[];
@@ -16,13 +16,13 @@ interface Props {
   children: ComponentChildren;
 }
 
-function shownValue(moment: Moment, lane: Lane, column: number): number | null {
+function shownValue(moment: Moment, lane: LaneState, column: keyof UsageRow): number | null {
   if (moment.isAfterwards) return moment.mean(lane.usage, column);
   return moment.reading(lane.usage)?.[column] ?? null;
 }
 
-function activity({ moment, waits, isTraced }: Props, lane: Lane): string {
-  const state = stateAt(lane.changes, moment.time)?.[1] ?? "starting";
+function activity({ moment, waits, isTraced }: Props, lane: LaneState): string {
+  const state = stateAt(lane.changes, moment.time)?.state ?? "starting";
   if (state !== "alive") return state;
   if (moment.isAfterwards) return "";
   const phase = moment.phase(lane);
@@ -60,9 +60,9 @@ export function WorkerRow(props: Props) {
   const { lanes, moment, totals, role } = props;
   const processes = lanes.flatMap((lane) => lane.process ?? []);
   const living = lanes.filter(
-    (lane) => moment.isAfterwards || stateAt(lane.changes, moment.time)?.[1] === "alive",
+    (lane) => moment.isAfterwards || stateAt(lane.changes, moment.time)?.state === "alive",
   );
-  const sum = (column: number) => {
+  const sum = (column: keyof UsageRow) => {
     const values = living.map((lane) => shownValue(moment, lane, column));
     const isKnown = values.length > 0 && !values.includes(null);
     return isKnown ? values.reduce<number>((a, b) => a + (b ?? 0), 0) : null;
@@ -70,19 +70,19 @@ export function WorkerRow(props: Props) {
   const reserved = (key: "cpu_reserved" | "gpu_reserved") =>
     processes.reduce((total, process) => total + process[key], 0);
   const whole = (total: number | null) => (moment.isPresent && !moment.isAfterwards ? total : null);
-  const cpu = totals ? whole(totals.cpu) : sum(USAGE.cpu);
-  const memory = totals ? whole(totals.memory) : sum(USAGE.memory);
-  const gpuReserved = totals?.gpuReserved ?? reserved("gpu_reserved");
-  const [queueing, gpu, gpuMemory] = [USAGE.wait, USAGE.gpu, USAGE.gpuMemory].map((column) =>
-    totals ? null : sum(column),
-  );
+  const cpu = totals ? whole(totals.cpu_cores) : sum("cpu_cores");
+  const memory = totals ? whole(totals.memory_bytes) : sum("memory_bytes");
+  const gpuReserved = totals?.gpu_reserved ?? reserved("gpu_reserved");
+  const [queueing, gpu, gpuMemory] = (
+    ["cpu_wait_cores", "gpu_util", "gpu_memory_bytes"] as const
+  ).map((column) => (totals ? null : sum(column)));
   const state = commonest(lanes.map((lane) => activity(props, lane)));
   const only = lanes.length === 1 ? lanes[0] : undefined;
   const why = totals
     ? "Totals of so many workers are kept only for the present; run.usage has them all."
     : `There is no recent reading of this process${state ? ` (${state})` : ""}.`;
   const colour = roleColour(role);
-  const inMain = only && !only.process && only.name.endsWith(" 0");
+  const inMain = only?.is_thread_of_main;
   return (
     <div class="worker" data-role={role}>
       <span
@@ -92,7 +92,7 @@ export function WorkerRow(props: Props) {
       >
         {props.children}
       </span>
-      <span class="state" title={only && stateAt(only.changes, moment.time)?.[2]}>
+      <span class="state" title={only && stateAt(only.changes, moment.time)?.reason}>
         {state}
       </span>
       {inMain ? (
@@ -104,7 +104,7 @@ export function WorkerRow(props: Props) {
         >
           <Load
             used={cpu}
-            reserved={totals?.cpuReserved ?? reserved("cpu_reserved")}
+            reserved={totals?.cpu_reserved ?? reserved("cpu_reserved")}
             unit="CPU"
             why={why}
             colour={colour}
@@ -121,7 +121,7 @@ export function WorkerRow(props: Props) {
               {typeof gpu === "number" ? (
                 <b>{percent(gpu)}</b>
               ) : (
-                <Unknown why={lanes.find((lane) => lane.gpuNote)?.gpuNote || why} />
+                <Unknown why={lanes.find((lane) => lane.gpu_note)?.gpu_note || why} />
               )}
               {` / ${number(gpuReserved)} GPU`}
               {typeof gpuMemory === "number" && ` · ${bytes(gpuMemory)}`}

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { Choice, Legend, Term } from "../parts/basics";
-import { type Lane, type Role, type Trial, USAGE } from "../state";
+import type { LaneState, RoleState, TrialState } from "../state";
 import { number, PHASES, plural, roleName } from "../words";
 import type { Moment } from "./moment";
 import type { Track } from "./paint";
@@ -9,7 +9,7 @@ import { Timeline } from "./Timeline";
 import { WorkerRow } from "./WorkerRow";
 
 interface Props {
-  trial: Trial;
+  trial: TrialState;
   moment: Moment;
   zoom: Zoom;
   onZoom: (zoom: Zoom) => void;
@@ -21,14 +21,14 @@ const FOLDABLE_ABOVE = 2;
 const REMOTE_ROLE = { sample: "env_runner", evaluate: "eval_runner", learn: "learner" };
 
 /** Workers that stay visible in a folded role: dead ones, and those far from the usual load. */
-function outliers(role: Role, moment: Moment): Lane[] {
-  const loads = role.lanes.map((lane) => moment.mean(lane.usage, USAGE.cpu) ?? 0);
+function outliers(role: RoleState, moment: Moment): LaneState[] {
+  const loads = role.lanes.map((lane) => moment.mean(lane.usage, "cpu_cores") ?? 0);
   const usual = loads.toSorted((a, b) => a - b)[loads.length >> 1] ?? 0;
   return role.lanes
     .filter(
       (lane, position) =>
         Math.abs((loads[position] ?? 0) - usual) > Math.max(0.15, 0.6 * usual) ||
-        lane.changes.some(([, state]) => state === "dead" || state === "restarting"),
+        lane.changes.some(({ state }) => state === "dead" || state === "restarting"),
     )
     .slice(0, 4);
 }
@@ -85,7 +85,7 @@ export function Workers(props: Props) {
   const [folds, setFolds] = useState<Record<string, boolean>>({});
   const lanes = trial.roles.flatMap((role) => role.lanes);
   const hasGpus = lanes.some(
-    (lane) => lane.process?.gpu_reserved || moment.mean(lane.usage, USAGE.gpuMemory) !== null,
+    (lane) => lane.process?.gpu_reserved || moment.mean(lane.usage, "gpu_memory_bytes") !== null,
   );
   const mainWaits = Object.entries(REMOTE_ROLE)
     .filter(([, remote]) => trial.roles.some(({ role }) => role === remote))

@@ -1,15 +1,15 @@
 // A run as it stood at one time. Live, that time is now; in a replay it is the cursor.
 
-import type { Change, Lane, Row, Series, Snapshot, Tail, Trial } from "../state";
-import { ITERATION, SPAN } from "../state";
-import { DOING, duration, number, PHASES, percent } from "../words";
+import type { Change, IterationRow, LaneState, Series, Snapshot, Tail, TrialState } from "../state";
+import { DOING, duration, number, percent } from "../words";
+import { decoded, lengthOf, phasesOf, type Timed, total } from "./rows";
 
 const SEVERITIES = ["error", "warning", "info"];
 /** A reading older than this says nothing about the present. */
 const STALE_S = 4;
 
 export const stateAt = (changes: Change[], time: number) =>
-  changes.findLast(([at]) => at <= time) ?? changes[0];
+  changes.findLast((change) => change.time <= time) ?? changes[0];
 
 export class Moment {
   readonly now: number;
@@ -33,66 +33,68 @@ export class Moment {
     return this.snapshot.ended && this.isPresent;
   }
 
-  rows(series: Series): Row[] {
-    const added = this.tail?.rows[series.id];
-    return added ? [...series.rows, ...added] : series.rows;
+  rows<Row>(series: Series<Row>): Row[] {
+    const columns = this.snapshot.columns[series.table] ?? [];
+    const [rows, added] = [decoded<Row>(columns, series.rows), this.tail?.rows[series.id]];
+    return added ? [...rows, ...decoded<Row>(columns, added)] : rows;
   }
 
-  finished(series: Series): Row[] {
-    return this.rows(series).filter((row) => this.isPresent || row[1] <= this.time);
+  finished<Row extends Timed>(series: Series<Row>): Row[] {
+    return this.rows(series).filter((row) => this.isPresent || row.end_s <= this.time);
   }
 
-  reading(series: Series): Row | undefined {
-    const row = this.rows(series).findLast(([start]) => start <= this.time);
-    return row && this.time - row[1] < Math.max(STALE_S, 2 * (row[1] - row[0])) ? row : undefined;
+  reading<Row extends Timed>(series: Series<Row>): Row | undefined {
+    const row = this.rows(series).findLast(({ start_s }) => start_s <= this.time);
+    return row && this.time - row.end_s < Math.max(STALE_S, 2 * lengthOf(row)) ? row : undefined;
   }
 
   /** The mean of a column over the whole run, by time. */
-  mean(series: Series, column: number): number | null {
+  mean<Row extends Timed>(series: Series<Row>, column: keyof Row): number | null {
     let [sum, length] = [0, 0];
     for (const row of this.rows(series)) {
       const value = row[column];
       if (typeof value !== "number") continue;
-      sum += value * (row[1] - row[0]);
-      length += row[1] - row[0];
+      sum += value * lengthOf(row);
+      length += lengthOf(row);
     }
     return length ? sum / length : null;
   }
 
-  openSpans(lane: Lane): Record<string, number> {
+  openSpans(lane: LaneState): Record<string, number> {
     return (!this.snapshot.ended && this.tail?.open[lane.id]) || {};
   }
 
   /** Seconds of a phase between two times. */
-  busy(lane: Lane, phase: string, from: number, to: number): number {
+  busy(lane: LaneState, phase: string, from: number, to: number): number {
     const series = lane.spans[phase];
     let seconds = Math.max(0, to - Math.max(from, this.openSpans(lane)[phase] ?? to));
     for (const row of series ? this.rows(series) : []) {
-      const overlap = Math.min(to, row[1]) - Math.max(from, row[0]);
-      if (overlap > 0) seconds += ((row[SPAN.busy] ?? 0) * overlap) / (row[1] - row[0]);
+      const overlap = Math.min(to, row.end_s) - Math.max(from, row.start_s);
+      if (overlap > 0) seconds += ((row.busy_s ?? 0) * overlap) / lengthOf(row);
     }
     return seconds;
   }
 
   /** What it does now, or mostly did in the last moment if its spans are short. */
-  phase(lane: Lane): string | undefined {
+  phase(lane: LaneState): string | undefined {
     const open = Object.entries(this.openSpans(lane));
     const lasting = open.find(([, start]) => this.time - start > 0.05);
     if (lasting) return lasting[0];
     const recent = Object.entries(lane.spans)
       .filter(([, series]) => {
-        const row = this.rows(series).findLast(([start]) => start <= this.time);
-        return row && row[1] + ((row[SPAN.count] ?? 1) > 1 ? 0.6 : 0) >= this.time;
+        const row = this.rows(series).findLast(({ start_s }) => start_s <= this.time);
+        return row && row.end_s + ((row.count ?? 1) > 1 ? 0.6 : 0) >= this.time;
       })
       .map(([phase]) => [phase, this.busy(lane, phase, this.time - 1, this.time)] as const)
       .sort((a, b) => b[1] - a[1]);
     return recent[0]?.[0] ?? open[0]?.[0];
   }
 
-  findings(trial: Trial | undefined) {
+  findings(trial: TrialState | undefined) {
     return this.snapshot.findings
       .filter(({ since, until }) => since <= this.time || (this.isPresent && until === null))
       .filter(({ until }) => until === null || (until > this.time && !this.isPresent))
+      .map(({ finding }) => finding)
       .filter((finding) => !finding.trial || finding.trial === trial?.name)
       .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
   }
@@ -100,8 +102,8 @@ export class Moment {
   /** Afterwards, the last layout in which anything was held. */
   layout() {
     const { layouts } = this.snapshot;
-    const held = this.isAfterwards ? layouts.findLast(([, holdsAny]) => holdsAny) : undefined;
-    return (held ?? layouts.findLast(([at]) => at <= this.time) ?? layouts[0])?.[2];
+    const held = this.isAfterwards ? layouts.findLast((layout) => layout.holds_any) : undefined;
+    return (held ?? layouts.findLast(({ time }) => time <= this.time) ?? layouts[0])?.map;
   }
 }
 
@@ -116,34 +118,30 @@ export interface Pace {
 }
 
 /** The mean of the last few iterations. */
-export function paceOf(iterations: Row[]): Pace | undefined {
+export function paceOf(iterations: IterationRow[]): Pace | undefined {
   const rows = iterations.slice(-5);
   const [first, last] = [rows[0], rows.at(-1)];
   if (!first || !last) return undefined;
-  const total = (column: number) => rows.reduce((sum, row) => sum + (row[column] ?? 0), 0);
-  const count = total(ITERATION.count);
   return {
-    iteration: last[ITERATION.number] ?? 0,
-    seconds: total(ITERATION.total) / count,
+    iteration: last.iteration ?? 0,
+    seconds: total(rows, "total_s") / total(rows, "count"),
     stepsPerSecond:
-      last[ITERATION.steps] === null ? null : total(ITERATION.steps) / total(ITERATION.total),
-    reward: last[ITERATION.reward] ?? null,
-    phases: Object.fromEntries(
-      PHASES.map((phase, offset) => [phase, total(ITERATION.firstPhase + offset) / count]),
-    ),
-    from: first[0],
-    to: last[1],
+      last.env_steps === null ? null : total(rows, "env_steps") / total(rows, "total_s"),
+    reward: last.episode_return,
+    phases: phasesOf(rows),
+    from: first.start_s,
+    to: last.end_s,
   };
 }
 
-function busyShare(moment: Moment, trial: Trial, role: string, phase: string, pace: Pace) {
+function busyShare(moment: Moment, trial: TrialState, role: string, phase: string, pace: Pace) {
   const lanes = trial.roles.find((other) => other.role === role)?.lanes ?? [];
   const busy = lanes.reduce((sum, lane) => sum + moment.busy(lane, phase, pace.from, pace.to), 0);
   return lanes.length ? percent(busy / lanes.length / (pace.to - pace.from)) : undefined;
 }
 
-export function paceSentence(moment: Moment, trial: Trial, pace: Pace): string {
-  if (trial.family === "async") {
+export function paceSentence(moment: Moment, trial: TrialState, pace: Pace): string {
+  if (trial.is_pipeline) {
     const sampling = busyShare(moment, trial, "env_runner", "sample", pace);
     const learning = busyShare(moment, trial, "learner", "learn", pace);
     const shares = [

@@ -1,6 +1,6 @@
 // Draws the lanes on a canvas.
 
-import { type Lane, SPAN } from "../state";
+import type { LaneState } from "../state";
 import { clock, phaseColour } from "../words";
 import type { Moment } from "./moment";
 import { type Range, ticks } from "./range";
@@ -10,7 +10,7 @@ export const AXIS_PX = 18;
 
 /** One line of the timeline: a worker, or a folded role's workers on top of each other. */
 export interface Track {
-  lanes: Lane[];
+  lanes: LaneState[];
   /** Phases in which this track only waits for other workers. */
   waits: string[];
 }
@@ -98,15 +98,19 @@ export function paint(
         };
         const series = lane.spans[phase];
         for (const row of series ? moment.rows(series) : []) {
-          const isSummary = (row[SPAN.count] ?? 1) > 1 && row[1] > row[0];
-          box(row[0], row[1], isSummary ? (row[SPAN.busy] ?? 0) / (row[1] - row[0]) : 1);
+          const isSummary = (row.count ?? 1) > 1 && row.end_s > row.start_s;
+          box(
+            row.start_s,
+            row.end_s,
+            isSummary ? (row.busy_s ?? 0) / (row.end_s - row.start_s) : 1,
+          );
         }
         const start = open[phase];
         if (start !== undefined) box(start, moment.time, 1);
       }
       context.globalAlpha = 1;
       context.fillStyle = dark ? "#ff8a80" : "#c62828";
-      for (const [time, state] of lane.changes) {
+      for (const { time, state } of lane.changes) {
         const isDeath = state === "restarting" || state === "dead";
         if (isDeath && time <= moment.time) context.fillText("✕", x(time) - 4, top + 13);
       }

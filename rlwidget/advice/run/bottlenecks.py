@@ -12,7 +12,7 @@ from ...common.words import PHASE_NAMES, SAMPLING_PARTS, count, seconds
 from ...planning.needs import learner_gpus
 from ..diagnosis import Diagnosis
 from ..plan.rollouts import keeps_async_batch
-from .recent import Evidence
+from .recent import RecentIterations
 
 _MOST = 0.55
 _SATURATED, _SLACK = 0.8, 0.4
@@ -20,8 +20,8 @@ _LEAST_STEPS_PER_ENV = 32
 MEASURE = Fix("Measure which settings are faster here", None, "rlwidget.speed_up(config)")
 
 
-def _share(evidence: Evidence, phase: str) -> float:
-    return evidence.spent(f"{phase}_s") / evidence.training_s
+def _share(recent: RecentIterations, phase: str) -> float:
+    return recent.spent(f"{phase}_s") / recent.training_s
 
 
 def _gain(share: float) -> str:
@@ -29,27 +29,27 @@ def _gain(share: float) -> str:
     return f"at most {most:.1f}× faster" if most < 100 else "many times faster"
 
 
-def _takes(evidence: Evidence, phase: str) -> str:
-    share = _share(evidence, phase)
+def _takes(recent: RecentIterations, phase: str) -> str:
+    share = _share(recent, phase)
     return (
         f"{PHASE_NAMES[phase].capitalize()} takes {share:.0%} of each "
-        f"{seconds(evidence.per_iteration(evidence.training_s))} iteration, "
+        f"{seconds(recent.per_iteration(recent.training_s))} iteration, "
         f"so mending it makes training {_gain(share)}."
     )
 
 
-def _busy_shares(evidence: Evidence) -> tuple[float, float]:
-    runners = "env_runner" if "env_runner" in evidence.roles else "main"
-    return evidence.busy_share(runners, "sample"), evidence.busy_share("learner", "learn")
+def _busy_shares(recent: RecentIterations) -> tuple[float, float]:
+    runners = "env_runner" if "env_runner" in recent.roles else "main"
+    return recent.busy_share(runners, "sample"), recent.busy_share("learner", "learn")
 
 
-def _env_waits(evidence: Evidence) -> bool:
+def _env_waits(recent: RecentIterations) -> bool:
     """Whether the runners are off the CPU, and not queueing for it, for most of the env's step."""
-    workers = evidence.roles.get("env_runner", [])[:32]
-    sampling = sum(evidence.busy(worker, "sample") for worker in workers) / evidence.training_s
-    queueing = evidence.cores(workers, "cpu_wait_cores")
-    active = evidence.cores(workers, "cpu_cores") + (0 if math.isnan(queueing) else queueing)
-    in_env = sampling * evidence.sampling_parts.get("env_step", 0)
+    workers = recent.roles.get("env_runner", [])[:32]
+    sampling = sum(recent.busy(worker, "sample") for worker in workers) / recent.training_s
+    queueing = recent.cores(workers, "cpu_wait_cores")
+    active = recent.cores(workers, "cpu_cores") + (0 if math.isnan(queueing) else queueing)
+    in_env = sampling * recent.sampling_parts.get("env_step", 0)
     return bool(workers) and sampling - active > max(0.5 * in_env, 0.25 * sampling)
 
 
@@ -62,13 +62,13 @@ def _most_envs_for_the_same_batch(settings: Settings, most: int) -> int:
     )
 
 
-def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
-    settings = evidence.settings
-    if evidence.family.replays or settings.get("offline") or not settings:
+def _faster_sampling(recent: RecentIterations) -> Iterator[Fix]:
+    settings = recent.settings
+    if recent.family.replays or settings.get("offline") or not settings:
         yield MEASURE  # more envs would change how often a step is replayed
         return
     runners, envs = settings["num_env_runners"], settings["num_envs_per_env_runner"]
-    is_sync = evidence.family.splits_batch
+    is_sync = recent.family.splits_batch
     cost = "each env's fragment gets shorter" if is_sync else "the policy lags more"
     sized = {"rollout_fragment_length": "auto"} if is_sync else {}
     sized = {name: value for name, value in sized.items() if settings[name] != value}
@@ -76,8 +76,8 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
     more = min(8 * envs, most_envs // (runners or 1))
     if not is_sync:
         more = _most_envs_for_the_same_batch(settings, more)
-    env_share = evidence.sampling_parts.get("env_step", 0)
-    if more > envs and _env_waits(evidence) and not settings["multi_agent"]:
+    env_share = recent.sampling_parts.get("env_step", 0)
+    if more > envs and _env_waits(recent) and not settings["multi_agent"]:
         yield settings_fix(
             f"{more} envs per runner, each in a process of its own, so that they wait at the "
             f"same time: {cost}",
@@ -91,7 +91,7 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
             num_envs_per_env_runner=more,
             **sized,
         )
-    cores = sum(node.cores for node in evidence.recording.nodes.values())
+    cores = sum(node.cores for node in recent.recording.nodes.values())
     for wanted in dict.fromkeys(min(n, int(cores)) for n in (2 * runners or 2, runners + 1)):
         if wanted > max(runners, 1) and wanted * envs <= most_envs:
             summary = f"{count(wanted, 'env runner')}: more CPUs are reserved, and {cost}"
@@ -99,69 +99,69 @@ def _faster_sampling(evidence: Evidence) -> Iterator[Fix]:
     yield MEASURE
 
 
-def sampling_bound(evidence: Evidence) -> Diagnosis | None:
-    if evidence.family.is_pipeline:
-        sampling, learning = _busy_shares(evidence)
+def sampling_bound(recent: RecentIterations) -> Diagnosis | None:
+    if recent.family.is_pipeline:
+        sampling, learning = _busy_shares(recent)
         if not (
-            evidence.passes("sampling-bound", sampling, _SATURATED)
-            and evidence.passes("sampling-bound", 1 - learning, _SLACK)
+            recent.passes("sampling-bound", sampling, _SATURATED)
+            and recent.passes("sampling-bound", 1 - learning, _SLACK)
         ):
             return None
         message = (
             f"The runners sample {sampling:.0%} of the time while the learner works "
             f"{learning:.0%} of it, so faster sampling makes training {_gain(1 - learning)}."
         )
-    elif evidence.passes("sampling-bound", _share(evidence, "sample"), _MOST):
-        message = _takes(evidence, "sample")
+    elif recent.passes("sampling-bound", _share(recent, "sample"), _MOST):
+        message = _takes(recent, "sample")
     else:
         return None
-    if parts := evidence.sampling_parts:
+    if parts := recent.sampling_parts:
         largest = max(parts, key=parts.__getitem__)
         message += f" Its largest part is {SAMPLING_PARTS[largest]}, at {parts[largest]:.0%}"
-        message += ", and the env mostly waits." if _env_waits(evidence) else "."
-    return Diagnosis("sampling-bound", "info", message, _faster_sampling(evidence))
+        message += ", and the env mostly waits." if _env_waits(recent) else "."
+    return Diagnosis("sampling-bound", "info", message, _faster_sampling(recent))
 
 
-def _faster_learning(evidence: Evidence) -> Iterator[Fix]:
-    settings = evidence.settings
+def _faster_learning(recent: RecentIterations) -> Iterator[Fix]:
+    settings = recent.settings
     if not settings or not settings["enable_rl_module_and_learner"]:
         return
-    has_gpus = any("GPU" in node.total for node in evidence.recording.nodes.values())
+    has_gpus = any("GPU" in node.total for node in recent.recording.nodes.values())
     if has_gpus and not learner_gpus(settings):
         yield settings_fix(
             "1 GPU for the learner: it pays for large models and batches", num_gpus_per_learner=1
         )
     minibatch, batch = settings["minibatch_size"], settings["batch_size"]
-    if evidence.family.splits_batch and minibatch and batch:
+    if recent.family.splits_batch and minibatch and batch:
         per_learner = batch // (settings["num_learners"] or 1)
         if (larger := min(4 * minibatch, per_learner)) > minibatch:
             summary = f"Minibatches of {larger:,}: fewer updates, which changes what is learned"
             yield settings_fix(summary, minibatch_size=larger)
     if (epochs := settings["num_epochs"] or 1) > 1:
-        saved = _share(evidence, "learn") * (1 - (epochs // 2) / epochs)
+        saved = _share(recent, "learn") * (1 - (epochs // 2) / epochs)
         summary = f"{count(epochs // 2, 'epoch')}: {_gain(saved)}, but it changes what is learned"
         yield settings_fix(summary, num_epochs=epochs // 2)
     yield MEASURE
 
 
-def learner_bound(evidence: Evidence) -> Diagnosis | None:
-    if evidence.family.is_pipeline:
-        sampling, learning = _busy_shares(evidence)
-        if not evidence.passes("learner-bound", learning, _SATURATED):
+def learner_bound(recent: RecentIterations) -> Diagnosis | None:
+    if recent.family.is_pipeline:
+        sampling, learning = _busy_shares(recent)
+        if not recent.passes("learner-bound", learning, _SATURATED):
             return None
         message = (
             f"The learner works {learning:.0%} of the time and the runners sample {sampling:.0%} "
             "of it. More runners would only add samples that wait or are dropped."
         )
-    elif evidence.passes("learner-bound", _share(evidence, "learn"), _MOST):
-        message = f"{_takes(evidence, 'learn')} More runners would not help."
+    elif recent.passes("learner-bound", _share(recent, "learn"), _MOST):
+        message = f"{_takes(recent, 'learn')} More runners would not help."
     else:
         return None
-    return Diagnosis("learner-bound", "info", message, _faster_learning(evidence))
+    return Diagnosis("learner-bound", "info", message, _faster_learning(recent))
 
 
-def _faster_evaluation(evidence: Evidence) -> Iterator[Fix]:
-    settings = evidence.settings
+def _faster_evaluation(recent: RecentIterations) -> Iterator[Fix]:
+    settings = recent.settings
     if not settings or not settings["evaluation_interval"]:
         return
     runners = settings["evaluation_num_env_runners"]
@@ -179,19 +179,19 @@ def _faster_evaluation(evidence: Evidence) -> Iterator[Fix]:
     yield settings_fix(summary, evaluation_interval=interval)
 
 
-def evaluation_bound(evidence: Evidence) -> Diagnosis | None:
-    interval = evidence.settings.get("evaluation_interval") or 1
+def evaluation_bound(recent: RecentIterations) -> Diagnosis | None:
+    interval = recent.settings.get("evaluation_interval") or 1
     # Over a window that is no whole number of intervals, the share would swing.
-    evidence = evidence.over_multiples_of(int(interval))
-    is_parallel = evidence.settings.get("evaluation_parallel_to_training")
-    if not evidence.is_enough or not evidence.passes(
-        "evaluation-bound", _share(evidence, "evaluate"), 0.25 if is_parallel else 0.45
+    recent = recent.over_multiples_of(int(interval))
+    is_parallel = recent.settings.get("evaluation_parallel_to_training")
+    if not recent.is_enough or not recent.passes(
+        "evaluation-bound", _share(recent, "evaluate"), 0.25 if is_parallel else 0.45
     ):
         return None
-    message = _takes(evidence, "evaluate")
+    message = _takes(recent, "evaluate")
     if is_parallel:
         message = f"Training waits for the evaluation that runs beside it. {message}"
-    return Diagnosis("evaluation-bound", "info", message, _faster_evaluation(evidence))
+    return Diagnosis("evaluation-bound", "info", message, _faster_evaluation(recent))
 
 
 RULES = (sampling_bound, learner_bound, evaluation_bound)

@@ -1,17 +1,29 @@
-"""The findings of a run, kept in its recording with the times at which they held."""
+"""Runs the rules on a recording, and tells which findings have begun and which have ended."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ...common.findings import Finding, Fix
+from ...common.states import ENDED_STATES
 from ...planning.cluster import Cluster
 from ...planning.fit import would_fit
-from ...recording.model import ENDED_STATES, FindingPeriod, Recording, Trial
+from ...recording.model import FindingPeriod, Trial
+from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis
-from . import bottlenecks, pending, workers
-from .recent import Evidence
+from . import bottlenecks, cpus, gpus, health, pending, sampling
+from .recent import RecentIterations
 
+RUN_RULES = (*pending.RULES, *gpus.RULES)
+TRIAL_RULES = (sampling.no_episodes, sampling.sample_timeout, health.worker_restarted)
+# These wait for a few iterations after the first.
+WARM_TRIAL_RULES = (
+    cpus.cpu_starved,
+    cpus.idle_reservation,
+    sampling.straggler,
+    health.memory_growth,
+    *bottlenecks.RULES,
+)
 # A finding's numbers move all the time; its text follows this often.
 _REWORD_AFTER_S = 10.0
 # A remote trial's last spans arrive after it has ended.
@@ -30,19 +42,17 @@ def _would_start(recording: Recording, trial: Trial, fix: Fix) -> bool:
 
 def _diagnose(recording: Recording, trial: Trial | None, held: list[str]) -> Iterator[Diagnosis]:
     if trial is None:
-        found = [rule(recording, held) for rule in pending.RULES]
+        found = [rule(recording, held) for rule in RUN_RULES]
     else:
-        evidence = Evidence(recording, trial, held)
-        rules = [*workers.ANY_TIME]
-        if evidence.is_enough:
-            rules += [*workers.NEED_ITERATIONS, *bottlenecks.RULES]
-        found = [rule(evidence) for rule in rules]
+        recent = RecentIterations(recording, trial, held)
+        rules = TRIAL_RULES + WARM_TRIAL_RULES if recent.is_enough else TRIAL_RULES
+        found = [rule(recent) for rule in rules]
     return filter(None, found)
 
 
-def review(recording: Recording, *, reword: bool = False) -> list[FindingPeriod]:
-    """Bring the findings up to date. Returns those that are new."""
-    now, fresh = recording.now, []
+def review(recording: Recording, reword: bool = False) -> Revision:
+    """With `reword`, a finding's text gets its present numbers, however recent it is."""
+    now, revision = recording.now, Revision([], [])
     active: dict[str | None, dict[str, FindingPeriod]] = {}
     for period in recording.active_findings():
         active.setdefault(period.finding.trial, {})[period.finding.code] = period
@@ -62,12 +72,6 @@ def review(recording: Recording, *, reword: bool = False) -> list[FindingPeriod]
                 del outdated[code]
                 continue
             fixes = tuple(f for f in options if not trial or _would_start(recording, trial, f))
-            recording.findings.append(
-                FindingPeriod(Finding(code, severity, message, fixes, name), now)
-            )
-            fresh += [] if before else recording.findings[-1:]
-            recording.version += 1
-        for period in outdated.values():
-            period.until = now
-            recording.version += 1
-    return fresh
+            revision.begun.append(Finding(code, severity, message, fixes, name))
+        revision.ended.extend(outdated.values())
+    return revision

@@ -1,4 +1,4 @@
-"""During the run: what waits, what was left behind, and what the GPUs do."""
+"""During the run: what waits for room, and what was left behind."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from ...common import words
 from ...common.findings import Fix, Severity
 from ...common.resources import total
 from ...common.words import amounts, count, listing
-from ...recording.model import CARD, Card, Recording, Wait
-from ...recording.series import START, mean_over
-from ..diagnosis import SHARED_GPU, Diagnosis
+from ...recording.model import Blocker, Wait
+from ...recording.store import Recording
+from ..diagnosis import Diagnosis
 
 _STUCK_AFTER_S = 3.0
-_GPU_WINDOW_S, _LEAST_GPU_WINDOW_S = 60.0, 3.0
-_SEVERITY_OF_BLOCK: dict[str, Severity] = {
+_SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
     "size": "error",
     "group": "error",
     "others": "warning",
@@ -28,14 +27,22 @@ def waits_for(wait: Wait, recording: Recording) -> str:
     """The end of a sentence that starts with who waits."""
     nodes = [node.total for node in recording.nodes.values() if node.is_alive]
     has = amounts({name: total(nodes).get(name, 0) for name in wait.needs})
+    holders = listing(f"{name} ({amounts(held)})" for name, held in wait.holders.items())
     why = {
         "size": f"and Ray can never place that here: the cluster has {has} of it"
-        + (f", held by {wait.holders}" if wait.holders else ""),
+        + (f", held by {holders}" if holders else ""),
         "group": "more than the trial's placement group has; a trial cannot use CPUs outside it",
-        "others": f"held by {wait.holders or 'running tasks'}",
-        "run": f"which {wait.holders} must release first",
+        "others": f"held by {holders or 'running tasks'}",
+        "run": f"which {listing(wait.holders)} must release first",
     }
     return f"{amounts(wait.needs)}, {why[wait.blocked_by]}."
+
+
+def _who(wait: Wait) -> str:
+    if not wait.actor_count:
+        return str(wait.trial)
+    kind = words.ROLE_NAMES[wait.role] if wait.role else f"{wait.actor_class} actor"
+    return count(wait.actor_count, kind)
 
 
 def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | None:
@@ -43,8 +50,8 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     if not stuck:
         return None
     first = min(stuck, key=lambda wait: list(_SEVERITY_OF_BLOCK).index(wait.blocked_by))
-    others = f" {len(stuck) - 1:,} more wait too." * (len(stuck) > 1)
-    message = f"No room for {first.what}: it needs {waits_for(first, recording)}{others}"
+    others = f" {len(stuck) - 1:,} more wait too." if len(stuck) > 1 else ""
+    message = f"No room for {_who(first)}: it needs {waits_for(first, recording)}{others}"
     fixes = {
         "size": [_PLAN],
         "others": [_STOP, _PLAN],
@@ -73,86 +80,4 @@ def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | N
     return Diagnosis("leaked-workers", "warning", message, [_STOP, restart])
 
 
-def _recent(recording: Recording, card: Card, column: str) -> float:
-    """The card's mean while training ran, after warm-up; NaN until that is long enough."""
-    warm = [t.iterations.earliest("end_s") for t in recording.trials.values() if len(t.iterations)]
-    found = [t.changes[0].time + 30 for t in recording.trials.values() if t.launch == "unknown"]
-    trained = [t.iterations.latest("end_s") for t in recording.trials.values() if len(t.iterations)]
-    end = max(trained, default=recording.now)
-    start = max(min(warm + found, default=end), end - _GPU_WINDOW_S)
-    rows = card.readings.after(start)
-    if end - start < _LEAST_GPU_WINDOW_S or not len(rows) or rows[0, START] > end:
-        return float("nan")
-    return mean_over(rows, CARD[column], start, end)
-
-
-def _named(card: Card) -> str:
-    return f"{card.name} ({card.uuid[:12]}) on {card.node}"
-
-
-def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
-    below = 0.15 if "gpu-idle" in held else 0.1
-    idle = [
-        (util, reserved, card)
-        for card in recording.cards.values()
-        if card.users
-        and (reserved := _recent(recording, card, "gpu_reserved")) > 0
-        and (util := _recent(recording, card, "gpu_util")) < below * min(1, reserved)
-    ]
-    if not idle:
-        return None
-    util, reserved, card = idle[0]
-    message = (
-        f"{_named(card)} is {util:.0%} busy, with {reserved:.2g} of it reserved by "
-        f"{listing(card.users, most=3)}. Ray's count of GPUs in use is what is reserved, not what "
-        "is done." + f" {len(idle) - 1} more cards are as idle." * (len(idle) > 1)
-    )
-    fixes = [
-        Fix("Feed it faster: see which phase takes the time", None, 'run.chart("phases")'),
-        Fix(
-            f"Share it among trials: {SHARED_GPU}",
-            None,
-            f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})",
-        ),
-    ]
-    return Diagnosis("gpu-idle", "warning", message, fixes[: 1 + (len(card.users) == 1)])
-
-
-def gpu_memory(recording: Recording, held: Collection[str]) -> Diagnosis | None:
-    for card in recording.cards.values():
-        sharers = max(card.process_count, len(card.users))
-        used = card.readings.latest("memory_used_bytes")
-        full = used / card.memory_total if card.memory_total else 0
-        if card.users and sharers > 1 and full >= (0.65 if "gpu-memory" in held else 0.75):
-            message = (
-                f"{sharers} processes share {_named(card)}, and its memory is {full:.0%} full "
-                f"({words.size(used)}). GPU fractions do not limit memory: when it runs out, one "
-                "of them crashes."
-            )
-            share = int(100 / max(1, int(sharers * 0.7 / full))) / 100
-            code = f"config.learners(num_gpus_per_learner={share})"
-            fix = Fix("Reserve a larger share each, so that fewer run at once", None, code)
-            return Diagnosis("gpu-memory", "warning", message, [fix])
-    return None
-
-
-def accelerator_label(recording: Recording, held: Collection[str]) -> Diagnosis | None:
-    labels = {
-        name
-        for node in recording.nodes.values()
-        for name in node.total
-        if name.startswith("accelerator_type:")
-    }
-    if not labels:
-        return None
-    asked = total(change.held.resources for change in recording.bundle_log[-1000:])
-    if not asked.get("GPU") or not (unasked := sorted(labels - asked.keys())):
-        return None
-    message = (
-        f"Ray's status line shows 0.0/1.0 {listing(unasked)}. That is a label for choosing nodes, "
-        "which nothing here asks for. It says nothing about whether the GPU is used."
-    )
-    return Diagnosis("accelerator-label", "info", message)
-
-
-RULES = (stuck_pending, leaked_workers, gpu_idle, gpu_memory, accelerator_label)
+RULES = (stuck_pending, leaked_workers)

@@ -5,44 +5,47 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from ...common.settings import Settings
 from ...common.words import SAMPLING_PARTS
-from ...recording.model import ITERATIONS, SPANS, USAGE, Recording, Trial, Worker
-from ...recording.series import END, START, mean_over, sum_over
+from ...recording.model import Trial, Worker
+from ...recording.series import mean_over, sum_over
+from ...recording.store import Recording
 
 _LEAST_ITERATIONS, _USUAL_ITERATIONS = 2, 5
 _USUAL_WINDOW_S = 10.0
 
 
-class Evidence:
+class RecentIterations:
     def __init__(
         self, recording: Recording, trial: Trial, held: Iterable[str], multiple: int = 1
     ) -> None:
         self.recording, self.trial = recording, trial
-        self.settings: dict[str, Any] = trial.settings
+        self.settings: Settings = trial.settings
         self.family = trial.traits
         self.roles = trial.by_role()
         self._held = set(held)
         rows = trial.iterations.last(min(max(50, multiple), len(trial.iterations) - 1))
-        recent = int((rows[:, END] > rows[-1, END] - _USUAL_WINDOW_S).sum()) if len(rows) else 0
-        length = min(len(rows), max(recent, _USUAL_ITERATIONS, multiple))
+        lately = (
+            int((rows["end_s"] > rows["end_s"][-1] - _USUAL_WINDOW_S).sum()) if len(rows) else 0
+        )
+        length = min(len(rows), max(lately, _USUAL_ITERATIONS, multiple))
         self.rows = rows = rows[len(rows) - length // multiple * multiple :]
         self.is_enough = len(self.rows) >= _LEAST_ITERATIONS
-        self.start = float(rows[0, START]) if len(rows) else 0.0
-        self.end = float(rows[-1, END]) if len(rows) else 0.0
+        self.start = float(rows["start_s"][0]) if len(rows) else 0.0
+        self.end = float(rows["end_s"][-1]) if len(rows) else 0.0
 
-    def over_multiples_of(self, iterations: int) -> Evidence:
-        return Evidence(self.recording, self.trial, self._held, iterations)
+    def over_multiples_of(self, iterations: int) -> RecentIterations:
+        return RecentIterations(self.recording, self.trial, self._held, iterations)
 
     def passes(self, code: str, value: float, threshold: float) -> bool:
         """A finding that is showing stays until its value falls well below the threshold."""
         return value >= threshold * (0.8 if code in self._held else 1)
 
     def spent(self, column: str) -> float:
-        return float(np.nansum(self.rows[:, ITERATIONS[column]]))
+        return float(np.nansum(self.rows[column]))
 
     @cached_property
     def training_s(self) -> float:
@@ -58,9 +61,9 @@ class Evidence:
             return 0.0
         rows = series.after(self.start)
         if self.family.is_pipeline:  # its workers go on between the calls
-            whole = sum_over(rows, SPANS["busy_s"], self.start, self.end)
+            whole = sum_over(rows, "busy_s", self.start, self.end)
             return whole * self.training_s / (self.end - self.start)
-        return sum_over(rows, SPANS["busy_s"], self.start, self.end)
+        return sum_over(rows, "busy_s", self.start, self.end)
 
     def busy_share(self, role: str, phase: str) -> float:
         workers = [worker for worker in self.roles.get(role, ()) if phase in worker.spans]
@@ -68,7 +71,7 @@ class Evidence:
         return min(1.0, busy / (len(workers) * self.training_s)) if workers else math.nan
 
     def mean(self, worker: Worker, column: str) -> float:
-        return mean_over(worker.usage.after(self.start), USAGE[column], self.start, self.end)
+        return mean_over(worker.usage.after(self.start), column, self.start, self.end)
 
     def cores(self, workers: Iterable[Worker], column: str) -> float:
         """Cores that these workers used or waited for while training. NaN if one is unknown."""

@@ -11,6 +11,7 @@ import psutil
 
 from ...adapter.patching import Patches
 from ...common.words import SAMPLING_PARTS
+from ..tracing.events import Lane, SpanEnded
 from ..tracing.log import EventLog
 from ..tracing.workers import trace_sampling
 
@@ -32,7 +33,7 @@ def profile_sampling(runner: Any) -> dict[str, float]:
     """Seconds per step of all of a runner's envs: in all, on the CPU, and in each part."""
     envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
     runner.sample(num_timesteps=envs)
-    trace_sampling(runner, "sample", ("", ""), log, patches)
+    trace_sampling(runner, "sample", Lane("", ""), log, patches)
     try:
         while True:
             log.drain()
@@ -47,7 +48,7 @@ def profile_sampling(runner: Any) -> dict[str, float]:
             steps = math.ceil(steps * min(20, _PROFILE_S / wall))
     finally:
         patches.undo()
-    parts = {event[3]: event[6] for event in log.drain() if event[0] == "span"}
+    parts = {e.phase: e.row.busy_s for e in log.drain() if isinstance(e, SpanEnded)}
     spent = {"wall": wall - queueing, "cpu": cpu, "children": children}
     spent |= {part: parts.get(part, 0.0) for part in SAMPLING_PARTS}
     return {name: seconds / steps for name, seconds in spent.items()}

@@ -11,6 +11,7 @@ from ...adapter import algorithms, configs
 from ...adapter.patching import Patches
 from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
+from ..tracing.events import IterationEnded, SpanEnded
 from ..tracing.log import EventLog
 
 Row = dict[str, float]
@@ -56,10 +57,11 @@ class Timer:
 
     def _iterate(self) -> Row:
         self._algo.train()
-        events = list(self._log.drain())
-        row: Row = next(event[3] for event in events if event[0] == "iteration")
-        spans = [event for event in events if event[0] == "span" and event[3] == "evaluate"]
-        return row | {"evaluation_s": sum(span[6] for span in spans)}
+        events = self._log.drain()
+        row = next(event.row for event in events if isinstance(event, IterationEnded))
+        spans = (event for event in events if isinstance(event, SpanEnded))
+        evaluation_s = sum(span.row.busy_s for span in spans if span.phase == "evaluate")
+        return vars(row) | {"evaluation_s": evaluation_s}
 
     def _fill(self, rows: list[Row], least_s: float) -> list[Row]:
         while sum(row["total_s"] for row in rows) < least_s:

@@ -5,26 +5,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ...adapter import nvml
+from .report import CardReading, GpuUse
+
 _NOT_FOUND = 6  # NVML_ERROR_NOT_FOUND: no process was busy since the timestamp
 
 
-def _binding() -> Any:
-    try:
-        import pynvml
-    except ImportError:  # every Ray node has this copy
-        from ray._private.thirdparty import pynvml
-    return pynvml
-
-
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
 class GpuMeter:
     def __init__(self) -> None:
-        self._nvml = _binding()
+        self._nvml = nvml.binding()
         self._seen_until: dict[str, int] = {}
-        self._handles: list[Any] = []
+        self._handles: list[object] = []
         self.absent = ""
         try:
             self._nvml.nvmlInit()
@@ -39,14 +34,13 @@ class GpuMeter:
             self.absent, self._handles = "closed", []
             self._ask("nvmlShutdown")
 
-    def _ask(self, function: str, *args: Any) -> Any:
+    def _ask(self, function: str, *args: object) -> Any:
         try:
             return getattr(self._nvml, function)(*args)
         except self._nvml.NVMLError:
             return None
 
-    def read(self) -> list[dict[str, Any]]:
-        """Utilisation is a share from 0 to 1. `processes` is None if the driver lists none."""
+    def read(self) -> list[CardReading]:
         cards = []
         for index, handle in enumerate(self._handles):
             uuid = handle and self._ask("nvmlDeviceGetUUID", handle)
@@ -55,32 +49,33 @@ class GpuMeter:
             rates = self._ask("nvmlDeviceGetUtilizationRates", handle)
             memory = self._ask("nvmlDeviceGetMemoryInfo", handle)
             cards.append(
-                {
-                    "index": index,
-                    "uuid": _text(uuid),
-                    "name": _text(self._ask("nvmlDeviceGetName", handle) or "GPU"),
-                    "util": rates.gpu / 100 if rates else math.nan,
-                    "used": memory.used if memory else math.nan,
-                    "total": memory.total if memory else math.nan,
-                    "processes": self._processes(handle, _text(uuid)),
-                }
+                CardReading(
+                    index,
+                    _text(uuid),
+                    _text(self._ask("nvmlDeviceGetName", handle) or "GPU"),
+                    GpuUse(
+                        rates.gpu / 100 if rates else math.nan, memory.used if memory else math.nan
+                    ),
+                    memory.total if memory else math.nan,
+                    self._processes(handle, _text(uuid)),
+                )
             )
         return cards
 
-    def _processes(self, handle: Any, uuid: str) -> dict[int, tuple[float, float]] | None:
+    def _processes(self, handle: object, uuid: str) -> dict[int, GpuUse] | None:
         running = self._ask("nvmlDeviceGetComputeRunningProcesses", handle)
         if running is None:
             return None
         busy = self._busy(handle, uuid)
         return {
-            process.pid: (
+            process.pid: GpuUse(
                 math.nan if busy is None else busy.get(process.pid, 0.0),  # idle ones are left out
                 math.nan if process.usedGpuMemory is None else process.usedGpuMemory,
             )
             for process in running
         }
 
-    def _busy(self, handle: Any, uuid: str) -> dict[int, float] | None:
+    def _busy(self, handle: object, uuid: str) -> dict[int, float] | None:
         try:
             since = self._seen_until.get(uuid, 0)  # microseconds, on the driver's clock
             samples = self._nvml.nvmlDeviceGetProcessUtilization(handle, since)

@@ -8,21 +8,31 @@ from __future__ import annotations
 import contextlib
 import math
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import psutil
 
 from ...common.words import describe_error
+from ..tracing.events import Fault
 from ..tracing.spool import read_spool, spool_folder
 from .gpus import GpuMeter
 from .processes import ProcessMeters
+from .report import GpuReport, Report
 
 # The kernel counts CPU time in hundredths of a second, so a shorter interval reads as noise.
 _LEAST_INTERVAL_S = 0.15
 _SLOW_READINGS_S = 0.9
+
+
+@contextlib.contextmanager
+def _guard(report: Report, lost: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        report.faults.append(Fault(lost, describe_error(error)))
 
 
 class Probe:
@@ -32,30 +42,29 @@ class Probe:
         self._gpus: GpuMeter | None = None
         self._read_at = self._slow_read_at = -math.inf
 
-    def read(self, pids: Collection[int], cursors: dict[str, int]) -> dict[str, Any]:
+    def read(self, pids: Collection[int], cursors: dict[str, int]) -> Report:
         now = perf_counter()
-        report: dict[str, Any] = {"time": now, "events": [], "cursors": cursors, "faults": []}
+        report = Report(now, cursors)
         slow_due = now - self._slow_read_at >= _SLOW_READINGS_S
-        try:
-            if self.folder:
-                report["events"], report["cursors"] = read_spool(
-                    self.folder, cursors, tidy=slow_due
-                )
-        except Exception as error:
-            report["faults"].append(f"Workers' phases cannot be read ({describe_error(error)})")
-        if now - self._read_at >= _LEAST_INTERVAL_S:
-            self._read_at = now
-            report["usage"] = self._processes.read(pids, now)
-            if slow_due:
-                self._slow_read_at = now
-                report["memory_free"] = psutil.virtual_memory().available
-                try:
-                    self._gpus = self._gpus or GpuMeter()
-                    report["cards"], report["no_cards"] = self._gpus.read(), self._gpus.absent
-                    report["families"] = {pid: self._processes.family(pid) for pid in pids}
-                except Exception as error:
-                    report["faults"].append(f"GPUs cannot be read ({describe_error(error)})")
+        if self.folder:
+            with _guard(report, "Workers' phases cannot be read"):
+                report.events, report.cursors = read_spool(self.folder, cursors, tidy=slow_due)
+        if now - self._read_at < _LEAST_INTERVAL_S:
+            return report
+        self._read_at = now
+        report.usage = self._processes.read(pids, now)
+        if slow_due:
+            self._slow_read_at = now
+            report.memory_free = psutil.virtual_memory().available
+            with _guard(report, "GPUs cannot be read"):
+                self._gpus = self._gpus or GpuMeter()
+                families = {pid: self._processes.family(pid) for pid in pids}
+                report.gpus = GpuReport(self._gpus.read(), self._gpus.absent, families)
         return report
+
+    def read_plain(self, pids: Collection[int], cursors: dict[str, int]) -> dict[str, object]:
+        """For another node. The notebook cannot unpickle the classes of a shipped copy."""
+        return asdict(self.read(pids, cursors))
 
     def remove_spool(self) -> None:
         if self.folder:

@@ -10,6 +10,8 @@ from collections.abc import Collection
 
 import psutil
 
+from ...common.rows import UsageRow
+
 _THREAD_SCAN_S = 10.0
 _FAMILY_SCAN_S = 1.0
 _BUSY_THREAD_NS = 50e6  # of running or waiting between two scans
@@ -43,7 +45,8 @@ class _Meter:
     def __init__(self, pid: int) -> None:
         self.process = psutil.Process(pid)
         self.children: dict[int, psutil.Process | None] = {}  # None: not the worker's work
-        self._last: tuple[float, float] | None = None
+        self._read_at: float | None = None
+        self._cpu_s = 0.0
         self._waited: dict[tuple[int, int], int] = {}
         self._scanned, self._scanned_at = dict[int, int](), -math.inf
         self._busy_threads = [pid]
@@ -61,8 +64,7 @@ class _Meter:
         child = psutil.Process(pid)
         if _is_ray_itself(child):
             return None
-        if self._last:  # what it used before it was found would read as a spike
-            self._last = self._last[0], self._last[1] + _cpu_seconds(child)
+        self._cpu_s += _cpu_seconds(child)  # what it used before it was found is no spike
         return child
 
     def _scan_threads(self) -> None:
@@ -85,18 +87,20 @@ class _Meter:
         grown = [waited - before[key] for key, waited in self._waited.items() if key in before]
         return sum(grown) / 1e9 if grown else math.nan
 
-    def read(self, now: float) -> list[float] | None:
-        """Start of the interval, cores used, cores waited for, bytes. None the first time."""
+    def read(self, now: float) -> UsageRow | None:
+        """Since the last reading; None the first time."""
         cpu = _cpu_seconds(self.process)
         for child in filter(None, self.children.values()):
             with contextlib.suppress(psutil.Error):
                 cpu += _cpu_seconds(child)
-        waited, last, self._last = self._wait_seconds(now), self._last, (now, cpu)
-        if last is None:
+        start, used, waited = self._read_at, max(0.0, cpu - self._cpu_s), self._wait_seconds(now)
+        self._read_at, self._cpu_s = now, cpu
+        if start is None:
             return None
-        elapsed = now - last[0]
-        used = max(0.0, cpu - last[1])
-        return [last[0], used / elapsed, waited / elapsed, self.process.memory_info().rss]
+        elapsed = now - start
+        return UsageRow(
+            start, now, used / elapsed, waited / elapsed, self.process.memory_info().rss
+        )
 
 
 class ProcessMeters:
@@ -109,7 +113,7 @@ class ProcessMeters:
         children = self._meters[pid].children if pid in self._meters else {}
         return {pid, *(child for child, process in children.items() if process)}
 
-    def read(self, pids: Collection[int], now: float) -> dict[int, list[float]]:
+    def read(self, pids: Collection[int], now: float) -> dict[int, UsageRow]:
         self._meters = {pid: meter for pid, meter in self._meters.items() if pid in pids}
         if pids and now - self._scanned_at > _FAMILY_SCAN_S:
             self._find_children()

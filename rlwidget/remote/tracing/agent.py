@@ -1,15 +1,17 @@
-"""What is called inside a Ray actor to start and stop tracing it."""
+"""What is called inside a Ray actor to start and stop tracing it. Each watch has its own agent."""
 
 from __future__ import annotations
 
 import os
 import weakref
-from typing import Any
 
 from ...adapter import algorithms
 from ...adapter.patching import Patches
+from ...adapter.ray_types import Algorithm, Trainable
+from ...common.words import worker_name
 from .algorithm import AlgorithmTracer, catch_algorithms
-from .log import EventLog, Lane
+from .events import GpusAssigned, Lane
+from .log import EventLog
 from .spool import Pusher, spool_folder
 from .workers import trace_work
 
@@ -19,7 +21,7 @@ class _Agent:
         self.lane, self.log, self.patches = lane, EventLog(), Patches()
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
-        self.log.emit("cards", *lane, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self.log.emit(GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES")))
 
 
 _AGENTS: dict[str, _Agent] = {}
@@ -34,31 +36,32 @@ def _start(watch_id: str, lane: Lane) -> _Agent | None:
     return _AGENTS[watch_id]
 
 
-def trace_worker(worker: Any, watch_id: str, role: str, lane: Lane) -> None:
-    if agent := _start(watch_id, lane):
-        trace_work(worker, role, lane, agent.log, agent.patches)
+def trace_worker(worker: object, watch_id: str, trial: str, role: str, index: int) -> None:
+    if agent := _start(watch_id, Lane(trial, worker_name(role, index))):
+        trace_work(worker, role, agent.lane, agent.log, agent.patches)
 
 
-def trace_trial(trainable: Any, watch_id: str, trial: str) -> None:
-    if not (agent := _start(watch_id, (trial, "main"))):
+def trace_trial(trainable: Trainable, watch_id: str, trial: str) -> None:
+    if not (agent := _start(watch_id, Lane(trial, "main"))):
         return
 
-    def trace(algo: Any) -> None:
+    def trace(algo: Algorithm) -> None:
         if all(tracer.algo is not algo for tracer in agent.tracers):
             agent.tracers.add(AlgorithmTracer(algo, trial, watch_id, agent.log))
 
     if algorithms.is_algorithm(trainable):
         trace(trainable)
     else:
-        catch_algorithms(agent.patches, lambda algo: agent.log.guarded(trace, algo))
+        catch_algorithms(agent.patches, agent.log, trace)
 
 
-def retrace(_: Any, watch_id: str, actor_id: str) -> None:
-    for tracer in _AGENTS[watch_id].tracers if watch_id in _AGENTS else ():
-        tracer.retrace(actor_id)
+def retrace(_: object, watch_id: str, actor_id: str) -> None:
+    if agent := _AGENTS.get(watch_id):
+        for tracer in agent.tracers:
+            tracer.retrace(actor_id)
 
 
-def untrace(_: Any, watch_id: str) -> None:
+def untrace(_: object, watch_id: str) -> None:
     if agent := _AGENTS.pop(watch_id, None):
         agent.patches.undo()
         for tracer in list(agent.tracers):

@@ -6,32 +6,44 @@ import math
 import os
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from ...adapter import actors, algorithms, configs, connection
 from ...adapter.patching import Patches
+from ...adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef
+from ...common.rows import IterationRow
 from ...common.words import worker_name
 from ...planning.needs import batch_size, read_needs
-from ..shipping import call_in, unfinished
+from ..shipping import call_in
+from . import events
+from .events import Lane
 from .log import EventLog
 from .phases import PhaseClock
-from .workers import timed_block, trace_sampling, trace_work
+from .timing import TimedBlock, as_span
+from .workers import trace_sampling, trace_work
+
+T = TypeVar("T")
+
+
+class _Before(NamedTuple):
+    iteration: int
+    lifetime_steps: float
 
 
 class AlgorithmTracer:
     """Only the algorithm refers to its tracer, so watching keeps no algorithm alive."""
 
-    def __init__(self, algo: Any, trial: str, watch_id: str, log: EventLog) -> None:
+    def __init__(self, algo: Algorithm, trial: str, watch_id: str, log: EventLog) -> None:
         self.algo, self.trial = algo, trial
-        self._watch_id, self._log = watch_id, log
+        self._watch_id, self._log, self._main = watch_id, log, Lane(trial, "main")
         self._family = configs.family(type(algo))
         self._patches = Patches()
-        self._clock = PhaseClock((trial, "main"), log, is_async=self._family.is_pipeline)
+        self._clock = PhaseClock(self._main, log, self._family)
         self._in_iteration = False
         self._traced: set[str] = set()
         self._restarted: list[str] = []
-        self._installs: list[Any] = []
-        self._session = log.guarded(connection.session_name)
+        self._installs: list[ObjectRef] = []
+        self._connection = log.guarded(connection.session_name)
         log.guarded(self._introduce, lost="The algorithm's settings are unknown")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
@@ -44,9 +56,11 @@ class AlgorithmTracer:
         settings = read_needs(config)
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
         self._log.emit(
-            "algorithm", self.trial, title, self._family.name, settings, algorithms.versions()
+            events.AlgorithmFound(
+                self.trial, title, self._family.name, settings, algorithms.versions()
+            ),
+            events.GpusAssigned(self._main, os.environ.get("CUDA_VISIBLE_DEVICES")),
         )
-        self._log.emit("cards", self.trial, "main", os.environ.get("CUDA_VISIBLE_DEVICES"))
 
     def _wrap_iterations(self) -> None:
         # Tune calls `train` and `stop` on the class, past the instance; these call the others.
@@ -58,20 +72,20 @@ class AlgorithmTracer:
 
     def _trace_local_workers(self) -> None:
         if (runner := algorithms.local_runner(self.algo)) is not None:
-            trace_sampling(runner, None, (self.trial, "main"), self._log, self._patches)
+            trace_sampling(runner, None, self._main, self._log, self._patches)
         if not self._family.is_pipeline:
             return
-        lane = (self.trial, worker_name("learner", 0))
+        lane = Lane(self.trial, worker_name("learner", 0))
         if (learner := algorithms.local_learner(self.algo)) is not None:
             trace_work(learner, "learner", lane, self._log, self._patches)
-        elif (thread := getattr(self.algo, "_learner_thread", None)) is not None:
-            timer = timed_block(thread.grad_timer, "learn", lane, self._log)
+        elif (thread := algorithms.old_stack_learner_thread(self.algo)) is not None:
+            timer = TimedBlock(thread.grad_timer, as_span(self._log, lane, "learn"))
             self._patches.stand_in(thread, "grad_timer", timer)
         else:
             return
-        self._log.emit("workers", self.trial, [[None, "learner", 0]])
+        self._log.emit(events.WorkerJoined(self.trial, "learner", 0, actor_id=None))
 
-    def _iterate(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _iterate(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
         if self._in_iteration:
             return original(*args, **kwargs)
         start = perf_counter()
@@ -80,35 +94,36 @@ class AlgorithmTracer:
             self._in_iteration = True
             result = original(*args, **kwargs)
         except BaseException as error:
-            self._log.emit("raised", self.trial, type(error).__name__)
+            is_interrupt = isinstance(error, KeyboardInterrupt)
+            raised = events.TrainRaised(self.trial, type(error).__name__, is_interrupt)
+            self._log.guarded(self._log.emit, raised)
             raise
         finally:
             self._in_iteration = False
         if before:
-            self._log.guarded(self._finish_iteration, start, *before, result)
+            self._log.guarded(self._finish_iteration, start, before, result)
         return result
 
-    def _begin_iteration(self) -> tuple[int, float]:
+    def _begin_iteration(self) -> _Before:
         self._clock.reset()
         self._refresh()
-        return self.algo.iteration + 1, algorithms.lifetime_steps(self.algo)
+        return _Before(self.algo.iteration, algorithms.lifetime_steps(self.algo))
 
-    def _finish_iteration(self, start: float, number: int, steps: float, result: Any) -> None:
-        total = perf_counter() - start
-        row = {"iteration": number, "total_s": total, **self._clock.spent(total)}
-        row |= algorithms.read_result(result)
-        row["env_steps"] = algorithms.lifetime_steps(self.algo) - steps
-        if configs.is_offline(self.algo.config):
-            row["env_steps"] = math.nan
+    def _finish_iteration(self, start: float, before: _Before, result: object) -> None:
+        end = perf_counter()
+        measured = self._clock.spent(end - start) | algorithms.read_result(result)
+        row = IterationRow(start, end, before.iteration + 1, 1, end - start, **measured)
+        if not configs.is_offline(self.algo.config):
+            row.env_steps = algorithms.lifetime_steps(self.algo) - before.lifetime_steps
         if not self._clock.evaluated:
-            row["eval_return"] = math.nan
-        self._log.emit("iteration", self.trial, start, row)
+            row.eval_return = math.nan
+        self._log.emit(events.IterationEnded(self.trial, row))
 
-    def _cleanup(self, original: Callable[..., Any]) -> Any:
-        self._log.emit("stopped", self.trial)
-        return original()
+    def _cleanup(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+        self._log.guarded(self._log.emit, events.AlgorithmStopped(self.trial))
+        return original(*args, **kwargs)
 
-    def _restore_runners(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _restore_runners(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
         restored = original(*args, **kwargs)
         if restored:
             self._traced.clear()
@@ -126,24 +141,24 @@ class AlgorithmTracer:
     def _trace_remote_workers(self) -> None:
         while self._restarted:
             self._traced.discard(self._restarted.pop())
-        if self._session is None or connection.session_name() != self._session:
+        if self._connection is None or connection.session_name() != self._connection:
             return
         self._installs = unfinished(self._installs, self._log, "A worker cannot be traced")
         joined = []
         for role, index, handle in algorithms.remote_workers(self.algo):
             if (actor_id := actors.actor_id(handle)) not in self._traced:
                 self._traced.add(actor_id)
-                joined.append([actor_id, role, index])
-                arguments = (self._watch_id, role, (self.trial, worker_name(role, index)))
+                joined.append(events.WorkerJoined(self.trial, role, index, actor_id))
+                arguments = (self._watch_id, self.trial, role, index)
                 self._installs.append(call_in(handle, "tracing.agent", "trace_worker", *arguments))
         if joined:
-            self._log.emit("workers", self.trial, joined)
+            self._log.emit(*joined)
 
-    def remove(self) -> list[Any]:
-        """Undo everything. Returns the refs of the calls that undo it in the workers."""
+    def remove(self) -> list[ObjectRef]:
+        """Undo everything. Returns the calls that undo it in the workers."""
         self._patches.undo()
-        with connection.session() as session:
-            if session is None or session != self._session or algorithms.is_stopped(self.algo):
+        with connection.session() as current:
+            if current is None or current != self._connection or algorithms.is_stopped(self.algo):
                 return []
             return [
                 call_in(handle, "tracing.agent", "untrace", self._watch_id)
@@ -151,29 +166,47 @@ class AlgorithmTracer:
             ]
 
 
+def unfinished(calls: list[ObjectRef], log: EventLog, lost: str) -> list[ObjectRef]:
+    """The calls that are still queued. One that has raised becomes a fault in `log`."""
+    done = set(actors.finished(calls, timeout_s=0))
+    for call in done:
+        try:
+            actors.result(call, timeout_s=0)
+        except actors.ActorDied:
+            continue  # the view reports that in Ray's own words
+        except Exception as error:
+            log.fault(lost, error)
+    return [call for call in calls if call not in done]
+
+
 def catch_algorithms(
     patches: Patches,
-    found: Callable[[Any], None],
-    building: Callable[[Any, Any], None] = lambda algo, config: None,
-    failed: Callable[[Any, BaseException], None] = lambda algo, error: None,
+    log: EventLog,
+    found: Callable[[Algorithm], None],
+    building: Callable[[Algorithm, AlgorithmConfig], None] = lambda algo, config: None,
+    failed: Callable[[Algorithm], None] = lambda algo: None,
 ) -> None:
-    """Call `found` for each algorithm that this process builds or trains. None may raise."""
+    """Call `found` for each algorithm that this process builds or trains."""
+    lost = "An algorithm cannot be traced"
 
-    def build(original: Callable[..., Any], algo: Any, /, *args: Any, **kwargs: Any) -> None:
+    def build(
+        original: Callable[..., None], algo: Algorithm, /, *args: object, **kwargs: object
+    ) -> None:
         if not algorithms.is_algorithm(algo):
             original(algo, *args, **kwargs)
             return
-        building(algo, args[0] if args else kwargs.get("config"))
+        config = args[0] if args else kwargs.get("config")
+        log.guarded(building, algo, config, lost="The build could not be planned")
         try:
             original(algo, *args, **kwargs)
-        except BaseException as error:
-            failed(algo, error)
+        except BaseException:
+            log.guarded(failed, algo, lost=lost)
             raise
-        found(algo)
+        log.guarded(found, algo, lost=lost)
 
-    def train(original: Callable[..., Any], algo: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def train(original: Callable[..., T], algo: Algorithm, /, *args: object, **kwargs: object) -> T:
         if algorithms.is_algorithm(algo):
-            found(algo)
+            log.guarded(found, algo, lost=lost)
         return original(algo, *args, **kwargs)
 
     patches.wrap(algorithms.trainable_class(), "__init__", build)

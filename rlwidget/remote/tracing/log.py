@@ -1,24 +1,24 @@
-"""What tracers have seen and nobody has collected yet.
-
-An event is a list that starts with its kind. Times are `time.perf_counter()` on that node.
-"""
+"""The events that tracers have seen and nobody has collected yet."""
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import perf_counter
-from typing import Any
+from typing import TypeVar
 
+from ...common.rows import SpanRow
 from ...common.words import describe_error
+from .events import Event, Fault, Lane, SpanEnded, SpansOpen
+
+T = TypeVar("T")
+logger = logging.getLogger("rlwidget")
 
 # Shorter spans are added up between two collections: DQN makes hundreds a second.
 SHORT_SPAN_S = 0.02
 _MOST_EVENTS = 100_000
-
-Event = list[Any]
-Lane = tuple[str, str]  # trial, worker
 
 
 class EventLog:
@@ -28,7 +28,7 @@ class EventLog:
         self.on_milestone: Callable[[], None] = lambda: None
         self._lock = threading.Lock()
         self._events: deque[Event] = deque(maxlen=_MOST_EVENTS)
-        self._short: dict[tuple[Lane, str], Event] = {}
+        self._short: dict[tuple[Lane, str], SpanEnded] = {}
         self._open: dict[Lane, dict[str, float]] = {}
         self._touched: set[Lane] = set()
         self._faults: set[str] = set()
@@ -43,55 +43,55 @@ class EventLog:
         return start
 
     def end(
-        self, lane: Lane, phase: str, start: float, parts: dict[str, list[float]] | None = None
+        self, lane: Lane, phase: str, start: float, parts: Mapping[str, SpanRow] | None = None
     ) -> float:
-        """`parts` holds the seconds and the number of calls of what ran inside the span."""
+        """`parts` has the time and the count of what ran inside the span."""
         end = perf_counter()
         with self._lock:
             if self._open.get(lane, {}).pop(phase, None) is not None:
                 self._touched.add(lane)
-                self._add(lane, phase, start, end, end - start, 1)
-            for part, (busy, count) in parts.items() if parts else ():
-                if count:
-                    self._add(lane, part, start, end, busy, count)
+                self._add(lane, phase, SpanRow(start, end, end - start, 1))
+            for part, tally in (parts or {}).items():
+                if tally.count:
+                    self._add(lane, part, SpanRow(start, end, tally.busy_s, tally.count))
         if not self.changed.is_set():
             self.changed.set()
         if end - start >= SHORT_SPAN_S:
             self.guarded(self.on_milestone)
         return end
 
-    def _add(
-        self, lane: Lane, phase: str, start: float, end: float, busy: float, count: float
-    ) -> None:
+    def _add(self, lane: Lane, phase: str, row: SpanRow) -> None:
         earlier = self._short.get((lane, phase))
-        if end - start >= SHORT_SPAN_S:
+        if row.end_s - row.start_s >= SHORT_SPAN_S:
             if earlier:
                 self._events.append(self._short.pop((lane, phase)))
-            self._events.append(["span", *lane, phase, start, end, busy, count])
+            self._events.append(SpanEnded(lane, phase, row))
         elif earlier:
-            earlier[5:] = end, earlier[6] + busy, earlier[7] + count
+            earlier.row.end_s = row.end_s
+            earlier.row.busy_s += row.busy_s
+            earlier.row.count += row.count
         else:
-            self._short[lane, phase] = ["span", *lane, phase, start, end, busy, count]
+            self._short[lane, phase] = SpanEnded(lane, phase, row)
 
     def _close_short_spans(self) -> None:
         self._events.extend(self._short.values())
         self._short.clear()
 
-    def emit(self, kind: str, *details: Any) -> None:
+    def emit(self, *events: Event) -> None:
         with self._lock:
             self._close_short_spans()
-            self._events.append([kind, *details])
+            self._events.extend(events)
         self.changed.set()
         self.guarded(self.on_milestone)
 
-    def fault(self, what: str, error: BaseException) -> None:
-        message = f"{what} ({describe_error(error)[:300]})"
-        if what not in self._faults:
-            self._faults.add(what)
-            self._events.append(["fault", message])
+    def fault(self, lost: str, error: BaseException) -> None:
+        if lost not in self._faults:
+            logger.debug(lost, exc_info=error)
+            self._faults.add(lost)
+            self._events.append(Fault(lost, describe_error(error)[:300]))
             self.changed.set()
 
-    def guarded(self, action: Callable[..., Any], *args: Any, lost: str = "") -> Any:
+    def guarded(self, action: Callable[..., T], *args: object, lost: str = "") -> T | None:
         """Run our own code on the user's thread. If it fails, the view says so instead."""
         try:
             return action(*args)
@@ -104,6 +104,6 @@ class EventLog:
         with self._lock:
             self._close_short_spans()
             events = [self._events.popleft() for _ in range(len(self._events))]
-            events += [["open", *lane, dict(self._open[lane])] for lane in self._touched]
+            events += [SpansOpen(lane, dict(self._open[lane])) for lane in self._touched]
             self._touched.clear()
         return events

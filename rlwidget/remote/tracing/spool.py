@@ -11,13 +11,13 @@ import json
 import os
 import threading
 import time
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from ...adapter import connection
-from .log import Event, EventLog
+from .log import EventLog
 
 _SEGMENT_BYTES = 1 << 20
 _MOST_SEGMENTS = 16
@@ -28,7 +28,9 @@ def spool_folder(watch_id: str) -> Path:
     return Path(connection.session_folder(), "rlwidget", watch_id, connection.own_node())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
+    if is_dataclass(value):
+        return vars(value)
     return value.item() if hasattr(value, "item") else str(getattr(value, "value", value))
 
 
@@ -56,7 +58,7 @@ class Pusher:
 
     def _push(self) -> None:
         with self._lock:
-            events = self._log.drain()
+            events = [{"kind": type(one).__name__, **vars(one)} for one in self._log.drain()]
             if not events or self._file.closed:
                 return
             self._file.write(json.dumps(events, default=_plain).encode() + b"\n")
@@ -79,13 +81,13 @@ class Pusher:
 
 def read_spool(
     folder: Path, cursors: dict[str, int], *, tidy: bool
-) -> tuple[list[Event], dict[str, int]]:
+) -> tuple[list[dict[str, object]], dict[str, int]]:
     """What was written past `cursors`, and the new cursors.
 
     The caller keeps the cursors, so a probe that dies loses nothing. `tidy` removes the files
     that it has read to their end.
     """
-    events: list[Event] = []
+    events: list[dict[str, object]] = []
     moved = {}
     try:
         names = sorted(os.listdir(folder))
@@ -98,9 +100,9 @@ def read_spool(
             if os.stat(path).st_size > cursor:
                 with open(path, "rb") as file:
                     file.seek(cursor)
-                    whole_lines = file.read().rpartition(b"\n")
-                moved[name] += len(whole_lines[0]) + len(whole_lines[1])
-                for line in filter(None, whole_lines[0].split(b"\n")):
+                    *whole_lines, _unfinished = file.read().split(b"\n")
+                for line in whole_lines:
+                    moved[name] += len(line) + 1
                     events += json.loads(line)
             elif tidy and _is_finished(name, names):
                 os.unlink(path)

@@ -4,115 +4,85 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any
+from typing import TypeVar
 
 from ...adapter import algorithms
 from ...adapter.patching import Patches, StandIn
-from .log import EventLog, Lane
+from ...adapter.ray_types import EnvRunner
+from ...common.rows import SpanRow
+from .events import Lane
+from .log import EventLog
+from .timing import TimedBlock, Timer, Timing, as_span
 
-_ABSENT = object()
-
-
-class TimedBlock(StandIn):
-    """One of RLlib's timers, which also tells us when its block begins and ends."""
-
-    def __init__(self, timer: Any, begin: Callable[[], Any], end: Callable[[Any], Any]) -> None:
-        self._target, self._begin, self._end = timer, begin, end
-
-    def __enter__(self) -> Any:
-        entered = self._target.__enter__()
-        self._token = self._begin()
-        return entered
-
-    def __exit__(self, *exception: Any) -> Any:
-        self._end(self._token)
-        return self._target.__exit__(*exception)
+T = TypeVar("T")
 
 
-class _TimedPipeline(StandIn):
-    def __init__(self, pipeline: Any, timed: Callable[..., Any]) -> None:
-        self._target, self._timed = pipeline, timed
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._timed(*args, **kwargs)
-
-
-def _counting(call: Callable[..., Any], tally: list[float]) -> Callable[..., Any]:
-    def counted(*args: Any, **kwargs: Any) -> Any:
+class _Tally(SpanRow):
+    def around(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+        # Unguarded, since it runs at every env step and only reads the clock and adds.
         start = perf_counter()
-        result = call(*args, **kwargs)
-        tally[0] += perf_counter() - start
-        tally[1] += 1
+        result = original(*args, **kwargs)
+        self.busy_s += perf_counter() - start
+        self.count += 1
         return result
 
-    return counted
+
+class _TalliedPipeline(StandIn):
+    def __init__(self, pipeline: object, tally: _Tally) -> None:
+        self._target, self._tally = pipeline, tally
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._tally.around(self._target, *args, **kwargs)
 
 
-def _time_parts(runner: Any, parts: dict[str, list[float]]) -> list[tuple[Any, str, Any, Any]]:
-    """Time the env, the model and the connectors. Returns what `_restore` must put back."""
-    swapped = []
-    for holder_name, name, part in algorithms.SAMPLING_PARTS:
-        holder = getattr(runner, holder_name, None) if holder_name else runner
-        if (original := getattr(holder, name, None)) is not None:
-            timed = _counting(original, parts.setdefault(part, [0.0, 0]))
+class _Sample:
+    """One call of `sample`. Its parts are timed only meanwhile, so no checkpoint can catch that."""
+
+    def __init__(self) -> None:
+        self.patches = Patches()
+        self.parts: dict[str, _Tally] = {}
+        self.start = 0.0
+
+    def time_parts(self, runner: EnvRunner) -> None:
+        for holder, name, part in algorithms.sampling_parts(runner):
+            tally = self.parts.setdefault(part, _Tally(0, 0, busy_s=0, count=0))
             if part == "connectors":
-                timed = _TimedPipeline(original, timed)
-            attributes = vars(holder)
-            swapped.append((attributes, name, timed, attributes.get(name, _ABSENT)))
-            attributes[name] = timed
-    return swapped
-
-
-def _restore(swapped: list[tuple[Any, str, Any, Any]]) -> None:
-    for attributes, name, timed, before in swapped:
-        if attributes.get(name) is timed:
-            if before is _ABSENT:
-                del attributes[name]
+                self.patches.stand_in(holder, name, _TalliedPipeline(getattr(holder, name), tally))
             else:
-                attributes[name] = before
+                self.patches.wrap(holder, name, tally.around)
 
 
 def trace_sampling(
-    runner: Any, phase: str | None, lane: Lane, log: EventLog, patches: Patches
+    runner: EnvRunner, phase: str | None, lane: Lane, log: EventLog, patches: Patches
 ) -> None:
     """With no `phase`, only the parts are recorded: the main process has its own span."""
 
-    def sample(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        # The timing is in place only during the call, so no checkpoint can catch it.
-        parts: dict[str, list[float]] = {}
-        swapped = log.guarded(_time_parts, runner, parts, lost="The parts of sampling are unknown")
-        start = log.begin(lane, phase) if phase else perf_counter()
-        try:
-            return original(*args, **kwargs)
-        finally:
-            _restore(swapped or [])
-            log.end(lane, phase or "", start, parts if phase != "evaluate" else None)
+    def begin() -> _Sample:
+        sample = _Sample()
+        if phase != "evaluate":
+            log.guarded(sample.time_parts, runner, lost="The parts of sampling are unknown")
+        sample.start = log.begin(lane, phase) if phase else perf_counter()
+        return sample
 
-    patches.wrap(runner, "sample", sample)
+    def end(sample: _Sample) -> None:
+        sample.patches.undo()
+        log.end(lane, phase or "", sample.start, sample.parts)
 
-
-def timed_block(timer: Any, phase: str, lane: Lane, log: EventLog) -> TimedBlock:
-    return TimedBlock(timer, lambda: log.begin(lane, phase), lambda at: log.end(lane, phase, at))
+    patches.wrap(runner, "sample", Timing(log, begin, end).around)
 
 
-def trace_work(worker: Any, role: str, lane: Lane, log: EventLog, patches: Patches) -> None:
+def trace_work(worker: object, role: str, lane: Lane, log: EventLog, patches: Patches) -> None:
     method, phase = algorithms.WORK_OF_ROLE[role]
+    span = as_span(log, lane, phase)
 
-    def work(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        start = log.begin(lane, phase)
-        try:
-            return original(*args, **kwargs)
-        finally:
-            log.end(lane, phase, start)
-
-    def log_time(original: Callable[..., Any], key: Any, *args: Any, **kwargs: Any) -> Any:
-        timer = original(key, *args, **kwargs)
-        is_update = key[-1] == algorithms.LEARNER_THREAD_TIMER
-        return timed_block(timer, phase, lane, log) if is_update else timer
+    def log_time(original: Callable[..., Timer], /, *args: object, **kwargs: object) -> Timer:
+        timer = original(*args, **kwargs)
+        is_update = algorithms.timer_key(args, kwargs)[-1:] == (algorithms.LEARNER_THREAD_TIMER,)
+        return TimedBlock(timer, span) if is_update else timer
 
     if method == "sample":
         trace_sampling(worker, phase, lane, log, patches)
-    elif algorithms.learns_in_a_thread(worker):
-        patches.wrap(worker.metrics, "log_time", log_time)  # its `update` only queues a batch
+    elif (metrics := algorithms.learner_thread_metrics(worker)) is not None:
+        patches.wrap(metrics, "log_time", log_time)  # its `update` only queues a batch
     else:
-        patches.wrap(worker, method, work)
+        patches.wrap(worker, method, span.around)

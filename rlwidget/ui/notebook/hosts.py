@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 # For each cell: which of its executions made views, and how to close them.
-_cells: dict[Hashable, tuple[Hashable, list[Callable[[], None]]]] = {}
+_cells: dict[object, tuple[Hashable, list[Callable[[], None]]]] = {}
 
 
 def shell() -> Any:
@@ -24,14 +24,25 @@ def shows_widgets() -> bool:
     return hasattr(shell(), "kernel") or marimo() is not None
 
 
-def thread_class() -> Any:
+def thread_class() -> type[threading.Thread]:
     """marimo passes on messages only from its own kind of thread."""
-    return marimo().Thread if marimo() else threading.Thread
+    kind: type[threading.Thread] = marimo().Thread if marimo() else threading.Thread
+    return kind
 
 
 def needs_pushes_from_the_cell() -> bool:
     """Colab may not deliver what a background thread sends while a cell runs."""
     return "google.colab" in sys.modules
+
+
+def after_each_cell(action: Callable[..., None]) -> None:
+    if shell():
+        shell().events.register("post_run_cell", action)
+
+
+def not_after_each_cell(action: Callable[..., None]) -> None:
+    if shell() and action in shell().events.callbacks["post_run_cell"]:
+        shell().events.unregister("post_run_cell", action)
 
 
 def execution() -> Hashable:
@@ -40,7 +51,7 @@ def execution() -> Hashable:
     return request.get("header", {}).get("msg_id") or getattr(shell(), "execution_count", None)
 
 
-def _cell() -> Any:
+def _cell() -> object:
     request = getattr(shell(), "parent_header", None) or {}
     about = request.get("metadata") or {}
     colab_id = about.get("colab", {}).get("cell_id")

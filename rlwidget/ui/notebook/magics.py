@@ -11,12 +11,13 @@ from typing import Any
 
 from IPython.core import magic
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 _PLAN_USAGE = "%rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]"
 _OPTIONS = ("cluster", "launch", "algorithm")
 
 
-def _value(text: str, evaluate: Callable[[str], Any]) -> Any:
+def _value(text: str, evaluate: Callable[[str], object]) -> object:
     """An option is a Python expression if it is one, and else plain text such as a preset."""
     try:
         return evaluate(text)
@@ -24,7 +25,7 @@ def _value(text: str, evaluate: Callable[[str], Any]) -> Any:
         return " ".join(shlex.split(text))
 
 
-def parse_plan_line(line: str, evaluate: Callable[[str], Any]) -> tuple[Any, dict[str, Any]]:
+def parse_plan_line(line: str, evaluate: Callable[[str], object]) -> tuple[object, dict[str, Any]]:
     expression, *rest = re.split(r"(?:^|\s)--([a-zA-Z][\w-]*)[=\s]?", line)
     if not expression.strip():
         raise UsageError(f"Name a config: {_PLAN_USAGE}")
@@ -49,7 +50,7 @@ def parse_watch_line(line: str) -> str | None:
     return name or None
 
 
-def run_body(shell: Any, cell: str) -> Any:
+def run_body(shell: InteractiveShell, cell: str) -> object:
     """Run a cell's code as the cell itself would. Returns its last expression's value."""
     source = shell.transform_cell(cell)
     filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
@@ -62,13 +63,13 @@ def run_body(shell: Any, cell: str) -> Any:
     return eval(code, shell.user_global_ns, shell.user_ns)
 
 
-def add_magic(shell: Any, kind: str, function: Callable[..., Any]) -> None:
+def add_magic(shell: InteractiveShell, kind: str, function: Callable[..., object]) -> None:
     # Braces are Python's here, and a closing ";" hides the value, as in any cell.
     for mark in ("no_var_expand", "output_can_be_silenced"):
         function = getattr(magic, mark, lambda unchanged: unchanged)(function)
     shell.register_magic_function(function, kind, function.__name__)
 
 
-def remove_magic(shell: Any, kind: str, name: str) -> None:
+def remove_magic(shell: InteractiveShell, kind: str, name: str) -> None:
     shell.magics_manager.magics[kind].pop(name, None)
     vars(shell.magics_manager.user_magics).pop(name, None)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import threading
 from time import perf_counter
-from typing import Any
 
+import msgspec
 import traitlets
 
 from ...common.pacing import Pace
-from ...common.resources import is_quantity
-from ...recording.model import Recording
+from ...recording.store import Recording
 from ..run_state import RunState
 from ..run_text import run_text
+from ..state import Focus
 from ..static.assets import to_json
 from ..static.summary import run_summary
 from .view import View
@@ -29,18 +29,19 @@ class RunView(View):
         super().__init__("run")
         self._recording, self._source = recording, RunState(recording)
         self._pushing = threading.Lock()
-        self._focus: dict[str, Any] = {}
+        self._focus: Focus = {}
         self._version = -1
         self._snapshot_at = self._tail_at = -math.inf
         self._snapshot_pace, self._summary_pace = Pace(0, 0.05), Pace(_SUMMARY_S, 0.005)
         self.on_msg(self._on_request)
         self.push(at_once=True)
 
-    def _on_request(self, _: Any, request: Any, __: Any) -> None:
+    def show_once(self) -> None:
+        self._show_once()
+
+    def _on_request(self, _: object, request: object, __: object) -> None:
         """A finer look at one trial or range of time. It arrives only while no cell runs."""
-        self._focus = {"trial": request.get("trial")}
-        if all(is_quantity(request.get(edge)) for edge in ("start", "end")):
-            self._focus |= {"start": request["start"], "end": request["end"]}
+        self._focus = msgspec.convert(request, Focus)
         self.push(at_once=True)
 
     def push(self, *, at_once: bool = False, resend: bool = False) -> None:

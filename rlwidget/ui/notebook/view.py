@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import uuid
-from typing import Any
 
 import anywidget
 import traitlets
@@ -19,12 +18,12 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     _state = traitlets.Unicode("null").tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, kind: str, **traits: Any) -> None:
+    def __init__(self, kind: str, **traits: object) -> None:
         name = f"rlwidget-summary-{uuid.uuid4().hex[:12]}"
         super().__init__(_kind=kind, _summary_class=name, **traits)
         self._summary = ("", "")
         self._summary_id: str | None = None
-        self._shown_in: Any = None
+        self._shown_in: object = None
 
     def _summary_data(self) -> dict[str, str]:
         html, text = self._summary

@@ -16,4 +16,4 @@ def bundle() -> str:
 
 
 def to_json(state: object) -> str:
-    return json.dumps(state, separators=(",", ":"), allow_nan=False)
+    return json.dumps(state, separators=(",", ":"), allow_nan=False, default=vars)

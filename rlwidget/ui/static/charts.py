@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
+from ...common.states import RELEASED_STATES
 from ...common.words import PHASES, SAMPLING_PARTS
 from ...recording import frames
-from ...recording.model import ITERATIONS, SPANS, USAGE, Recording, Trial, Worker
+from ...recording.model import ITERATIONS, SPANS, USAGE, Trial, Worker
+from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
 _MOST_ROWS, _MOST_LANES, _MOST_TRIALS = 4_800, 60, 12
@@ -26,13 +27,13 @@ def _colour(field: str, colours: Mapping[str, str], present: Iterable[str]) -> a
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(orient="top", title=None))
 
 
-def _table(rows: list[Any], columns: str) -> pd.DataFrame:
+def _table(rows: Sequence[tuple[object, ...]], columns: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.split())
 
 
 def _lanes(trials: list[Trial]) -> list[tuple[str, Worker]]:
     lanes = [
-        (f"{trial.name}: " * (len(trials) > 1) + worker.name, worker)
+        (f"{trial.name}: {worker.name}" if len(trials) > 1 else worker.name, worker)
         for trial in trials
         for workers in trial.by_role().values()
         for worker in workers[: max(2, _MOST_LANES // 3 // len(trials))]
@@ -53,11 +54,12 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
         for phase, spans in worker.spans.items()
         if phase not in SAMPLING_PARTS
     ]
-    rows = [
-        (label, phase, start, end, min(1.0, busy / max(end - start, 1e-9)), int(count))
-        for label, phase, spans in series
-        for start, end, busy, count in SPANS.summarise(spans.rows(), _MOST_ROWS // len(series) - 1)
-    ]
+    rows = []
+    for label, phase, spans in series:
+        for span in SPANS.summarise(spans.rows(), _MOST_ROWS // len(series) - 1):
+            start, end = span["start_s"], span["end_s"]
+            busy_share = min(1.0, span["busy_s"] / max(end - start, 1e-9))
+            rows.append((label, phase, start, end, busy_share, int(span["count"])))
     data = _table(rows, "worker phase start_s end_s busy_share count")
     title = alt.Title("What each worker did", subtitle=_subtitle(trials, len(lanes)))
     chart: alt.Chart = (
@@ -80,9 +82,9 @@ def phases(recording: Recording, trials: list[Trial]) -> alt.Chart:
     for trial in trials:
         most = min(200, _MOST_ROWS // len(PHASES) // len(trials) - 1)
         for row in ITERATIONS.summarise(trial.iterations.rows(), most):
-            last, count, below = row[ITERATIONS["iteration"]], row[ITERATIONS["count"]], 0.0
+            last, count, below = row["iteration"], row["count"], 0.0
             for phase in PHASES:
-                if seconds := row[ITERATIONS[f"{phase}_s"]] / count:
+                if seconds := row[f"{phase}_s"] / count:
                     edges = (last - count + 0.6, last + 0.4, below, below + seconds)
                     rows.append((trial.name, last, phase, seconds, *edges))
                     below += seconds
@@ -108,8 +110,8 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
     rows = []
     for label, worker in lanes:
         readings = USAGE.summarise(worker.usage.rows(), min(400, _MOST_ROWS // len(lanes) // 2))
-        for row in readings[~np.isnan(readings[:, USAGE["cpu_cores"]])]:
-            rows.append((label, worker.role, row[USAGE["end_s"]], row[USAGE["cpu_cores"]]))
+        for row in readings[~np.isnan(readings["cpu_cores"])]:
+            rows.append((label, worker.role, row["end_s"], row["cpu_cores"]))
     data = _table(rows, "worker role time_s cpu_cores")
     title = alt.Title("CPU used by each worker", subtitle=_subtitle(trials, len(_lanes(trials))))
     chart: alt.Chart = (
@@ -128,9 +130,7 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
 
 def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
     log = frames.bundles(recording)
-    log = log[
-        log.trial.isin([trial.name for trial in trials]) & ~log.state.isin(["REMOVED", "DEAD"])
-    ]
+    log = log[log.trial.isin([trial.name for trial in trials]) & ~log.state.isin(RELEASED_STATES)]
     last = log.groupby(["trial", "bundle"]).tail(1).fillna({"node": "no room"})
     long = last.melt(["node", "role"], ["CPU", "GPU"], "resource", "reserved")
     data = long[long.reserved > 0].groupby(["node", "role", "resource"], as_index=False).sum()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from html import escape
-from typing import Any
 
 from ...common.files import FilePath, write_atomically
 from .assets import bundle, to_json
@@ -33,7 +32,7 @@ widget.render({{ model, el: document.getElementById("view") }});
 """
 
 
-def export_page(title: str, kind: str, state: Any, path: FilePath | None) -> str:
+def export_page(title: str, kind: str, state: object, path: FilePath | None) -> str:
     # An escaped "<" can neither close the script nor open a comment in it.
     traits = to_json({"_kind": kind, "_state": to_json(state)}).replace("<", "\\u003c")
     code = base64.b64encode(bundle().encode()).decode()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from html import escape
-from typing import Any
 
 from ...common import words
-from ...recording.model import Recording
-from ..plan_state import finding_state
+from ...recording.store import Recording
+from ..finding_state import finding_state
 from ..run_text import MOST_TRIALS, phase_seconds, role_lines, trial_line
+from ..state import Chip, FindingState, PlanState, Unplaced
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
 _MARKS = {"error": "✕", "warning": "▲", "info": "●"}
@@ -35,14 +35,14 @@ def _bar(label: str, segments: Iterable[tuple[float, str, str]]) -> str:
         if share > 0.005
     )
     track = f'<div style="background:#8882;white-space:nowrap;min-height:1.45em">{cells}</div>'
-    return _block(label, "font-size:12px") * bool(label) + track
+    return _block(label, "font-size:12px") + track if label else track
 
 
-def _findings(findings: Iterable[Mapping[str, Any]]) -> Iterable[str]:
+def _findings(findings: Iterable[FindingState]) -> Iterable[str]:
     for finding in findings:
         yield _block(f"{_MARKS[finding['severity']]} {finding['message']}", "margin-top:8px")
         for fix in finding["fixes"]:
-            yield _block(fix["summary"], "margin-left:18px")
+            yield _block(": ".join(filter(None, [fix["action"], fix["cost"]])), "margin-left:18px")
             yield _code(fix["python"])
 
 
@@ -50,18 +50,18 @@ def _code(text: str) -> str:
     return _block(text, "margin-left:30px;font-family:monospace;white-space:pre-wrap")
 
 
-def _chip_text(chip: Mapping[str, Any]) -> str:
+def _chip_text(chip: Chip | Unplaced) -> str:
     name = words.ROLE_NAMES[chip["role"]]
     return name if chip["count"] == 1 else words.count(chip["count"], name)
 
 
-def plan_summary(plan: Mapping[str, Any]) -> str:
+def plan_summary(plan: PlanState, python: str = "") -> str:
     parts = [
         _block(f"{plan['title']}: {plan['headline']}", "font-weight:600"),
-        _block(f"Planned for {plan['cluster']}. {plan['room']}"),
+        _block(f"Planned for {plan['cluster']}. {plan['left_over']}"),
     ]
     for node in plan["map"]["nodes"]:
-        name = node["name"] + f" and {node['alike']:,} like it" * bool(node["alike"])
+        name = f"{node['name']} and {node['alike']:,} like it" if node["alike"] else node["name"]
         for row in node["rows"]:
             has = row["total"]
             segments = [(row["busy"] / has, PHASE_COLOURS["other"], "in use")] + [
@@ -74,7 +74,7 @@ def plan_summary(plan: Mapping[str, Any]) -> str:
         parts.append(_block(f"No room for: {_chip_text(missing)} ({missing['needs']} each)"))
     parts += [_block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
     parts += _findings(plan["findings"])
-    return _frame([*parts, _code(plan.get("python", ""))])
+    return _frame([*parts, _code(python)])
 
 
 def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:

@@ -1,0 +1,59 @@
+"""The rows of a recording. Tracers, the store, the file and the browser all take them from here.
+
+Times are in seconds, and NaN is unknown. A column's type says how rows are summarised.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+Sum = Annotated[float, "sum"]
+Mean = Annotated[float, "mean"]  # weighted by time
+Last = Annotated[float, "last"]
+Key = Annotated[float, "key"]  # rows that differ in it are never merged
+
+
+@dataclass
+class Row:
+    start_s: Annotated[float, "min"]
+    end_s: Annotated[float, "max"]
+
+
+@dataclass
+class SpanRow(Row):
+    busy_s: Sum
+    count: Sum  # of the spans that it stands for
+
+
+@dataclass
+class UsageRow(Row):
+    cpu_cores: Mean
+    cpu_wait_cores: Mean  # ready to run, but without a core
+    memory_bytes: Mean
+    gpu_util: Mean = math.nan  # a share of a card, from 0 to 1
+    gpu_memory_bytes: Mean = math.nan
+    process: Key = 0  # position in the worker's `processes`
+
+
+@dataclass
+class CardRow(Row):
+    gpu_reserved: Mean  # by the watched workers
+    gpu_util: Mean
+    memory_used_bytes: Mean
+
+
+@dataclass
+class IterationRow(Row):
+    iteration: Last
+    count: Sum  # of the iterations that it stands for
+    total_s: Sum  # the six phases add up to it
+    sample_s: Sum = 0
+    learn_s: Sum = 0
+    sync_s: Sum = 0
+    replay_s: Sum = 0
+    evaluate_s: Sum = 0
+    other_s: Sum = 0
+    env_steps: Sum = math.nan
+    episodes: Sum = math.nan
+    episode_return: Mean = math.nan  # RLlib's own mean of recent episodes
+    eval_return: Mean = math.nan

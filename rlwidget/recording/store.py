@@ -1,0 +1,170 @@
+"""All that is known about a run, in bounded memory."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..common.findings import Finding
+from ..common.nodes import Node
+from ..common.states import Launch, TrialState, WorkerState
+from ..common.words import describe_error
+from .model import (
+    Amounts,
+    BundleChange,
+    Card,
+    Change,
+    FindingPeriod,
+    Finite,
+    HasStates,
+    HeldBundle,
+    Notice,
+    Process,
+    Trial,
+    Wait,
+    Worker,
+)
+from .series import Series
+
+logger = logging.getLogger("rlwidget")
+
+# Rows kept in a table, and in one of its series. A series gets an equal share of the first.
+_BUDGETS = {
+    "spans": (1_500_000, 10_000),
+    "usage": (500_000, 8_000),
+    "cards": (200_000, 8_000),
+    "iterations": (200_000, 20_000),
+}
+_LEAST_ROWS = 16
+_MOST_LOG_ENTRIES = 10_000
+_MOST_CHANGES = 200
+
+
+class SeriesKey(NamedTuple):
+    table: str
+    labels: frozenset[tuple[str, str]]  # whose rows these are, such as the trial and the worker
+
+
+def series_key(table: str, labels: Mapping[str, str]) -> SeriesKey:
+    return SeriesKey(table, frozenset(labels.items()))
+
+
+class Revision(NamedTuple):
+    """How the findings have changed."""
+
+    begun: list[Finding]
+    ended: list[FindingPeriod]
+
+
+@dataclass(eq=False)
+class Recording:
+    """One thread writes, and holds `lock` while it does. Any other holds it to read."""
+
+    started_at: Finite = field(default_factory=time.time)  # Unix time
+    now: Finite = 0.0
+    versions: dict[str, str] = field(default_factory=dict)  # of Python, Ray and torch
+    nodes: dict[str, Node] = field(default_factory=dict)
+    trials: dict[str, Trial] = field(default_factory=dict)
+    cards: dict[str, Card] = field(default_factory=dict)
+    bundle_log: list[BundleChange] = field(default_factory=list)
+    findings: list[FindingPeriod] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)  # as of `now`
+    # What each worker of an earlier algorithm, which is no part of this run, holds now.
+    leftovers: list[Amounts] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.lock = threading.RLock()
+        self.ended = False
+        self.version = 0  # moves when anything but a series changes
+        # Of a file, what this release may not understand. It is written again as it was.
+        self.document_as_read: dict[str, object] = {}
+        self.unknown_series: dict[SeriesKey, Series[Any]] = {}
+        self._bundles: dict[tuple[str, int], BundleChange] = {}
+
+    def trial(self, name: str, launch: Launch) -> Trial:
+        if name not in self.trials:
+            self.trials[name] = Trial(name, launch)
+            self.version += 1
+        return self.trials[name]
+
+    def set_state(
+        self, subject: HasStates, state: TrialState | WorkerState, reason: str = ""
+    ) -> None:
+        last = subject.changes[-1] if subject.changes else None
+        if last is None or (last.state, last.reason) != (state, reason):
+            subject.changes.append(Change(self.now, state, reason))
+            del subject.changes[1:-_MOST_CHANGES]
+            self.version += 1
+        if isinstance(subject, Worker) and state not in ("starting", "alive"):
+            subject.open_spans = {}
+
+    def set_process(self, worker: Worker, process: Process) -> None:
+        if worker.process != process:
+            worker.processes.append(process)
+            self.version += 1
+
+    def set_bundles(self, trial: str, bundles: dict[int, HeldBundle]) -> None:
+        for index, held in bundles.items():
+            before = self._bundles.get((trial, index))
+            if before is None or before.held != held:
+                self._bundles[trial, index] = BundleChange(self.now, trial, index, held)
+                self.bundle_log.append(self._bundles[trial, index])
+                self.version += 1
+
+    def revise(self, revision: Revision) -> None:
+        for period in revision.ended:
+            period.until = self.now
+        self.findings += [FindingPeriod(finding, self.now) for finding in revision.begun]
+        self.version += len(revision.begun) + len(revision.ended)
+
+    def notice(self, text: str, *, is_fault: bool = False) -> None:
+        """A fault that repeats is told once."""
+        if not is_fault or all(notice.text != text for notice in self.notices):
+            self.notices.append(Notice(self.now, text, is_fault))
+            del self.notices[:-_MOST_CHANGES]
+            self.version += 1
+
+    @contextmanager
+    def guard(self, lost: str) -> Iterator[None]:
+        """A fault of ours costs only what this block provides, and a notice says what that is."""
+        try:
+            yield
+        except Exception as error:
+            logger.debug(lost, exc_info=True)
+            with self.lock:
+                self.notice(f"{lost} ({describe_error(error)[:300]}).", is_fault=True)
+
+    def active_findings(self) -> list[FindingPeriod]:
+        return [period for period in self.findings if period.until is None]
+
+    def all_series(self) -> Iterator[tuple[SeriesKey, Series[Any]]]:
+        for trial in self.trials.values():
+            yield series_key("iterations", {"trial": trial.name}), trial.iterations
+            for name, worker in trial.workers.items():
+                labels = {"trial": trial.name, "worker": name}
+                yield series_key("usage", labels), worker.usage
+                for phase, spans in worker.spans.items():
+                    yield series_key("spans", {**labels, "phase": phase}), spans
+        for uuid, card in self.cards.items():
+            yield series_key("cards", {"card": uuid}), card.readings
+
+    def trim(self) -> None:
+        """Keep memory bounded. Call it every few seconds."""
+        by_table: dict[str, list[Series[Any]]] = {}
+        for key, series in self.all_series():
+            by_table.setdefault(key.table, []).append(series)
+        for table, members in by_table.items():
+            in_all, in_one = _BUDGETS[table]
+            most = max(_LEAST_ROWS, min(in_one, in_all // len(members)))
+            for series in members:
+                series.trim(most)
+        old = -_MOST_LOG_ENTRIES // 2
+        if len(self.bundle_log) > len(self._bundles) + _MOST_LOG_ENTRIES:
+            current = set(map(id, self._bundles.values()))
+            self.bundle_log[:old] = [c for c in self.bundle_log[:old] if id(c) in current]
+        if len(self.findings) > _MOST_LOG_ENTRIES:
+            self.findings[:old] = [p for p in self.findings[:old] if p.until is None]

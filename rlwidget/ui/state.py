@@ -1,0 +1,221 @@
+"""What the front end is sent. `make bundle` makes `js/src/state.ts` from these types."""
+
+from typing import Annotated, Literal, TypedDict
+
+from ..common.findings import Severity
+from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
+from ..common.states import Launch
+from ..recording.model import Change, Notice, Process
+
+Verdict = Literal["fits", "waits", "never", "invalid"]
+Setting = float | str | bool | None
+
+
+class FixState(TypedDict):
+    action: str
+    cost: str
+    python: str
+    applies: bool  # whether a click can make it
+
+
+class FindingState(TypedDict):
+    code: str
+    severity: Severity
+    message: str
+    headline: str  # the message's first sentence
+    fixes: list[FixState]
+    trial: str | None
+
+
+class Chip(TypedDict):
+    """A run of equal bundles along a node's bar."""
+
+    role: str
+    trial: str
+    first: int  # the first one's number among its role; 0 if they have none
+    at: float
+    each: float
+    count: int
+
+
+class ResourceRow(TypedDict):
+    resource: str
+    total: float
+    busy: float  # held by others
+    used: float
+    chips: list[Chip]
+
+
+class NodeRows(TypedDict):
+    name: str
+    alike: int  # more nodes that look the same
+    rows: list[ResourceRow]
+
+
+class Unplaced(TypedDict):
+    role: str
+    needs: str
+    trial: str
+    count: int
+
+
+class NodeMap(TypedDict):
+    nodes: list[NodeRows]
+    hidden: int
+    unplaced: list[Unplaced]
+
+
+class VariantState(TypedDict):
+    label: str
+    verdict: Verdict
+    needs: str
+
+
+class PlanState(TypedDict):
+    title: str
+    headline: str
+    verdict: Verdict
+    launch: str
+    cluster: str
+    map: NodeMap
+    left_over: str
+    findings: list[FindingState]
+    variants: list[VariantState]
+
+
+class CandidateState(TypedDict):
+    label: str
+    status: str
+    reason: str
+    best: bool
+    rate: float | None  # env steps per second
+    phases: dict[str, float] | None  # seconds per 1,000 env steps
+
+
+class SearchState(TypedDict):
+    headline: str
+    done: bool
+    elapsed: float
+    budget: float
+    notes: list[str]
+    python: str
+    candidates: list[CandidateState]
+
+
+class EstimateState(TypedDict):
+    rate: float
+    ratio: float  # to the original
+    measured: bool
+    beyond: str
+
+
+class PlannerState(PlanState):
+    settings: dict[str, Setting]
+    new_stack: bool
+    cluster_text: str  # empty for the real cluster
+    presets: dict[str, str]
+    python: str
+    can_undo: bool
+    error: str
+    answered: int  # how many of the browser's requests this state reflects
+    search: SearchState | None
+    estimate: EstimateState | None
+
+
+class Series(TypedDict):
+    """To save bytes, a row is a list. The snapshot's `columns` names its values."""
+
+    id: int
+    table: str
+    rows: list[list[float | None]]
+
+
+class LaneState(TypedDict):
+    id: int
+    name: str
+    is_thread_of_main: bool
+    changes: list[Change]
+    process: Process | None
+    gpu_note: str
+    usage: Annotated[Series, UsageRow]
+    spans: dict[str, Annotated[Series, SpanRow]]
+
+
+class Totals(TypedDict):
+    """Of a role whose workers are not all sent."""
+
+    cpu_cores: float | None
+    memory_bytes: float | None
+    cpu_reserved: float
+    gpu_reserved: float
+
+
+class RoleState(TypedDict):
+    role: str
+    count: int
+    totals: Totals | None
+    lanes: list[LaneState]
+
+
+class TrialState(TypedDict):
+    name: str
+    title: str
+    is_pipeline: bool
+    launch: Launch
+    changes: list[Change]
+    waits_for: str
+    iterations: Annotated[Series, IterationRow]
+    parts: dict[str, float]  # shares of sampling
+    roles: list[RoleState]
+
+
+class CardState(TypedDict):
+    uuid: str
+    node: str
+    name: str
+    note: str
+    users: list[str]
+    memory_total: float | None
+    readings: Annotated[Series, CardRow]
+
+
+class LayoutState(TypedDict):
+    time: float
+    holds_any: bool
+    map: NodeMap
+
+
+class PeriodState(TypedDict):
+    finding: FindingState
+    since: float
+    until: float | None
+
+
+class Snapshot(TypedDict):
+    sequence: int
+    now: float
+    ended: bool
+    columns: dict[str, list[str]]  # by table
+    trial_count: int
+    trials: list[TrialState]
+    layouts: list[LayoutState]
+    cards: list[CardState]
+    findings: list[PeriodState]
+    notices: list[Notice]
+
+
+class Tail(TypedDict):
+    """All that has come since the snapshot of the same `sequence`."""
+
+    sequence: int
+    now: float
+    rows: dict[int, list[list[float | None]]]  # by the series' id
+    open: dict[int, dict[str, float]]  # by the lane's id: when each open phase began
+
+
+class Focus(TypedDict, total=False):
+    """The browser's request for a finer look."""
+
+    trial: str
+    start: float
+    end: float

@@ -1,0 +1,114 @@
+"""Tracers' events -> recording."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar, get_args
+
+import msgspec
+
+from ..common.nodes import node_name
+from ..common.rows import Row
+from ..common.states import ENDED_STATES
+from ..common.words import SAMPLING_PARTS
+from ..recording.model import Process, Trial
+from ..recording.store import Recording
+from ..remote.tracing import events
+from ..remote.tracing.events import Event, LaneEvent
+from .workers import KnownWorkers
+
+R = TypeVar("R", bound=Row)
+_KINDS = {kind.__name__: kind for kind in get_args(Event)}
+_MOST_EARLY_EVENTS = 10_000
+
+
+def from_spool(written: dict[str, object]) -> Event:
+    event: Event = msgspec.convert(written, _KINDS[str(written["kind"])])
+    return event
+
+
+def in_run_time(row: R, origin: float) -> R:
+    """`origin` is when the run began, on the clock of the row's node."""
+    return replace(row, start_s=row.start_s - origin, end_s=row.end_s - origin)
+
+
+class EventRecorder:
+    def __init__(self, recording: Recording, workers: KnownWorkers) -> None:
+        self._recording, self._workers = recording, workers
+        # A worker's events can arrive before its main process has named it.
+        self._early: list[tuple[LaneEvent, float]] = []
+
+    def record(self, arrived: Iterable[Event], origin: float) -> None:
+        for event in arrived:
+            self._record(event, origin)
+        waiting, self._early = self._early[-_MOST_EARLY_EVENTS:], []
+        for event, its_origin in waiting:
+            self._record_in_lane(event, its_origin)
+
+    def _record(self, event: Event, origin: float) -> None:
+        recording = self._recording
+        match event:
+            case events.SpanEnded() | events.SpansOpen() | events.GpusAssigned():
+                self._record_in_lane(event, origin)
+            case events.IterationEnded():
+                recording.trials[event.trial].iterations.append(in_run_time(event.row, origin))
+            case events.TrialChanged():
+                self._change_state(recording.trial(event.trial, event.launch), event)
+            case events.GroupRequested():
+                recording.trial(event.trial, "tune").title = event.title
+                self._workers.requests[event.trial], self._workers.changed = event, True
+            case events.AlgorithmFound():
+                trial = recording.trials[event.trial]
+                trial.title, trial.family = event.title, event.family
+                trial.settings, recording.versions = event.settings, event.versions
+                recording.version += 1
+            case events.WorkerJoined():
+                trial = recording.trials[event.trial]
+                known = self._workers.add(trial, event.role, event.index, event.actor_id)
+                if trial.state in (*ENDED_STATES, "paused"):
+                    self._workers.end(known)
+            case events.TrainRaised():
+                what = "was interrupted" if event.is_interrupt else f"raised {event.error_type}"
+                recording.notice(f"{event.trial}: train() {what}.")
+            case events.AlgorithmStopped():
+                trial = recording.trials[event.trial]
+                if trial.launch == "build":
+                    recording.set_state(trial, "stopped")
+                self._end_workers(trial, spare_main=trial.launch != "build")
+            case events.Fault():
+                recording.notice(f"{event.lost} ({event.error}).", is_fault=True)
+
+    def _record_in_lane(self, event: LaneEvent, origin: float) -> None:
+        if (known := self._workers.by_lane.get(event.lane)) is None:
+            self._early.append((event, origin))
+            return
+        worker = known.worker
+        match event:
+            case events.SpanEnded():
+                if event.phase not in worker.spans and event.phase not in SAMPLING_PARTS:
+                    self._recording.version += 1
+                worker.add_span(event.phase, in_run_time(event.row, origin))
+            case events.SpansOpen() if worker.state == "alive":
+                worker.open_spans = {phase: at - origin for phase, at in event.starts.items()}
+            case events.GpusAssigned():
+                known.visible_cards = event.visible
+
+    def _change_state(self, trial: Trial, event: events.TrialChanged) -> None:
+        if trial.launch == "build":  # its main process is this one
+            main = self._workers.add(trial, "main", 0, None).worker
+            if not main.process:
+                self._recording.set_process(main, Process(node_name(0), os.getpid(), 0, 0))
+        # Tune passes through TERMINATED on its way to PAUSED.
+        if event.state == "paused" and trial.state == "finished":
+            trial.changes.pop()
+        self._recording.set_state(trial, event.state)
+        self._workers.changed = True
+        if event.state in (*ENDED_STATES, "paused"):
+            self._end_workers(trial)
+
+    def _end_workers(self, trial: Trial, *, spare_main: bool = False) -> None:
+        for known in self._workers.of(trial):
+            if not (spare_main and known.worker.role == "main"):
+                self._workers.end(known)

@@ -1,0 +1,163 @@
+"""One watch, from its start to its end. Its thread alone polls Ray and writes the recording."""
+
+from __future__ import annotations
+
+import atexit
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from enum import Flag, auto
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from ..adapter import actors, connection
+from ..common.pacing import Pace
+from ..recording.store import Recording, Revision
+from .poller import Poller
+from .sinks import Sink
+from .targets import Target
+
+POLL_S = 0.4
+_LAST_SPANS_S = 2.0  # for workers to hand in their last spans
+# Ray may not answer, and nobody may hang with it: they go on with what is recorded.
+_CATCH_UP_PATIENCE_S, _END_PATIENCE_S = 10.0, 30.0
+
+
+class Fresh(Flag):
+    """What a caller needs to be up to date."""
+
+    NOTHING = 0
+    DATA = auto()
+    ALL_NODES = auto()  # with the replies of other nodes, which can take a second
+    FINDINGS = auto()
+    SINKS = auto()
+
+
+class _Request(NamedTuple):
+    fresh: Fresh
+    served: threading.Event
+
+
+class Session:
+    """`review(recording, reword)` tells how the findings have changed."""
+
+    def __init__(self, target: Target, review: Callable[[Recording, bool], Revision]) -> None:
+        self.target, self.recording = target, Recording()
+        self.sinks: list[Sink] = []
+        self._review, self._review_pace = review, Pace(2.5, 0.02)
+        self._guard = self.recording.guard
+        self._poller = Poller(
+            self.recording,
+            target.watch_id,
+            target.log,
+            target.retrace,
+            whole_cluster=target.whole_cluster,
+        )
+        self._requests: SimpleQueue[_Request] = SimpleQueue()
+        self._ending, self._ended = threading.Event(), threading.Event()
+        self._clean_up = ExitStack()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def is_attached(self) -> bool:
+        return self._thread is not None and not self._ending.is_set()
+
+    def start(self, thread_class: type[threading.Thread] = threading.Thread) -> None:
+        self.target.attach(self.end)
+        atexit.register(self.end)
+        self._clean_up.callback(atexit.unregister, self.end)
+        with self._guard("A shutdown of Ray may be missed"):
+            guard = connection.guarding_shutdown(lambda: self.catch_up(Fresh.ALL_NODES))
+            self._clean_up.enter_context(guard)
+        self._thread = thread_class(target=self._run, name="rlwidget-poller", daemon=True)
+        self._thread.start()
+        self.catch_up()
+
+    def catch_up(self, fresh: Fresh = Fresh.DATA) -> None:
+        """Wait for one poll that begins after this call."""
+        if self._ended.is_set() or self._thread in (None, threading.current_thread()):
+            return
+        request = _Request(fresh | Fresh.DATA, threading.Event())
+        self._requests.put(request)
+        if not self._ended.is_set():  # or nobody is left to serve it
+            request.served.wait(_CATCH_UP_PATIENCE_S)
+
+    def end(self) -> None:
+        """The session's thread does the work, so an interrupt here loses nothing."""
+        self._ending.set()
+        if self._thread and self._thread is not threading.current_thread():
+            self._requests.put(_Request(Fresh.NOTHING, threading.Event()))  # wakes it
+            self._thread.join(_END_PATIENCE_S)
+            self.target.log.guarded(self.target.log.on_milestone)
+
+    def _take_requests(self, wait_s: float) -> list[_Request]:
+        requests = []
+        try:
+            requests.append(self._requests.get(timeout=wait_s))
+            while True:
+                requests.append(self._requests.get_nowait())
+        except Empty:
+            return requests
+
+    def _run(self) -> None:
+        pace, requests = Pace(POLL_S, 0.1), list[_Request]()
+        try:
+            while not self._ending.is_set():
+                requests = self._take_requests(max(0.0, pace.due_in_s))
+                fresh = Fresh.NOTHING
+                for request in requests:
+                    fresh |= request.fresh
+                if self._ending.is_set():
+                    break
+                with pace.running(), self._guard("The view cannot be updated"):
+                    self._step(fresh, requests)
+            self._finish()
+        finally:
+            self._ending.set()
+            self._clean_up.close()
+            self._ended.set()
+            for request in [*requests, *self._take_requests(wait_s=0)]:
+                request.served.set()
+
+    def _step(self, fresh: Fresh, requests: list[_Request]) -> None:
+        try:
+            if Fresh.ALL_NODES in fresh:
+                self._poller.poll_all_nodes()
+            else:
+                self._poller.poll(thorough=Fresh.DATA in fresh)
+            if Fresh.FINDINGS in fresh or self._review_pace.is_due:
+                self._revise_findings(reword=Fresh.FINDINGS in fresh)
+            self._update_sinks(at_once=Fresh.SINKS in fresh)
+            if self.target.is_over(self.recording):
+                self._ending.set()
+        finally:
+            for request in requests:
+                request.served.set()
+
+    def _revise_findings(self, *, reword: bool) -> None:
+        with self._review_pace.running(), self._guard("Findings cannot be worked out"):
+            revision = self._review(self.recording, reword)
+            with self.recording.lock:
+                self.recording.revise(revision)
+
+    def _update_sinks(self, *, at_once: bool) -> None:
+        for sink in list(self.sinks):
+            with self._guard(sink.lost):
+                sink.update(self.recording, at_once=at_once)
+
+    def _finish(self) -> None:
+        with self._guard("The last moments may be missing"):
+            calls = self.target.detach()
+            with connection.session() as current:
+                actors.finished(calls if current else [], _LAST_SPANS_S)
+            self._poller.poll_all_nodes()
+            self._poller.poll(thorough=True, final=True)
+        self._poller.close()
+        self._revise_findings(reword=True)
+        with self.recording.lock:
+            self.recording.ended = True
+            self.recording.version += 1
+        version = self.recording.version
+        self._update_sinks(at_once=True)
+        if self.recording.version != version:  # one has failed, and the others must say so
+            self._update_sinks(at_once=True)

@@ -1,0 +1,62 @@
+"""What reads a session: a file and the log here, and the notebook's view in `ui/`."""
+
+import logging
+from typing import Protocol
+
+from ..common.files import FilePath
+from ..common.pacing import Pace
+from ..recording.store import Recording
+from ..recording.writing import GrowingFile
+
+logger = logging.getLogger("rlwidget")
+_LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "info": logging.INFO}
+
+
+class Sink(Protocol):
+    lost: str  # what the user is told if it raises
+
+    def update(self, recording: Recording, *, at_once: bool) -> None:
+        """Called on the session's thread after each poll; the last time with `recording.ended`.
+
+        It may keep a pace of its own, unless `at_once`.
+        """
+
+
+class FileSink:
+    """Raises at once if the file cannot be written."""
+
+    def __init__(self, recording: Recording, path: FilePath) -> None:
+        self._file, self._pace = GrowingFile(recording, path), Pace(1.9, 0.02)
+        self.lost = f"The run cannot be saved to {self._file.path.name}"
+
+    def update(self, recording: Recording, *, at_once: bool) -> None:
+        if recording.ended:
+            self._file.finish()
+        elif at_once or self._pace.is_due:
+            with self._pace.running():
+                self._file.update()
+
+
+class LogSink:
+    """Each finding as it begins, and each fault once."""
+
+    lost = "Findings cannot be logged"
+
+    def __init__(self) -> None:
+        self._version = -1
+        self._active: set[tuple[str | None, str]] = set()
+        self._faults: set[str] = set()
+
+    def update(self, recording: Recording, *, at_once: bool) -> None:
+        if recording.version == self._version:
+            return
+        self._version = recording.version
+        findings = [period.finding for period in recording.active_findings()]
+        for finding in findings:
+            if (finding.trial, finding.code) not in self._active:
+                logger.log(_LEVELS[finding.severity], "%s", finding)
+        self._active = {(finding.trial, finding.code) for finding in findings}
+        for notice in recording.notices:
+            if notice.is_fault and notice.text not in self._faults:
+                self._faults.add(notice.text)
+                logger.warning("rlwidget: %s", notice.text)

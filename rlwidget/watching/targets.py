@@ -1,0 +1,139 @@
+"""What a session can watch. A target puts tracers in place, and they write to its log."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..adapter import tuning
+from ..adapter.patching import Patches
+from ..adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef, Tuner
+from ..common.states import ENDED_STATES
+from ..recording.store import Recording
+from ..remote.tracing.algorithm import AlgorithmTracer, catch_algorithms
+from ..remote.tracing.events import TrialChanged
+from ..remote.tracing.log import EventLog
+from .trials import TrialFollower, TrialNames
+from .workers import KnownWorker
+
+T = TypeVar("T")
+
+
+class Target:
+    whole_cluster = False  # whether workers count that no tracer has named
+
+    def __init__(self) -> None:
+        self.watch_id, self.log = uuid.uuid4().hex[:12], EventLog()
+        self._patches, self._names = Patches(), TrialNames()
+        self._tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
+        self._followers: list[TrialFollower] = []
+
+    def attach(self, end_session: Callable[[], None]) -> None:
+        """Called once, on the user's thread."""
+
+    def watches(self, subject: object) -> bool:
+        """Whether `rlwidget.watch(subject)` would add nothing to this."""
+        return any(tracer.algo is subject for tracer in self._tracers)
+
+    def is_over(self, recording: Recording) -> bool:
+        return False
+
+    def retrace(self, restarted: KnownWorker) -> None:
+        for tracer in list(self._tracers):
+            if tracer.trial == restarted.trial.name:
+                tracer.retrace(restarted.actor_id or "")
+        for follower in self._followers:
+            follower.retrace(restarted.trial.name, restarted.actor_id or "")
+
+    def detach(self) -> list[ObjectRef]:
+        """Undo everything here. Returns the calls that undo it in other processes."""
+        self._patches.undo()
+        sources: list[AlgorithmTracer | TrialFollower] = [*self._tracers, *self._followers]
+        self._tracers.clear()
+        return [call for source in sources for call in source.remove()]
+
+    def _trace(self, algo: Algorithm, name: str) -> None:
+        self.log.emit(TrialChanged(name, "build", "running"))
+        self._tracers.add(AlgorithmTracer(algo, name, self.watch_id, self.log))
+
+    def _follow_tune(self, patches: Patches, thread: int | None) -> None:
+        follower = TrialFollower(self.watch_id, self.log, self._names, thread)
+        self._followers.append(follower)
+        self.log.guarded(tuning.follow_trials, patches, follower, lost="Tune cannot be followed")
+
+
+class ClusterTarget(Target):
+    """Every RLlib worker in the cluster. Nothing is traced, so there are no phases."""
+
+    whole_cluster = True
+
+    def watches(self, subject: object) -> bool:
+        return subject is None
+
+
+class AlgorithmTarget(Target):
+    """One built algorithm, until it is stopped or dropped."""
+
+    def __init__(self, algo: Algorithm) -> None:
+        super().__init__()
+        self._algo = algo
+
+    def attach(self, end_session: Callable[[], None]) -> None:
+        algo, self._algo = self._algo, None  # or watching would keep it alive
+        self._trace(algo, type(algo).__name__)
+
+    def is_over(self, recording: Recording) -> bool:
+        return not self._tracers or any(t.state in ENDED_STATES for t in recording.trials.values())
+
+
+class TunerTarget(Target):
+    """One Tuner's trials, until its `fit()` returns."""
+
+    def __init__(self, tuner: Tuner) -> None:
+        super().__init__()
+        self._tuner = tuner
+
+    def watches(self, subject: object) -> bool:
+        return subject is self._tuner
+
+    def attach(self, end_session: Callable[[], None]) -> None:
+        def fit(original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+            patches = Patches()
+            self._follow_tune(patches, threading.get_ident())
+            try:
+                return original(*args, **kwargs)
+            finally:
+                self.log.guarded(patches.undo)
+                self.log.guarded(end_session)
+
+        self._patches.wrap(self._tuner, "fit", fit)
+
+
+class CellTarget(Target):
+    """Whatever this process builds, trains or fits while it is attached."""
+
+    def __init__(self, before_build: Callable[[Algorithm, AlgorithmConfig], None]) -> None:
+        super().__init__()
+        self._before_build = before_build
+        self._being_built: dict[int, str] = {}  # each one's name, by its `id`
+
+    def attach(self, end_session: Callable[[], None]) -> None:
+        hooks = (self._patches, self.log, self._found, self._building, self._failed)
+        self.log.guarded(catch_algorithms, *hooks, lost="Algorithms cannot be found")
+        self._follow_tune(self._patches, None)
+
+    def _building(self, algo: Algorithm, config: AlgorithmConfig) -> None:
+        name = self._being_built[id(algo)] = self._names.unique(type(algo).__name__)
+        self.log.emit(TrialChanged(name, "build", "starting"))
+        self._before_build(algo, config)
+
+    def _failed(self, algo: Algorithm) -> None:
+        self.log.emit(TrialChanged(self._being_built.pop(id(algo)), "build", "failed"))
+
+    def _found(self, algo: Algorithm) -> None:
+        if not self.watches(algo):
+            name = self._being_built.pop(id(algo), None)
+            self._trace(algo, name or self._names.unique(type(algo).__name__))
