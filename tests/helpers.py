@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+RECORDINGS = ROOT / "tests" / "recordings"
+FRAMES = ("iterations", "spans", "usage", "gpus", "bundles")
 PHASE_COLUMNS = ["sample_s", "learn_s", "sync_s", "replay_s", "evaluate_s", "other_s"]
 
 
@@ -34,6 +36,21 @@ def finding(subject, code):
     found = [one for one in subject.findings if one.code == code]
     assert found, f"no {code} in:\n{subject!r}"
     return found[0]
+
+
+def assert_same(loaded, run):
+    import pandas as pd
+
+    for name in FRAMES:
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name), check_exact=True)
+    assert (loaded.findings, loaded.notices) == (run.findings, run.notices)
+    assert loaded.started_at == run.started_at
+
+
+def keep(run, name):
+    """For `make recordings`: the tests of the rules replay this run."""
+    if os.environ.get("RLWIDGET_KEEP_RUNS"):
+        run.save(RECORDINGS / "rules" / f"{name}.rlrun")
 
 
 def faults(run):

@@ -3,28 +3,18 @@ import struct
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from generated import HOSTILE, add_iteration, generated
-from helpers import eventually, python
+from helpers import RECORDINGS, assert_same, eventually, python
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rlwidget
 from rlwidget.recording.writing import GrowingFile
 
-FRAMES = ("iterations", "spans", "usage", "gpus", "bundles")
-VERSION_1 = Path(__file__).parent / "recordings" / "version-1.rlrun"
-
-
-def assert_same(loaded, run):
-    for name in FRAMES:
-        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name), check_exact=True)
-    assert (loaded.findings, loaded.notices) == (run.findings, run.notices)
-    assert loaded.started_at == run.started_at
+VERSION_1 = RECORDINGS / "version-1.rlrun"
 
 
 @given(st.text(min_size=1), st.integers(0, 4), st.integers(0, 40), st.integers(0, 99))

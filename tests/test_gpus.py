@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from envs import RunnerWithoutCuda, small_ppo
-from helpers import built, codes, eventually, faults, finding
+from helpers import built, codes, eventually, faults, finding, keep
 
 import rlwidget
 
@@ -100,16 +100,24 @@ def test_what_a_driver_lacks_is_unknown(library, algo, lack):
     assert math.isnan(cards.gpu_util["GPU-a"]) == (lack == "is_mig")
 
 
-def test_an_idle_and_nearly_full_card_is_explained(library, algo):
-    set_card(library, 2, 8 * GB, [(pid, 1, 4 * GB) for pid in algo.pids])
+def trained_for_a_while(algo):
     with rlwidget.watch(algo) as run:
         algo.train()
         until = time.monotonic() + 4
         while time.monotonic() < until:
             algo.train()
+    return run
+
+
+def test_an_idle_and_nearly_full_card_is_explained(library, algo):
+    set_card(library, 2, 8 * GB, [(pid, 1, 4 * GB) for pid in algo.pids])
+    run = trained_for_a_while(algo)
+    keep(run, "idle-card")
     assert "is 2% busy, with 1 of it reserved" in finding(run, "gpu-idle").message
     assert "80% full" in finding(run, "gpu-memory").message
     assert "0.0/1.0 accelerator_type:G" in finding(run, "accelerator-label").message
 
     set_card(library, 80, 2 * GB, [(pid, 40, GB) for pid in algo.pids])
-    assert not codes(readings(algo)[2]) & {"gpu-idle", "gpu-memory"}
+    run = trained_for_a_while(algo)
+    keep(run, "busy-card")
+    assert not codes(run) & {"gpu-idle", "gpu-memory"}

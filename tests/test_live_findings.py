@@ -1,15 +1,17 @@
 """Each finding, provoked in a real run."""
 
 import os
+import time
 
 import psutil
 import pytest
 import ray
 from envs import Scripted, small_ppo
-from helpers import built, codes, eventually, finding, watched
+from helpers import built, codes, eventually, finding, keep, watched
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 
 import rlwidget
 from rlwidget.runs import watching_everything
@@ -20,6 +22,7 @@ pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("ray_8")]
 def test_one_slow_runner_whose_env_waits():
     config = small_ppo(runners=2, batch=280, wait_s=0.012, slow_runner=2)
     run = watched(config.env_runners(num_cpus_per_env_runner=2), 4)
+    keep(run, "slow-runner")
     assert finding(run, "straggler").message.startswith("Runner 2 (pid")
     assert "4 CPUs reserved" in finding(run, "idle-reservation").message
     bound = finding(run, "sampling-bound")
@@ -28,22 +31,41 @@ def test_one_slow_runner_whose_env_waits():
     assert bound.fixes[0].settings["gym_env_vectorize_mode"] == "async"
 
 
-def test_a_heavy_learner_but_not_during_warm_up():
-    config = small_ppo().training(num_epochs=20, minibatch_size=20)
-    with built(config) as algo, rlwidget.watch(algo) as run:
+def test_a_heavy_learner_but_not_during_warm_up_and_not_flickering(tmp_path):
+    class Slow(PPOTorchLearner):
+        def before_gradient_based_update(self, **arguments):
+            time.sleep(1)
+            super().before_gradient_based_update(**arguments)
+
+    def train_at(share):
+        """One iteration in which learning takes this share. Returns whether the finding holds."""
+        last = run.iterations.iloc[-1]
+        rest_s = last.total_s - last.learn_s - 20 * float(wait_s.read_text())
+        wait_s.write_text(str(max(0, last.learn_s / share - last.learn_s - rest_s) / 20))
         algo.train()
-        assert codes(run) == set()
-        for _ in range(5):
-            algo.train()
-            run.findings  # noqa: B018  (each look brings them up to date)
-    fixes = finding(run, "learner-bound").fixes
-    assert all("changes what is learned" in f.summary for f in fixes if "num_epochs" in f.python)
-    periods = run._recording.findings
-    assert [p.until for p in periods[:-1]] == [p.since for p in periods[1:]], "it flickered"
+        return "learner-bound" in codes(run)
+
+    def share():
+        return run.iterations.learn_s[1:].sum() / run.iterations.total_s[1:].sum()
+
+    wait_s = tmp_path / "wait_s"
+    wait_s.write_text("0")
+    config = small_ppo(batch=20, control=str(wait_s)).training(num_epochs=2)
+    with built(config.learners(learner_class=Slow)) as algo, rlwidget.watch(algo) as run:
+        algo.train()
+        assert [train_at(0.6), train_at(0.6)] == [False, True]
+        keep(run, "heavy-learner")
+        fixes = finding(run, "learner-bound").fixes
+        for _ in range(3):
+            assert train_at(0.48), "it flickered"
+        assert 0.5 < share() < 0.55, "the share must end just below the threshold"
+    (fewer_epochs,) = [fix for fix in fixes if "num_epochs" in fix.python]
+    assert "changes what is learned" in fewer_epochs.summary
 
 
 def test_heavy_evaluation():
     run = watched(small_ppo().evaluation(evaluation_interval=1, evaluation_duration=50), 4)
+    keep(run, "heavy-evaluation")
     assert finding(run, "evaluation-bound").fixes[0].settings["evaluation_parallel_to_training"]
 
 
@@ -57,6 +79,7 @@ def test_runners_that_share_one_core():
         with rlwidget.watch(algo) as run:
             for _ in range(4):
                 algo.train()
+    keep(run, "shared-core")
     assert finding(run, "cpu-starved").fixes[0].settings["num_env_runners"] == 1
 
 
@@ -69,12 +92,14 @@ def test_an_envs_child_processes_count_to_its_runner():
 
 def test_endless_episodes_and_a_leak():
     run = watched(small_ppo(length=10**9, wait_s=0.01, leak_bytes=600_000), 8)
+    keep(run, "endless-episodes")
     assert "No episode has ended in 800 steps" in finding(run, "no-episodes").message
     assert "The memory of main grows" in finding(run, "memory-growth").message
 
 
 def test_sampling_that_times_out():
     run = watched(small_ppo(runners=1, wait_s=0.012).env_runners(sample_timeout_s=0.5), 2)
+    keep(run, "sample-timeout")
     late = finding(run, "sample-timeout")
     assert "nothing is learned" in late.message
     assert late.fixes[0].settings["sample_timeout_s"] >= 2
@@ -88,6 +113,7 @@ def test_an_envs_own_actor_that_finds_no_room():
 
     with watching_everything(lambda *_: None) as run, built(small_ppo().environment(WithSimulator)):
         eventually(lambda: "stuck-pending" in codes(run))
+        keep(run, "actor-without-room")
         stuck = finding(run, "stuck-pending")
     assert "1 Simulator actor: it needs 64 CPUs" in stuck.message
     assert stuck.severity == "error"
@@ -106,4 +132,5 @@ def test_an_envs_own_actor_that_finds_no_room():
 )
 def test_a_healthy_run_raises_no_warning(config):
     run = watched(config.environment("CartPole-v1"), 5)
+    keep(run, f"healthy-{config.algo_class.__name__}")
     assert [p.finding for p in run._recording.findings if p.finding.severity != "info"] == []

@@ -96,10 +96,56 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(from_wheel, repository, 
     assert files(tmp_path) == files(from_wheel.folder)
 
 
+# What each lesson's text says that the screen will show, in the order of its cells.
+SHOWN = {
+    "1-the-slurm-job": [
+        "Ray counts 48 CPUs on node 1, but the allocation allows 8",
+        "This is a recording",
+        "6 env runners spend .* waiting for a core",
+        r"after is [\d.]+× as fast as before",
+    ],
+    "2-the-big-node": [
+        "torch starts as many threads",
+        "returns stay NaN",
+        r"before: \[nan, nan\]",
+        r"after:  \[(nan, )?\d",
+    ],
+    "3-idle-evaluators": [
+        "Training and evaluation take turns",
+        "1 evaluation runner: CPUs used",
+        "whole CPUs: 21 reserved, room for 1 at once",
+        "half CPUs: 11 reserved, room for 2 at once",
+        r"after is [\d.]+× as fast as before",
+    ],
+    "4-gpus-minus-one": [
+        "it needs 5 GPUs, the cluster has 4",
+        "No room for PPO.*: it needs 2 CPUs and 2 GPUs",
+        "No GPUs for runners",
+        "before: 0 iterations, bundles were [^}]*PENDING",
+        "after: 2 iterations, bundles were [^}]*CREATED",
+    ],
+    "5-is-my-gpu-used": [
+        r"GPUs 'in use': (0\.9+|1\.0)",
+        "accelerator_type:G free: 1.0",
+        "It says nothing about whether the GPU is used",
+        r"after: the learner works \d+% of the time",
+        "Room for 10 trials at once",
+    ],
+    "6-tune-before-you-fit": [
+        r"config.env_runners\(num_env_runners=0\)",
+        r"main process × \d+ envs: [\d,]+ env steps/s",
+        r"PPO_.*: iteration 2",
+    ],
+}
+
+
 @pytest.mark.parametrize("name", LESSONS)
-def test_a_lesson(from_wheel, name):
-    outputs = from_wheel(name)
-    assert re.search(r"iteration \d", outputs)
+def test_a_lesson_shows_what_it_teaches(from_wheel, name):
+    rest = outputs = from_wheel(name)
+    for shown in SHOWN[name.removesuffix(".ipynb")]:
+        found = re.search(shown, rest)
+        assert found, f"{shown!r} is missing"
+        rest = rest[found.start() :]
     assert ("This is a recording" in outputs) == name.startswith("1-")
 
 

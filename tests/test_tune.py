@@ -3,7 +3,7 @@ import sys
 import pytest
 import ray
 from envs import small_ppo
-from helpers import alive_actors, faults, our_threads, python, start_ray
+from helpers import alive_actors, eventually, faults, our_threads, python, start_ray
 from IPython.core.interactiveshell import InteractiveShell
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
@@ -125,7 +125,13 @@ def test_a_function_that_builds_an_algorithm_and_then_fails(tmp_path):
 
     with watching_everything(lambda *_: None) as run:
         tune.run(train, storage_path=str(tmp_path), verbose=0, raise_on_failed_trial=False)
+        eventually(lambda: alive_actors() == [], 20)
+        (follower,) = run._session.target._followers
+        assert follower._actors == {}, "a handle of ours would keep a trial's actor alive"
     assert list(run.iterations.iteration) == [1, 2]
     assert (run.iterations.learn_s > 0).all()
+    (trial,) = run._recording.trials.values()
+    assert [change.state for change in trial.changes[-2:]] == ["running", "failed"]
+    assert (trial.title, trial.workers["main"].state) == ("PPO · Scripted", "ended")
     assert "(failed)" in repr(run)
-    assert alive_actors("Rlwidget") == []
+    assert "a secret" not in repr(run._recording)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import ray
 from envs import small_ppo
-from helpers import PHASE_COLUMNS, built, eventually, faults, finding, our_threads, watched
+from helpers import PHASE_COLUMNS, built, eventually, faults, finding, keep, our_threads, watched
 
 import rlwidget
 from rlwidget.adapter import algorithms, tables
@@ -122,6 +122,7 @@ def test_a_killed_runner_is_reported_and_traced_again(algo):
         eventually(lambda: run.usage.query("worker == 'runner 1'").pid.iloc[-1] != old_pid, 90)
         algo.train()
         algo.train()
+        keep(run, "killed-runner")
         message = finding(run, "worker-restarted").message
         assert "Runner 1 died" in message
         assert "Ray gives no reason" not in message
@@ -145,7 +146,9 @@ def test_the_whole_cluster_without_a_target(algo):
 
 
 def test_an_earlier_algorithm_is_reported_as_leaked(algo):
-    assert "2 workers" in finding(watched(small_ppo(), 1), "leaked-workers").message
+    run = watched(small_ppo(), 1)
+    keep(run, "leaked-workers")
+    assert "2 workers" in finding(run, "leaked-workers").message
 
 
 def test_a_missing_internal_costs_one_panel(algo, monkeypatch, caplog):

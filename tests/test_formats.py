@@ -1,0 +1,115 @@
+"""Every format that was ever released opens whole, and so does what a later release adds."""
+
+import hashlib
+import json
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from helpers import FRAMES, RECORDINGS, assert_same
+
+import rlwidget
+
+# What the release that wrote format 1 read from each file: the rows, and a hash of their values.
+AS_FIRST_READ = json.loads((RECORDINGS / "version-1" / "as-first-read.json").read_text())
+HEADER = b"rlwidget run 2 whole\n"
+
+
+def digest(rows, text):
+    return f"{len(rows)} rows, {hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
+def unpacked(path):
+    content = path.read_bytes()
+    assert content.startswith(HEADER)
+    _, document_size, _ = struct.unpack_from("<QQQ", content, len(HEADER))
+    frame = zlib.decompress(content[len(HEADER) + 24 :])
+    return json.loads(frame[:document_size]), frame[document_size:]
+
+
+def write(path, document, numbers):
+    text = json.dumps(document).encode()
+    packed = zlib.compress(text + numbers)
+    path.write_bytes(HEADER + struct.pack("<QQQ", len(packed), len(text), len(numbers)) + packed)
+
+
+def blocks_of(document, numbers):
+    """Each series' table, labels and rows, read as `docs/format.md` says."""
+    offset = 0
+    for block in document["series"]:
+        columns = [(name, "<f8") for name in document["tables"][block["table"]]]
+        rows = np.frombuffer(numbers, columns, block["rows"], offset)
+        offset += rows.nbytes
+        yield block["table"], block["labels"], rows
+
+
+@pytest.mark.parametrize("name", AS_FIRST_READ)
+def test_a_format_1_file_opens_as_it_did_and_survives_being_saved_again(name, tmp_path):
+    run = rlwidget.load(RECORDINGS / name)
+    read = {"notices": run.notices, "started_at": run.started_at.isoformat()}
+    read["findings"] = digest(run.findings, repr(run.findings))
+    for frame in FRAMES:
+        rows = getattr(run, frame)
+        read[frame] = digest(rows, rows.to_csv(lineterminator="\n"))
+    assert read == AS_FIRST_READ[name]
+    run.save(tmp_path / "again.rlrun")
+    assert_same(rlwidget.load(tmp_path / "again.rlrun"), run)
+
+
+def test_the_format_2_file_holds_nothing_that_this_release_does_not_know(tmp_path):
+    """So a field or a column that is renamed or dropped fails here."""
+    run = rlwidget.load(RECORDINGS / "version-2.rlrun")
+    assert run._recording.unknown_series == {}
+    run._recording.document_as_read = {}
+    run.save(tmp_path / "again.rlrun")
+
+    def leaves(value, path=()):
+        if not isinstance(value, dict | list):
+            return {(path, value)}
+        inner = value.items() if isinstance(value, dict) else enumerate(value)
+        return {leaf for key, one in inner for leaf in leaves(one, (*path, key))}
+
+    before, after = unpacked(RECORDINGS / "version-2.rlrun"), unpacked(tmp_path / "again.rlrun")
+    assert before[0]["tables"].keys() == {"iterations", "spans", "usage", "cards"}
+    assert leaves(before[0]) <= leaves(after[0])
+    assert before[0]["tables"] == after[0]["tables"]
+    assert before[1] == after[1]
+    assert {"gpu-idle", "gpu-memory"} <= {finding.code for finding in run.findings}
+
+
+def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):
+    document, numbers = unpacked(RECORDINGS / "version-2.rlrun")
+    (trial,) = document["trials"]
+    later = b""
+    for table, _, rows in blocks_of(document, numbers):
+        values = rows.view("<f8").reshape(len(rows), -1)
+        later += (np.insert(values, 0, 7, axis=1) if table == "iterations" else values).tobytes()
+    tables = document["tables"]
+    tables["iterations"] = {"checkpoint_s": "sum", **tables["iterations"]}
+    tables["returns"] = {"start_s": "min", "end_s": "max", "episode_return": "mean"}
+    labels = {"trial": trial, "module": "left"}
+    document["series"].append({"table": "returns", "labels": labels, "rows": 1})
+    document["stacks"] = [["Maze.load_level", "maze.py", 88]]
+    document["trials"][trial]["varied"] = {"lr": 3e-4}
+    document["trials"][trial]["changes"][0]["by"] = "ASHA"
+    write(tmp_path / "later.rlrun", document, later + struct.pack("<3d", 0, 1, 412))
+
+    run = rlwidget.load(tmp_path / "later.rlrun")
+    assert_same(run, rlwidget.load(RECORDINGS / "version-2.rlrun"))
+    run.save(tmp_path / "again.rlrun")
+    kept, numbers = unpacked(tmp_path / "again.rlrun")
+    assert (kept["stacks"], kept["trials"]) == (document["stacks"], document["trials"])
+    rows = {table: (labels, rows) for table, labels, rows in blocks_of(kept, numbers)}
+    assert set(rows["iterations"][1]["checkpoint_s"]) == {7}
+    assert (rows["returns"][0], rows["returns"][1].tolist()) == (labels, [(0, 1, 412)])
+
+
+def test_a_column_that_a_file_lacks_is_unknown(tmp_path):
+    document, numbers = unpacked(RECORDINGS / "version-2.rlrun")
+    usage = document["tables"]["usage"]
+    document["tables"]["usage"] = {name.replace("cpu_wait", "other"): usage[name] for name in usage}
+    write(tmp_path / "fewer.rlrun", document, numbers)
+    read = rlwidget.load(tmp_path / "fewer.rlrun").usage
+    assert read.cpu_wait_cores.isna().all()
+    assert read.cpu_cores.notna().all()
