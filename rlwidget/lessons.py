@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import psutil
 
+from .adapter.ray_types import AlgorithmConfig
 from .plans import plan
 from .runs import Run, load, watch
 
@@ -21,7 +21,7 @@ def folder() -> Path:
     return installed if installed.is_dir() else Path(__file__).parent.parent / "notebooks"
 
 
-def start_ray(num_cpus: int = 2, **resources: Any) -> None:
+def start_ray(num_cpus: int = 2, **resources: object) -> None:
     """A fresh local Ray with these logical resources and a small object store."""
     import ray
 
@@ -38,17 +38,15 @@ def start_ray(num_cpus: int = 2, **resources: Any) -> None:
 
 
 def _memory_limit() -> float:
-    limits = [
-        str(psutil.virtual_memory().total),
-        os.environ.get("MEM_LIMIT", ""),
-    ]  # Binder sets this
+    binder_limit = os.environ.get("MEM_LIMIT", "")
+    limits = [str(psutil.virtual_memory().total), binder_limit]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         if (path := Path("/sys/fs/cgroup", name)).is_file():
             limits.append(path.read_text().strip())
     return min(float(limit) for limit in limits if limit.isdigit())
 
 
-def train(config: Any, iterations: int, recording: str, launch: str = "build") -> Run:
+def train(config: AlgorithmConfig, iterations: int, recording: str, launch: str = "build") -> Run:
     """Train under `rlwidget.watch`. Where that would not fit in memory, replay `recording`."""
     workers = len(plan(config, launch=launch).bundles)
     if _BASE_BYTES + workers * _WORKER_BYTES > _memory_limit():
@@ -65,7 +63,7 @@ def train(config: Any, iterations: int, recording: str, launch: str = "build") -
     return run
 
 
-def _build(config: Any, iterations: int) -> Run:
+def _build(config: AlgorithmConfig, iterations: int) -> Run:
     algo = config.build_algo()
     try:
         with watch(algo) as run:
@@ -76,7 +74,7 @@ def _build(config: Any, iterations: int) -> Run:
     return run
 
 
-def _fit(config: Any, iterations: int) -> Run:
+def _fit(config: AlgorithmConfig, iterations: int) -> Run:
     import torch
     from ray import tune
 

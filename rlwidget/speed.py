@@ -4,33 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from .adapter.ray_types import AlgorithmConfig
 from .common.words import PHASES
-from .planning.outcome import Outcome
-from .planning.source import read_source
+from .inputs.configs import read_source
 from .search import report
 from .search.knobs import Knobs
 from .search.model import Estimate
 from .search.search import Search
 from .ui.notebook import hosts
-from .ui.search_state import search_bars, search_state
+from .ui.search_state import search_bars, search_state, search_text
 from .ui.static.assets import to_json
 from .ui.static.summary import bars_summary
 
 if TYPE_CHECKING:
     import altair as alt
 
+    from .ui.notebook.view import View
+
 
 def speed_up(
-    config: Any,
+    config: object,
     budget_s: float = 120,
     launch: str = "tune",
     keep: Collection[str] = (),
     max_envs: int | None = None,
-    algorithm: Any = None,
+    algorithm: object = None,
 ) -> SpeedUp:
     """Time short real runs, and return the fastest config that learns the same way.
 
@@ -48,35 +50,42 @@ def speed_up(
     search = Search(
         read_source(config, algorithm), launch, budget_s, keep, max_envs, started=started
     )
-    result = SpeedUp(search)
-    if hosts.shows_widgets():
-        from .ui.notebook.view import View
-
-        view = result._view = View("search")
-
-        def publish() -> None:
-            view._state = to_json(search_state(search))
-            view._set_summary(result._repr_html_(), repr(result))
-
-        search.on_change = publish
-        publish()
-        hosts.close_on_rerun(view.close)
-        view._show()
+    view = _live_view(search) if hosts.shows_widgets() else None
     search.run()
-    return result
+    return SpeedUp(search, view)
+
+
+def _live_view(search: Search) -> View:
+    from .ui.notebook.view import View
+
+    view = View("search")
+
+    def publish() -> None:
+        view._state = to_json(search_state(search))
+        view._set_summary(_summary(search), search_text(search))
+
+    search.on_change = publish
+    publish()
+    hosts.close_on_rerun(view.close)
+    view._show()
+    return view
+
+
+def _summary(search: Search) -> str:
+    python = search.source.python(search.changes)
+    return bars_summary(report.headline(search), search_bars(search), report.notes(search), python)
 
 
 class SpeedUp:
     """What `speed_up` found."""
 
-    def __init__(self, search: Search) -> None:
-        self._search = search
-        self._view: Any = None
+    def __init__(self, search: Search, view: View | None = None) -> None:
+        self._search, self._view = search, view
 
     @property
-    def config(self) -> Any:
+    def config(self) -> AlgorithmConfig:
         """The fastest config; the original if nothing won beyond the noise."""
-        return self._search.source.changed(self._search.changes).config.copy(copy_frozen=False)
+        return self._search.source.changed(self._search.changes).fresh_config()
 
     @property
     def speedup(self) -> float:
@@ -121,13 +130,12 @@ class SpeedUp:
         columns += ["num_env_runners", "num_envs_per_env_runner", "settings"]
         return pd.DataFrame(rows, columns=columns)
 
-    def predict(self, **settings: Any) -> Estimate:
+    def predict(self, **settings: object) -> Estimate:
         """The speed on this cluster with these settings changed in the original."""
         base, model = self._search.space.base, self._search.model
         if model is None:
             raise ValueError("Nothing was measured, so nothing can be predicted.")
-        changed = Outcome(base.source.changed(settings), base.cluster, base.launch)
-        return model.estimate(Knobs.of(changed.needs, base.launch))
+        return model.estimate(Knobs.of(base.changed(settings).needs, base.launch))
 
     def chart(self) -> alt.Chart:
         from .ui.static.charts import phase_bars
@@ -135,16 +143,10 @@ class SpeedUp:
         return phase_bars(search_bars(self._search), "Candidates, phase by phase")
 
     def __repr__(self) -> str:
-        lines = [
-            f"  {row['label']}: "
-            + (f"{row['rate']:,.0f} env steps/s. " if row["rate"] else f"{row['status']}. ")
-            + row["reason"]
-            for row in search_state(self._search)["candidates"]
-        ]
-        return "\n".join([self.notes[0], *lines, *self.notes[1:], self.python]).strip()
+        return search_text(self._search)
 
     def _repr_html_(self) -> str:
-        return bars_summary(self.notes[0], search_bars(self._search), self.notes[1:], self.python)
+        return _summary(self._search)
 
     def _ipython_display_(self) -> None:
         if self._view:

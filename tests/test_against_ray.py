@@ -70,7 +70,7 @@ def test_drawn_configs_are_placed_as_planned(nodes):
     for _ in range(DRAWS):
         settings = drawn_settings(draw)
         plan = rlwidget.plan(settings, nodes, algorithm="PPO")
-        least, most = plan._copies(MOST_COPIES)
+        least, most = plan._planned.copies(MOST_COPIES)
         request, groups = PPO.default_resource_request(settings), []
         for copies in range(MOST_COPIES + 1):
             if copies == MOST_COPIES:

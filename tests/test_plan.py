@@ -11,8 +11,8 @@ from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 
 import rlwidget
+from rlwidget.inputs.clusters import PRESETS, as_text, resolve_cluster
 from rlwidget.planning import machine
-from rlwidget.planning.what_if import PRESETS, as_text, resolve_cluster
 
 EIGHT = [{"CPU": 8}]
 

@@ -7,9 +7,9 @@ from ray.rllib.algorithms.registry import ALGORITHMS
 
 import rlwidget
 from rlwidget.common.resources import total
+from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.planning.placement import Placer
 from rlwidget.planning.scheduler import STRATEGIES
-from rlwidget.planning.what_if import resolve_cluster
 
 one_of = st.sampled_from
 CPUS, GPUS = one_of([0, 0.25, 0.5, 1, 1, 1.5, 2, 20]), one_of([0, 0, 0, 0.1, 0.4, 0.6, 1, 1.5, 2])

@@ -1,5 +1,6 @@
 """How a search spends its budget, on a made-up clock with made-up runs."""
 
+import math
 from collections import defaultdict
 
 import pytest
@@ -7,6 +8,7 @@ from envs import small_ppo
 
 import rlwidget
 from rlwidget.common.words import PHASES
+from rlwidget.remote.bench.results import Profile, Timing
 from rlwidget.search import search
 from rlwidget.search.measuring import OutOfTime
 
@@ -24,22 +26,37 @@ def clock(monkeypatch, luck):
     """The original takes 10 s for its batch, and more envs share the model's 2.5 ms."""
     now = [1.0]
 
-    def run(_, task, knobs, settings, allowed_s, *args):
-        step_s = 0.0025 + 1e-5 * knobs.envs
-        sample_s = BATCH / knobs.envs * step_s
-        if task == "train" and luck[knobs.envs]:
-            sample_s *= luck[knobs.envs].pop(0)
-        needed_s = 0.8 + START_S * (now[0] == 1) + (sample_s if task == "train" else 1)
+    def spend(work_s, allowed_s):
+        needed_s = 0.8 + work_s + (START_S if now[0] == 1 else 0)
         now[0] += min(needed_s, allowed_s)
         if needed_s > allowed_s:
             raise OutOfTime
-        if task == "profile":
-            return {"wall": step_s, "cpu": step_s, "children": 0, "env_step": 0, "inference": 2e-3}
-        times = {f"{name}_s": 0 for name in (*PHASES, "evaluation")}
-        times |= {"sample_s": sample_s, "total_s": sample_s}
-        return times | {"env_steps": BATCH, "iterations": 1, "has_returns": True}
 
-    monkeypatch.setattr(search.Measurer, "run", run)
+    def step_s(knobs):
+        return 0.0025 + 1e-5 * knobs.envs
+
+    def train(_, knobs, settings, allowed_s):
+        sample_s = BATCH / knobs.envs * step_s(knobs)
+        if luck[knobs.envs]:
+            sample_s *= luck[knobs.envs].pop(0)
+        spend(sample_s, allowed_s)
+        return Timing(
+            iterations=1,
+            total_s=sample_s,
+            phases=dict.fromkeys(PHASES, 0) | {"sample": sample_s},
+            evaluation_s=0,
+            env_steps=BATCH,
+            updates=math.nan,
+            has_returns=True,
+        )
+
+    def profile(_, knobs, settings, allowed_s):
+        spend(1, allowed_s)
+        busy_s = step_s(knobs)
+        return Profile(wall=busy_s, cpu=busy_s, children=0, env_step=0, inference=2e-3)
+
+    monkeypatch.setattr(search.Measurer, "train", train)
+    monkeypatch.setattr(search.Measurer, "profile", profile)
     monkeypatch.setattr("ray.init", lambda: None)
     for module in ("rlwidget.speed", "rlwidget.search.search"):
         monkeypatch.setattr(f"{module}.perf_counter", lambda: now[0])

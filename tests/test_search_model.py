@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from rlwidget.common.families import ASYNC, SYNC
 from rlwidget.common.words import PHASES
-from rlwidget.search.choosing import Candidate, best_of
+from rlwidget.search.candidates import Candidate
+from rlwidget.search.choosing import best_of
 from rlwidget.search.confirming import Pair, beats_the_noise, is_settled
 from rlwidget.search.costs import StepCosts
 from rlwidget.search.knobs import Knobs

@@ -8,19 +8,22 @@ from ray.rllib.algorithms.appo import APPO, APPOConfig
 from ray.rllib.algorithms.dqn.dqn import DQNConfig, calculate_rr_weights
 
 import rlwidget
-from rlwidget.planning.what_if import resolve_cluster
+from rlwidget.advice.plan.planned import Planned
+from rlwidget.inputs.clusters import resolve_cluster
+from rlwidget.inputs.configs import read_source
+from rlwidget.planning.outcome import Outcome
 from rlwidget.search.space import Space
 
 LEARNING = ("total_train_batch_size", "minibatch_size", "num_epochs", "lr")
 
 
 def proposals(config, nodes, launch, keep=(), max_envs=None):
-    plan = rlwidget.plan(config, resolve_cluster(nodes), launch)
-    space = Space(plan._worst, keep, max_envs)
+    planned = Planned.of(read_source(config), resolve_cluster(nodes), launch)
+    space = Space(planned.worst, keep, max_envs)
     for learner in space.learners()[:2]:
         for knobs in list(space.candidates(learner))[::3]:
             if (settings := space.settings(knobs)) is not None:
-                yield plan._changed(settings)
+                yield rlwidget.Plan(planned.changed(settings))
 
 
 @pytest.mark.parametrize("launch", ["tune", "build"])
@@ -66,6 +69,7 @@ def test_appo_keeps_the_batch_that_its_learner_gets():
 
 
 def test_the_most_envs_that_the_batch_allows_are_an_option():
-    space = Space(rlwidget.plan(small_ppo(2, batch=1000), "CPU=4")._worst, (), None)
+    source = read_source(small_ppo(2, batch=1000))
+    space = Space(Outcome(source, resolve_cluster("CPU=4"), "tune"), (), None)
     options = {k.envs for k in space.candidates(space.original.learner) if k.runners == 2}
     assert options == {1, 2, 4, 8, 15}

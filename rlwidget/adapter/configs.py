@@ -6,12 +6,14 @@ import difflib
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from ..common.families import FAMILIES, SYNC, Family
+from ..common.resources import is_quantity
+from .ray_types import Algorithm, AlgorithmConfig, Trainable, Tuner
 
 RENAMED = {
     "num_workers": "num_env_runners",
@@ -46,6 +48,8 @@ RENAMED = {
 }
 # RLlib keeps some retired settings on every config, with this value.
 RETIRED = -1
+_NAMED_IN_ERRORS = ("rollout_fragment_length", "dataset_num_iters_per_learner")
+_LIMIT_NAMES = ("max_episode_steps", "max_steps", "max_cycles", "horizon", "episode_length")
 _NOISY_LOGGERS = (
     "ray.rllib.algorithms.algorithm_config",
     "ray.rllib.utils.deprecation",
@@ -53,26 +57,26 @@ _NOISY_LOGGERS = (
 )
 
 
-def is_instance(value: Any, module: str, class_name: str) -> bool:
+def is_instance(value: object, module: str, class_name: str) -> bool:
     """`isinstance` that imports nothing: without its module, no instance can exist."""
     return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
-def is_config(value: Any) -> bool:
+def is_config(value: object) -> bool:
     return is_instance(value, "ray.rllib.algorithms.algorithm_config", "AlgorithmConfig")
 
 
-def is_tuner(value: Any) -> bool:
+def is_tuner(value: object) -> bool:
     return is_instance(value, "ray.tune.tuner", "Tuner")
 
 
-def is_algorithm_class(value: Any) -> bool:
+def is_algorithm_class(value: object) -> TypeGuard[type[Algorithm]]:
     from ray.rllib.algorithms.algorithm import Algorithm
 
     return isinstance(value, type) and issubclass(value, Algorithm)
 
 
-def algorithm_class(algorithm: Any) -> Any:
+def algorithm_class(algorithm: object) -> type[Algorithm]:
     """The class for a name, which may be one that the user registered with Tune."""
     if is_algorithm_class(algorithm):
         return algorithm
@@ -82,7 +86,7 @@ def algorithm_class(algorithm: Any) -> Any:
     from ray.tune.registry import TRAINABLE_CLASS, _global_registry
 
     if algorithm in ALGORITHMS:
-        return ALGORITHMS[algorithm]()[0]
+        return cast("type[Algorithm]", ALGORITHMS[algorithm]()[0])
     if _global_registry.contains(TRAINABLE_CLASS, algorithm):
         registered = _global_registry.get(TRAINABLE_CLASS, algorithm)
         if is_algorithm_class(registered):
@@ -98,7 +102,7 @@ def family(algorithm: type) -> Family:
     return next((one for one in FAMILIES.values() if ancestors & set(one.ancestors)), SYNC)
 
 
-def setting_names(default: Any) -> set[str]:
+def setting_names(default: AlgorithmConfig) -> set[str]:
     """The names that a config of this kind understands, in any spelling."""
     settable = {
         name
@@ -109,20 +113,20 @@ def setting_names(default: Any) -> set[str]:
     return {*vars(default), *default.to_dict(), *settable, "multiagent", "rl_module_spec"}
 
 
-def attribute_name(config: Any, setting: str) -> str:
+def attribute_name(config: AlgorithmConfig, setting: str) -> str:
     return str(config._translate_special_keys(setting, warn_deprecated=False))
 
 
-def is_frozen(config: Any) -> bool:
+def is_frozen(config: AlgorithmConfig) -> bool:
     return bool(getattr(config, "_is_frozen", False))
 
 
-def is_offline(config: Any) -> bool:
+def is_offline(config: AlgorithmConfig) -> bool:
     return bool(config.is_offline and not getattr(config, "is_online", False))
 
 
 @cache
-def _takes_capital_modes(config_class: Any) -> bool:
+def _takes_capital_modes(config_class: type[AlgorithmConfig]) -> bool:
     default = config_class().gym_env_vectorize_mode
     return isinstance(default, str) and default.isupper()
 
@@ -133,31 +137,44 @@ def vector_mode(name: str) -> str:
     return name.upper() if module and _takes_capital_modes(module.AlgorithmConfig) else name
 
 
-def is_async_mode(mode: Any) -> bool:
+def is_async_mode(mode: object) -> bool:
     return str(getattr(mode, "value", mode)).lower() == "async"
 
 
-def data_worker_cpus(config: Any) -> float:
+def data_worker_cpus(config: AlgorithmConfig) -> float:
     """What Ray Data needs outside the bundles: its pool of actors, and one task that reads."""
     if not config.is_offline:
         return 0
     options = config.map_batches_kwargs or {}
     pool = options.get("concurrency") or max(2, config.num_learners)
     pool = pool[0] if isinstance(pool, tuple | list) else pool
-    return float(pool * options.get("num_cpus", 1) + (not config.materialize_data))
+    reader = 0 if config.materialize_data else 1
+    return float(pool * options.get("num_cpus", 1) + reader)
 
 
-def env_name(config: Any) -> str:
+def env_name(config: AlgorithmConfig) -> str:
     env = config.env
-    return env if isinstance(env, str) else getattr(env, "__name__", "") if env else ""
+    return env if isinstance(env, str) else getattr(env, "__name__", "")
 
 
-def overrides_resources(trainable: Any) -> bool:
+def episode_limit(config: AlgorithmConfig) -> int | None:
+    """An episode's time limit, where it can be read without making the env."""
+    import gymnasium
+
+    spec = gymnasium.registry.get(config.env) if isinstance(config.env, str) else None
+    stated = [
+        *(dict(config.env_config or {}).get(name) for name in _LIMIT_NAMES),
+        *(getattr(holder, name, None) for holder in (spec, config.env) for name in _LIMIT_NAMES),
+    ]
+    return next((int(limit) for limit in stated if limit and is_quantity(limit)), None)
+
+
+def overrides_resources(trainable: type[Trainable]) -> bool:
     """Whether `tune.with_resources` made this class."""
     return any("with_resources.<locals>" in base.__qualname__ for base in trainable.__mro__)
 
 
-def has_own_request(algorithm: Any) -> bool:
+def has_own_request(algorithm: type[Algorithm]) -> bool:
     return not algorithm.default_resource_request.__module__.startswith("ray.")
 
 
@@ -171,7 +188,7 @@ def unpack_request(request: Any) -> tuple[list[dict[str, float]], str]:
     return head + request._bundles, str(request.strategy)
 
 
-def tuner_parts(tuner: Any) -> tuple[Any, dict[str, Any]]:
+def tuner_parts(tuner: Tuner) -> tuple[Any, dict[str, Any]]:
     """A Tuner's trainable and search space."""
     internal = getattr(tuner, "_local_tuner", None)
     if internal is None:
@@ -179,11 +196,24 @@ def tuner_parts(tuner: Any) -> tuple[Any, dict[str, Any]]:
     return internal.trainable, internal.param_space or {}
 
 
-def function_request(function: Any, config: dict[str, Any]) -> Any:
+def function_request(function: object, config: dict[str, object]) -> object:
     """What Tune reserves for a function trainable."""
     resources = getattr(function, "_resources", None)
     is_callback = callable(resources) and not hasattr(resources, "bundles")
     return resources(config) if resources and is_callback else resources
+
+
+def blamed_settings(error: Exception, unknown_keys: Iterable[str]) -> frozenset[str]:
+    """The settings that RLlib refuses with this error, which only its text tells."""
+    named = [name for name in _NAMED_IN_ERRORS if name in str(error)]
+    quoted = [key for key in unknown_keys if repr(key) in str(error)]
+    return frozenset(named + quoted)
+
+
+def refusal_text(error: Exception) -> str:
+    """On one line, without RLlib's hint on how to turn validation off."""
+    text = " ".join(str(error).partition("To suppress all validation")[0].split())
+    return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"
 
 
 @contextmanager

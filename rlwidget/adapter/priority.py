@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
 
 import psutil
 
@@ -12,7 +11,7 @@ _RAYS_SETTING, _RAYS_DEFAULT = "RAY_worker_niceness", "15"
 _USUAL_NICENESS = "RLWIDGET_USUAL_NICENESS"
 
 
-def as_a_driver() -> dict[str, Any]:
+def as_a_driver() -> dict[str, object]:
     """Options for an actor that stands in for the notebook. Its own actors inherit them."""
     usual = os.environ.get(_RAYS_SETTING, _RAYS_DEFAULT)
     return {"runtime_env": {"env_vars": {_RAYS_SETTING: "0", _USUAL_NICENESS: usual}}}

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .patching import Patches
+from .ray_types import ActorHandle, EnvRunner, ObjectRef
 
 _MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
 _STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to start
@@ -23,10 +24,10 @@ class RunnerPool:
         import ray
 
         self._reserve_cpus = reserve_cpus
-        self._kinds: dict[Any, str] = {}
-        self._idle: list[Any] = []
-        self.restarts: list[Any] = []  # refs of the constructors that RLlib does not wait for
-        self._state_server: Any = None
+        self._kinds: dict[ActorHandle, str] = {}
+        self._idle: list[ActorHandle] = []
+        self.constructors: list[ObjectRef] = []  # those that RLlib does not wait for
+        self._state_server: ActorHandle | None = None
         self._kill, patches = ray.kill, Patches()
         patches.wrap(ray, "remote", self._remote)
         patches.wrap(ray, "kill", self._release)
@@ -34,13 +35,13 @@ class RunnerPool:
     def __len__(self) -> int:
         return len(self._kinds)
 
-    def _release(self, kill: Callable[..., Any], actor: Any, **options: Any) -> None:
+    def _release(self, kill: Callable[..., None], actor: ActorHandle, **options: object) -> None:
         if actor not in self._kinds:
             kill(actor, **options)
         elif actor not in self._idle:
             self._idle.append(actor)
 
-    def _remote(self, remote: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def _remote(self, remote: Callable[..., Any], *args: object, **options: object) -> object:
         caller = sys._getframe(2)
         if _STATE_SERVER in caller.f_code.co_names and "max_concurrency" in options:
             return lambda cls: SimpleNamespace(remote=lambda: self._serve(remote(**options)(cls)))
@@ -49,44 +50,42 @@ class RunnerPool:
         if not self._reserve_cpus:
             options["num_cpus"] = 0
 
-        def actor_class(cls: type) -> Any:
-            def make(**arguments: Any) -> Any:
+        def actor_class(cls: type) -> SimpleNamespace:
+            def make(**arguments: object) -> ActorHandle:
                 kind = repr((cls.__qualname__, options))
-                return self._take(kind, arguments) or self._add(
-                    kind, remote(**options)(cls).remote(**arguments)
-                )
+                actor = self._take(kind, arguments)
+                if actor is None:
+                    actor = remote(**options)(cls).remote(**arguments)
+                    self._kinds[actor] = kind
+                return actor
 
             return SimpleNamespace(options=lambda **_: SimpleNamespace(remote=make))
 
         return actor_class
 
-    def _serve(self, actor_class: Any) -> Any:
+    def _serve(self, actor_class: Any) -> ActorHandle:
         if self._state_server is None:
             self._state_server = actor_class.remote()
             # RLlib does not wait for it, and its imports would take a core from the first run.
-            self.restarts.append(self._state_server.__ray_ready__.remote())
+            self.constructors.append(self._state_server.__ray_ready__.remote())
         else:
-            self.restarts.append(self._state_server.__ray_call__.remote(lambda s: s.__init__()))
+            self.constructors.append(self._state_server.__ray_call__.remote(lambda s: s.__init__()))
         return self._state_server
 
-    def _take(self, kind: str, arguments: dict[str, Any]) -> Any:
-        def construct_again(runner: Any, **arguments: Any) -> None:
+    def _take(self, kind: str, arguments: dict[str, object]) -> ActorHandle | None:
+        def construct_again(runner: EnvRunner, **arguments: object) -> None:
             vars(runner).clear()
             runner.__init__(**arguments)
 
         actor = next((actor for actor in self._idle if self._kinds[actor] == kind), None)
         if actor is not None:
             self._idle.remove(actor)
-            self.restarts.append(actor.__ray_call__.remote(construct_again, **arguments))
+            self.constructors.append(actor.__ray_call__.remote(construct_again, **arguments))
         else:
             self._discard(list(self._idle))  # they hold what the new one needs
         return actor
 
-    def _add(self, kind: str, actor: Any) -> Any:
-        self._kinds[actor] = kind
-        return actor
-
-    def _discard(self, actors: list[Any]) -> None:
+    def _discard(self, actors: list[ActorHandle]) -> None:
         for actor in actors:
             del self._kinds[actor]
             self._kill(actor)

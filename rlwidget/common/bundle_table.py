@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from .resources import Resources
 
 
-def bundle_table(columns: Mapping[str, Sequence[Any]], held: Sequence[Resources]) -> pd.DataFrame:
+def bundle_table(
+    columns: Mapping[str, Sequence[object]], held: Sequence[Resources]
+) -> pd.DataFrame:
     """`columns`, then CPU, GPU and one column per custom resource."""
     custom = sorted({name for resources in held for name in resources} - {"CPU", "GPU"})
     amounts = {

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from .findings import Fix
 
 Settings = Mapping[str, Any]
+Launch = Literal["tune", "build"]
+LAUNCHES: tuple[Launch, ...] = ("tune", "build")
 
 _METHODS = {
     "env_runners": (
@@ -83,6 +85,6 @@ def as_python(settings: Settings) -> str:
     return "\n".join(lines + assignments)
 
 
-def settings_fix(summary: str, **settings: Any) -> Fix:
+def settings_fix(summary: str, **settings: object) -> Fix:
     settings = in_rllib_terms(settings)
     return Fix(summary, settings, as_python(settings))

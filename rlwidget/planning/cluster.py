@@ -47,6 +47,10 @@ class Cluster:
     def is_busy(self) -> bool:
         return any(node.free != node.total for node in self.nodes)
 
+    @property
+    def is_only_this_machine(self) -> bool:
+        return self.kind != "what-if" and len(self.nodes) == 1
+
     def emptied(self) -> Cluster:
         return replace(self, nodes=tuple(node.emptied() for node in self.nodes), holders=())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 
 import psutil
@@ -30,6 +31,11 @@ def visible_gpus() -> int:
     import torch
 
     return int(torch.cuda.device_count())
+
+
+def torch_threads() -> int:
+    """0 if this process has not imported torch."""
+    return int(sys.modules["torch"].get_num_threads()) if "torch" in sys.modules else 0
 
 
 def _affinity() -> int | None:

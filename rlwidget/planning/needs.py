@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ..adapter import configs
+from ..adapter.ray_types import AlgorithmConfig
 from ..common.resources import Bundle, Resources, covers, is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings
 
@@ -69,7 +70,7 @@ def check_setting(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be None or a number, 0 or more, not {value!r:.80}.")
 
 
-def read_needs(config: Any) -> dict[str, Any]:
+def read_needs(config: AlgorithmConfig) -> dict[str, Any]:
     """An override for evaluation is in the result only if the config has it."""
     needs = {name: getattr(config, name, 0) for name in (*COUNTS, *QUANTITIES)}
     needs |= {name: getattr(config, name, None) or {} for name in CUSTOM}
@@ -90,7 +91,7 @@ def read_needs(config: Any) -> dict[str, Any]:
     return needs
 
 
-def batch_size(config: Any) -> int | None:
+def batch_size(config: AlgorithmConfig) -> int | None:
     try:
         return int(config.total_train_batch_size)
     except (TypeError, ValueError):
@@ -103,8 +104,10 @@ def eval_value(needs: Settings, name: str) -> Any:
 
 
 def learner_cpus(needs: Settings) -> float:
-    cpus = needs["num_cpus_per_learner"]
-    return float(not needs["num_gpus_per_learner"]) if cpus == "auto" else cpus
+    cpus: float | Literal["auto"] = needs["num_cpus_per_learner"]
+    if cpus == "auto":
+        return 0.0 if needs["num_gpus_per_learner"] else 1.0
+    return cpus
 
 
 def learner_gpus(needs: Settings) -> float:

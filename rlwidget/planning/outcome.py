@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ..adapter import configs
 from ..common.resources import total
-from ..common.settings import Settings
+from ..common.settings import LAUNCHES, Launch, Settings
 from .cluster import Cluster
 from .fit import would_fit
-from .machine import visible_gpus
+from .machine import torch_threads, visible_gpus
 from .needs import batch_size, learner_gpus, learner_is_local, read_needs
 from .placement import Placer
-from .request import Problem, request_of
+from .problems import Cause, Problem
+from .request import request_of
 from .scheduler import Placement
 from .source import Source
-from .variants import spread_out
+from .variants import variants_of
 
 Verdict = Literal["fits", "waits", "never", "invalid"]
 VERDICTS: tuple[Verdict, ...] = ("fits", "waits", "never", "invalid")
-LAUNCHES = ("tune", "build")
 
 
 class Outcome:
+    """All that a rule may read, facts about this process and its RLlib included."""
+
     def __init__(
-        self, source: Source, cluster: Cluster, launch: str, label: Settings | None = None
+        self, source: Source, cluster: Cluster, launch: Launch, label: Settings | None = None
     ) -> None:
         self.source, self.cluster, self.launch = source, cluster, launch
         self.label = label or {}
@@ -36,24 +38,52 @@ class Outcome:
         self.problems = [*request.problems, *self._missing_local_gpu()]
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
+        self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
+        self.sync_vector_mode = configs.vector_mode("sync")  # as this RLlib spells it
+
+    def changed(self, settings: Settings) -> Outcome:
+        return Outcome(self.source.changed(settings), self.cluster, self.launch)
+
+    @property
+    def learner_gpu_setting(self) -> str:
+        return "num_gpus_per_learner" if self.is_new_stack else "num_gpus"
+
+    @property
+    def episode_limit(self) -> int | None:
+        return configs.episode_limit(self.source.config)
+
+    @property
+    def notebook_gpus(self) -> int:
+        """How many GPUs torch sees in the notebook's own process."""
+        if self.cluster.kind == "what-if":
+            return int(self.cluster.nodes[0].total.get("GPU", 0))
+        return visible_gpus()
+
+    @property
+    def notebook_threads(self) -> int:
+        """How many threads torch uses in the notebook's own process; 0 if unknown."""
+        if self.cluster.kind != "what-if" and torch_threads():
+            return torch_threads()
+        return self.cluster.nodes[0].cpus.physical or 0
 
     def _missing_local_gpu(self) -> list[Problem]:
-        if self.launch == "tune" or not learner_is_local(self.needs):
+        if self.launch == "tune" or not (learner_is_local(self.needs) and learner_gpus(self.needs)):
             return []
-        if not learner_gpus(self.needs):
-            return []
-        if self.cluster.kind == "what-if":
-            visible = int(self.cluster.nodes[0].total.get("GPU", 0))
-        else:
-            visible = visible_gpus()
-        index = self.source.config.local_gpu_idx
+        index, visible = self.source.config.local_gpu_idx, self.notebook_gpus
         if index < visible:
             return []
         reason = (
             f"The learner runs in the notebook's own process and needs GPU {index}, "
-            f"but that process sees {visible or 'no'} GPU{'s' * (visible > 1)}."
+            f"but that process sees {visible or 'no'} {'GPUs' if visible > 1 else 'GPU'}."
         )
-        return [Problem("gpu-invisible", reason)]
+        return [Problem(reason, Cause.GPU_INVISIBLE)]
+
+    @property
+    def causes(self) -> set[Cause]:
+        return {problem.cause for problem in self.problems}
+
+    def reasons(self, *causes: Cause) -> str:
+        return " ".join(problem.reason for problem in self.problems if problem.cause in causes)
 
     @cached_property
     def demand(self) -> dict[str, float]:
@@ -68,8 +98,8 @@ class Outcome:
         return list(self.placer.attempts())
 
     @cached_property
-    def room(self) -> Verdict:
-        """The verdict on room alone, whatever else is wrong with the config."""
+    def placement_verdict(self) -> Verdict:
+        """Whether Ray can place it, whatever else is wrong with the config."""
         if any(attempt.complete for attempt in self._attempts):
             return "fits"
         emptied = self.placer.attempts(emptied=True) if self.cluster.is_busy else ()
@@ -84,36 +114,44 @@ class Outcome:
         return len({attempt.complete for attempt in self._attempts}) > 1
 
     @property
+    def data_worker_cpus(self) -> float:
+        return configs.data_worker_cpus(self.source.config)
+
+    @property
+    def cpus_left(self) -> float:
+        return self.cluster.free.get("CPU", 0) - self.demand.get("CPU", 0)
+
+    @property
     def starves_data_workers(self) -> bool:
-        needed = configs.data_worker_cpus(self.source.config)
-        left = self.cluster.free.get("CPU", 0) - self.demand.get("CPU", 0)
-        return needed > max(left, 0) and self.room == "fits"
+        return self.data_worker_cpus > max(self.cpus_left, 0) and self.placement_verdict == "fits"
 
     @property
     def verdict(self) -> Verdict:
         if any(not problem.hangs for problem in self.problems):
             return "invalid"
-        return "never" if self.problems or self.starves_data_workers else self.room
+        return "never" if self.problems or self.starves_data_workers else self.placement_verdict
 
     def would_fit(self, settings: Settings) -> bool:
         needs = {**self.needs, "placement_strategy": self.strategy}
         own_bundles = [bundle for bundle in self.bundles if bundle.role == "other"]
-        spare_cpus = configs.data_worker_cpus(self.source.config)
+        spare_cpus = self.data_worker_cpus
         return would_fit(needs, settings, self.cluster, self.launch, own_bundles, spare_cpus)
 
 
-def outcomes_of(source: Source, cluster: Cluster, launch: Any) -> list[Outcome]:
+def outcomes_of(source: Source, cluster: Cluster, launch: object) -> list[Outcome]:
     """One outcome, or for a search space one per distinct request."""
     if launch not in LAUNCHES:
         raise ValueError(f'launch must be "tune" or "build", not {launch!r}.')
-    distinct: dict[str, Outcome] = {}
-    for label, variant in spread_out(source) or [({}, source)]:
+    if not (variants := variants_of(source)):
+        return [Outcome(source, cluster, launch)]
+    distinct: dict[tuple[str, str | None, bool], Outcome] = {}
+    for label, variant in variants:
         outcome = Outcome(variant, cluster, launch, label)
-        if variant is not source and launch == "build":
+        if launch == "build":
             reason = "The config holds a search space, which only Tune can resolve."
-            outcome.problems.append(Problem("invalid-config", reason))
-        key = "" if variant is source else repr((outcome.bundles, outcome.strategy))
-        distinct.setdefault(key + repr(bool(outcome.problems)), outcome)
+            outcome.problems.append(Problem(reason))
+        request = repr(outcome.bundles), outcome.strategy, bool(outcome.problems)
+        distinct.setdefault(request, outcome)
     return list(distinct.values())
 
 

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from ..adapter import configs
 from ..common import words
 from ..common.resources import UNIT, Bundle, covers
-from ..common.settings import Settings
+from ..common.settings import Launch, Settings
 from .needs import MAX_BUNDLES, expected_bundles, name_bundles
+from .problems import Cause, Problem
 from .scheduler import STRATEGIES
 from .source import Source
 
 _PINNED_ROLES = ("env_runner", "eval_runner", "offline_eval_runner")
-
-
-class Problem(NamedTuple):
-    """A reason not to start. `code` is that of the finding that reports it."""
-
-    code: str
-    reason: str
-    hangs: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,93 +24,93 @@ class Request:
     problems: tuple[Problem, ...]
 
 
-def request_of(source: Source, needs: Settings, launch: str) -> Request:
+def request_of(source: Source, needs: Settings, launch: Launch) -> Request:
     bundles = expected_bundles(needs, launch)
     strategy = needs["placement_strategy"] if launch == "tune" else None
-    reasons = [*source.refusals, *_unchecked_by_rllib(source, needs)]
+    problems = [*source.refusals.values(), *_unchecked_by_rllib(source, needs)]
     try:
         with configs.quietly():
             asked = _ask(source, launch)
     except Exception as error:
         asked = None
-        reasons.append(_reason(error))
+        blamed = configs.blamed_settings(error, (unknown.key for unknown in source.unknown_keys))
+        problems.append(Problem(configs.refusal_text(error), blamed=blamed))
     if asked:
-        if len(asked[0]) > MAX_BUNDLES:
+        requested, strategy = asked
+        if len(requested) > MAX_BUNDLES:
             raise ValueError(
-                f"{source.algorithm.__name__} asks for {len(asked[0]):,} bundles; "
+                f"{source.algorithm.__name__} asks for {len(requested):,} bundles; "
                 f"the limit is {MAX_BUNDLES:,}."
             )
-        bundles, strategy = name_bundles(asked[0], bundles), asked[1]
+        bundles = name_bundles(requested, bundles)
     if launch == "tune" and strategy not in STRATEGIES:
-        reasons.append(f"Ray has no placement strategy {strategy!r}: {', '.join(STRATEGIES)}.")
+        reason = f"Ray has no placement strategy {strategy!r}: {', '.join(STRATEGIES)}."
+        problems.append(Problem(reason, Cause.UNKNOWN_STRATEGY))
         strategy = "PACK"
     if bundles and bundles[0] == Bundle("main", {}):
         del bundles[0]
-    problems = [Problem("invalid-config", reason) for reason in reasons]
     problems += _refused_by_ray(bundles, launch)
     if launch == "tune" and asked and not problems:
-        code = "resources-overridden" if source.replaced_request else "invalid-config"
-        problems += _misfits(bundles, expected_bundles(needs, "build"), code)
+        is_overridden = source.overrides_resources
+        cause = Cause.OVERRIDDEN_BUNDLE_TOO_SMALL if is_overridden else Cause.BUNDLE_TOO_SMALL
+        problems += _misfits(bundles, expected_bundles(needs, "build"), cause)
     return Request(tuple(bundles), strategy, tuple(problems))
 
 
-def _ask(source: Source, launch: str) -> tuple[list[dict[str, float]], str] | None:
+def _ask(source: Source, launch: Launch) -> tuple[list[dict[str, float]], str] | None:
     """Validate as that launch would, and under Tune return the class's own request."""
-    if launch == "build" or source.replaced_request:
-        config = source.config.copy(copy_frozen=False)
+    if launch == "build" or source.overrides_resources:
+        config = source.fresh_config()
         config.validate()
         if evaluation := config.get_evaluation_config_object():
             evaluation.validate()
     if launch == "build":
         return None
-    request = source.replaced_request or source.algorithm.default_resource_request
-    return configs.unpack_request(request(source.config.to_dict()))
+    settings = source.config.to_dict()
+    if source.function is not None:
+        return configs.unpack_request(configs.function_request(source.function, settings))
+    return configs.unpack_request(source.algorithm.default_resource_request(settings))
 
 
-def _reason(error: Exception) -> str:
-    text = " ".join(str(error).partition("To suppress all validation")[0].split())
-    return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"
-
-
-def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[str]:
+def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[Problem]:
     """Configs that pass RLlib's validation and raise later."""
-    config: Any = source.config
+    config = source.config
     if needs["enable_rl_module_and_learner"]:
         if config.framework_str != "torch":
-            yield f"The default API stack runs only on torch, not on {config.framework_str!r}."
-        if needs["num_aggregator_actors_per_learner"] and (
-            not configs.family(source.algorithm).is_pipeline
-        ):
-            yield (
+            yield Problem(
+                f"The default API stack runs only on torch, not on {config.framework_str!r}."
+            )
+        is_pipeline = configs.family(source.algorithm).is_pipeline
+        if needs["num_aggregator_actors_per_learner"] and not is_pipeline:
+            yield Problem(
                 f"Only IMPALA and APPO can use aggregators: {source.algorithm.__name__}'s learner "
                 "raises at its first update."
             )
     if not needs["num_envs_per_env_runner"]:
-        yield "num_envs_per_env_runner must be 1 or more."
+        yield Problem("num_envs_per_env_runner must be 1 or more.")
     if configs.is_async_mode(needs["gym_env_vectorize_mode"]) and config.is_multi_agent:
-        yield "The async vector mode raises on multi-agent envs."
+        yield Problem("The async vector mode raises on multi-agent envs.", Cause.ASYNC_MULTI_AGENT)
 
 
-def _refused_by_ray(bundles: list[Bundle], launch: str) -> Iterator[Problem]:
+def _refused_by_ray(bundles: list[Bundle], launch: Launch) -> Iterator[Problem]:
     distinct = {(bundle.role, *bundle.resources.items()): bundle for bundle in bundles}
     for role, resources in distinct.values():
         name = words.ROLE_NAMES[role]
         gpus = resources.get("GPU", 0)
         if gpus > 1 and gpus % 1:
             reason = f"Each {name} asks for {gpus:g} GPUs, but above 1 Ray takes only whole GPUs."
-            yield Problem("invalid-config", reason)
+            yield Problem(reason)
         if any(value < 1 / UNIT for value in resources.values()):
-            reason = f"Each {name} asks for less than Ray's smallest amount, {1 / UNIT:g}."
-            yield Problem("invalid-config", reason)
+            yield Problem(f"Each {name} asks for less than Ray's smallest amount, {1 / UNIT:g}.")
         if launch == "tune" and not resources:
             reason = (
                 f"Each {name} reserves nothing, and a placement group cannot have an empty "
                 "bundle. Tune fails with 'pop from an empty set'."
             )
-            yield Problem("zero-cpu-workers", reason)
+            yield Problem(reason, Cause.EMPTY_BUNDLE)
 
 
-def _misfits(bundles: list[Bundle], workers: list[Bundle], code: str) -> Iterator[Problem]:
+def _misfits(bundles: list[Bundle], workers: list[Bundle], cause: Cause) -> Iterator[Problem]:
     """Runner n must take bundle n; learners and aggregators take what is left."""
     left = [dict(bundle.resources) for bundle in bundles]
     if bundles[0].role == "main":
@@ -126,12 +118,13 @@ def _misfits(bundles: list[Bundle], workers: list[Bundle], code: str) -> Iterato
     search_from = 0
     for position, (role, need) in enumerate(workers, start=1):
         if role in _PINNED_ROLES:
-            room = range(position, min(position + 1, len(left)))
+            usable = range(position, min(position + 1, len(left)))
         else:
             # Workers of one role are alike, so the next one need not look at full bundles again.
-            search_from *= workers[position - 2].role == role
-            room = range(search_from, len(left))
-        home = next((index for index in room if covers(left[index], need)), None)
+            if workers[position - 2].role != role:
+                search_from = 0
+            usable = range(search_from, len(left))
+        home = next((index for index in usable if covers(left[index], need)), None)
         if home is None:
             fits_some = any(covers(bundle.resources, need) for bundle in bundles)
             where = f"bundle {position}" if role in _PINNED_ROLES else "a bundle"
@@ -139,7 +132,7 @@ def _misfits(bundles: list[Bundle], workers: list[Bundle], code: str) -> Iterato
                 f"One {words.ROLE_NAMES[role]} needs {words.amounts(need)} in {where}, and the "
                 f"trial's group of {words.count(len(bundles), 'bundle')} has no room for it there."
             )
-            yield Problem(code, reason, hangs=fits_some and bool(room))
+            yield Problem(reason, cause, hangs=fits_some and bool(usable))
             return
         search_from = 0 if role in _PINNED_ROLES else home
         for name, value in need.items():

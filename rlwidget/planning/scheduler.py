@@ -92,7 +92,7 @@ class Scheduler:
     def place_group(self, demand: Demand, strategy: str) -> Placement:
         placed: list[int | None] = [None] * len(demand.shapes)
         if strategy == "STRICT_PACK":
-            node = self._best(demand.together, self._roominess)
+            node = self._best(demand.together, self._free_share)
             if node is None:  # show how far the largest node gets
                 self._pack(demand, placed, most_nodes=1)
             else:
@@ -115,7 +115,7 @@ class Scheduler:
         placed: list[int | None] = []
         cards = {}
         for index, shape in enumerate(demand.shapes):
-            node = self._best(shape, self._actor_roominess if spread else self._actor_preference)
+            node = self._best(shape, self._actor_free_share if spread else self._actor_preference)
             placed.append(node)
             if node is not None:
                 if index in demand.gpus:
@@ -126,7 +126,7 @@ class Scheduler:
     def _pack(self, demand: Demand, placed: list[int | None], most_nodes: int) -> None:
         waiting = [(shape, list(run)) for shape, run in demand.runs]
         for shape, run in waiting:
-            while run and most_nodes and (node := self._best(shape, self._roominess)) is not None:
+            while run and most_nodes and (node := self._best(shape, self._free_share)) is not None:
                 self._fill(node, waiting, placed)
                 most_nodes -= 1
 
@@ -135,12 +135,14 @@ class Scheduler:
     ) -> None:
         free = self._free[node]
         for shape, run in waiting:
-            room = min([len(run), *(free.get(name, 0) // units for name, units in shape if units)])
-            if room:
-                self._take(node, shape, room)
-                for index in run[:room]:
+            fitting = min(
+                [len(run), *(free.get(name, 0) // units for name, units in shape if units)]
+            )
+            if fitting:
+                self._take(node, shape, fitting)
+                for index in run[:fitting]:
                     placed[index] = node
-                del run[:room]
+                del run[:fitting]
 
     def _spread(self, demand: Demand, placed: list[int | None], *, strict: bool) -> None:
         used: set[int] = set()
@@ -150,11 +152,11 @@ class Scheduler:
             for index in run:
                 node = None
                 if fresh_nodes_left:
-                    node = self._best(shape, self._roominess, used, passed)
+                    node = self._best(shape, self._free_share, used, passed)
                     fresh_nodes_left = node is not None
                 if node is None and not strict:
                     self._requeue(shape, passed)
-                    node = self._best(shape, self._roominess)
+                    node = self._best(shape, self._free_share)
                 if node is None:
                     break
                 self._take(node, shape)
@@ -191,7 +193,7 @@ class Scheduler:
                 return node
         return None
 
-    def _roominess(self, node: int, shape: Shape) -> float | None:
+    def _free_share(self, node: int, shape: Shape) -> float | None:
         free, score = self._free[node], 0.0
         for name, units in shape:
             have = free.get(name, 0)
@@ -200,20 +202,21 @@ class Scheduler:
             score += (have - units) / have if have else 0
         return score
 
-    def _actor_roominess(self, node: int, shape: Shape) -> float | None:
+    def _actor_free_share(self, node: int, shape: Shape) -> float | None:
         gpus = dict(shape).get("GPU")
         if gpus and choose_cards(self._cards_of(node), gpus) is None:
             return None
-        return self._roominess(node, shape)
+        return self._free_share(node, shape)
 
     def _actor_preference(self, node: int, shape: Shape) -> float | None:
         """Fill a node to a half, then take the least used; keep GPU nodes for GPU work."""
-        if self._actor_roominess(node, shape) is None:
+        if self._actor_free_share(node, shape) is None:
             return None
         has = self._nodes[node].total
         used = 1 - self._free[node].get("CPU", 0) / (has.get("CPU", 0) * UNIT or 1)
         wastes_gpu_node = bool(has.get("GPU")) and "GPU" not in dict(shape)
-        return -(used if used >= 0.5 else 0) - 2 * wastes_gpu_node
+        load = used if used >= 0.5 else 0
+        return -load - 2 if wastes_gpu_node else -load
 
     def _take(self, node: int, shape: Shape, times: int = 1) -> None:
         free = self._free[node]

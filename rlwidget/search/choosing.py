@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from statistics import fmean
 
 from ..common.families import Family
-from ..common.words import PHASES
+from .candidates import Candidate
 from .confirming import LEAST_GAIN
 from .knobs import Knobs
-from .model import Measured, Model, Phases
+from .model import Model
 from .space import Space
 
 _WORTH_MEASURING = 1.04
@@ -22,49 +20,10 @@ _CHEAP_STEP_S = 0.003
 _FEW_ENVS, _MANY_ENVS = 8, 32
 
 
-@dataclass
-class Candidate:
-    knobs: Knobs
-    settings: dict[str, Any]
-    status: str = "measuring"  # then "measured", "failed" or "rejected"
-    reason: str = ""
-    predicted: float = math.nan
-    runs: list[dict[str, Any]] = field(default_factory=list)
-
-    def record(self, result: Mapping[str, float], eval_interval: int) -> None:
-        """Adds a run, which evaluated in every iteration."""
-        steps = result["env_steps"]
-        run = {name: result[f"{name}_s"] / steps for name in (*PHASES, "evaluation")}
-        run["evaluate"] /= eval_interval
-        run["batch"] = steps / result["iterations"]
-        run["iteration_s"] = result["total_s"] / result["iterations"]
-        run |= {
-            name: result.get(name, math.nan) for name in ("env_steps", "updates", "has_returns")
-        }
-        self.runs.append(run)
-        self.status = "measured"
-
-    def mean(self, name: str) -> float:
-        return statistics.fmean(run[name] for run in self.runs) if self.runs else math.nan
-
-    @property
-    def phases(self) -> Phases:
-        """Seconds per env step."""
-        return {phase: self.mean(phase) for phase in PHASES}
-
-    @property
-    def rate(self) -> float:
-        return 1 / sum(self.phases.values())
-
-    @property
-    def measured(self) -> Measured:
-        return Measured(self.phases, self.mean("evaluation"), len(self.runs))
-
-
 def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
     """One runner alone: as it is, with few envs, with more, and with more in processes."""
     original = space.original
-    if not space.base.needs["enable_rl_module_and_learner"]:
+    if not space.base.is_new_stack:
         return []  # the old stack's runners cannot be asked for a number of steps
     # A cheap env's own cost hides behind the model's until there are many.
     most = {False: _MANY_ENVS if env_step_s < _CHEAP_STEP_S else _FEW_ENVS, True: _FEW_ENVS}
@@ -74,17 +33,20 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
         if knobs.envs <= most[knobs.is_async]
         and not space.touches_kept(space.unchecked_settings(knobs))
     }
-    plain, piped = (sorted(key for key in usable if key[0] == mode) for mode in (False, True))
-    shapes = [(original.is_async, original.envs), *plain[:1], *plain[-1:], *piped[-1:]]
+    shapes = [(original.is_async, original.envs)]
+    if plain := [envs for is_async, envs in usable if not is_async]:
+        shapes += [(False, min(plain)), (False, max(plain))]
+    if piped := [envs for is_async, envs in usable if is_async]:
+        shapes.append((True, max(piped)))
     return [
         original._replace(
-            runners=int(is_async or original.runners > 0), envs=envs, is_async=is_async
+            runners=1 if is_async or original.runners else 0, envs=envs, is_async=is_async
         )
         for is_async, envs in dict.fromkeys(shapes)
     ]
 
 
-def _handicap(model: Model, knobs: Knobs) -> float:
+def _size_penalty(model: Model, knobs: Knobs) -> float:
     """To decide among equals: for its processes, and for how short its fragments are."""
     size = 0.015 * math.log2(1 + knobs.runners + knobs.eval_runners)
     size += 0.02 * (knobs.is_async + knobs.parallel_eval)
@@ -93,8 +55,8 @@ def _handicap(model: Model, knobs: Knobs) -> float:
     return 1 + size
 
 
-def _burden(model: Model, knobs: Knobs) -> float:
-    return model.forecast(knobs).seconds * _handicap(model, knobs)
+def _penalised_s(model: Model, knobs: Knobs) -> float:
+    return model.forecast(knobs).seconds * _size_penalty(model, knobs)
 
 
 def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
@@ -105,14 +67,14 @@ def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
         for one in tried
         if one.status == "measured" and model.gain(original.knobs, one.knobs) > LEAST_GAIN
     ]
-    return min(faster, key=lambda one: _burden(model, one.knobs), default=original)
+    return min(faster, key=lambda one: _penalised_s(model, one.knobs), default=original)
 
 
 def rival_of(model: Model, best: Candidate, tried: Sequence[Candidate]) -> Candidate | None:
     """The fastest by its own runs alone, if it is clearly ahead of the model's choice."""
 
     def merit(one: Candidate) -> float:
-        return one.rate / _handicap(model, one.knobs)
+        return one.rate / _size_penalty(model, one.knobs)
 
     bar = _CLEAR_LEAD * merit(best)
     ahead = [one for one in tried[1:] if one.status == "measured" and merit(one) > bar]
@@ -127,9 +89,9 @@ def worth_measuring(
     space: Space, model: Model, best: Candidate, tried: Sequence[Candidate]
 ) -> list[Knobs]:
     """Those that promise to beat the best, the most promising first."""
-    burdens = {knobs: _burden(model, knobs) for knobs in untried(space, best, tried)}
-    bar = _burden(model, best.knobs) / _WORTH_MEASURING
-    promising = sorted((k for k in burdens if burdens[k] < bar), key=burdens.__getitem__)
+    seconds = {knobs: _penalised_s(model, knobs) for knobs in untried(space, best, tried)}
+    bar = _penalised_s(model, best.knobs) / _WORTH_MEASURING
+    promising = sorted((k for k in seconds if seconds[k] < bar), key=seconds.__getitem__)
     return [*promising, *_not_ruled_out(_other_learners(space, best, tried), tried)]
 
 
@@ -139,7 +101,7 @@ def worth_checking(
     """Those that would teach the model most for their time, in case it is wrong about them."""
 
     def most_envs(is_async: bool) -> int:
-        ran = (one.knobs for one in tried if one.runs and one.knobs.is_async >= is_async)
+        ran = (one.knobs for one in tried if one.runs and (one.knobs.is_async or not is_async))
         return max([_FEW_ENVS, *(knobs.total_envs for knobs in ran)])
 
     # A mere check is no reason to start more of someone's simulators than have run already.
@@ -167,7 +129,9 @@ def _rules_out(tried: Candidate, knobs: Knobs, original: Knobs) -> bool:
         return knobs.is_async == bad.is_async
     if bad.envs > original.envs:
         return knobs.envs > original.envs and knobs.is_async == bad.is_async
-    return knobs.runners >= bad.runners > original.runners or knobs[:3] == bad[:3] != original[:3]
+    if knobs.runners >= bad.runners > original.runners:
+        return True
+    return knobs.sampling == bad.sampling and bad.sampling != original.sampling
 
 
 def _other_learners(space: Space, best: Candidate, tried: Sequence[Candidate]) -> list[Knobs]:
@@ -180,7 +144,7 @@ def _other_learners(space: Space, best: Candidate, tried: Sequence[Candidate]) -
     elif threads:
         near = [(remote, threads * 2), (remote, threads // 2), (0, threads), (0, 0)]
     else:  # the notebook's own process takes every core, which is too many on a large machine
-        near = [(1, 4)] * (space.base.cluster.cores > 8)
+        near = [(1, 4)] if space.base.cluster.cores > 8 else []
     untried = set(space.learners()) - {candidate.knobs.learner for candidate in tried}
     return [
         best.knobs._replace(remote_learners=learner[0], learner_threads=learner[1])
@@ -189,18 +153,20 @@ def _other_learners(space: Space, best: Candidate, tried: Sequence[Candidate]) -
     ]
 
 
-def _learns_less(candidate: Candidate, original: Candidate) -> bool:
-    """Per env step. A short run may have ended just before an update, or just after one."""
-    at_most = (candidate.mean("updates") + 1) / candidate.mean("env_steps")
-    return at_most < 0.7 * (original.mean("updates") - 1) / original.mean("env_steps")
+def _updates_per_step(candidate: Candidate, more: int) -> float:
+    updates = fmean(run.updates for run in candidate.runs) + more
+    return updates / fmean(run.env_steps for run in candidate.runs)
 
 
-def objection(candidate: Candidate, original: Candidate, family: Family) -> str:
-    """Why it would learn differently, as its run showed; or nothing."""
-    if original.mean("has_returns") and not candidate.mean("has_returns"):
+def objection(candidate: Candidate, original: Candidate, family: Family) -> str | None:
+    """Why it would learn differently, as its run showed."""
+    if original.has_returns and not candidate.has_returns:
         return "No episode ended, so its returns would be NaN at first."
-    if family.splits_batch and abs(candidate.mean("batch") / original.mean("batch") - 1) > 0.1:
+    batch, original_batch = (fmean(run.batch for run in one.runs) for one in (candidate, original))
+    if family.splits_batch and abs(batch / original_batch - 1) > 0.1:
         return "Its batches have another size, which changes what is learned."
-    if family.is_pipeline and _learns_less(candidate, original):
+    # A short run may have ended just before an update, or just after one.
+    at_most, at_least = _updates_per_step(candidate, 1), _updates_per_step(original, -1)
+    if family.is_pipeline and at_most < 0.7 * at_least:
         return "Its learner cannot keep up, so less is learned from each step."
-    return ""
+    return None

@@ -39,7 +39,7 @@ def _losses(pairs: Sequence[Pair]) -> int:
 
 def beats_the_noise(pairs: Sequence[Pair]) -> bool:
     """By its median, and in every pair or four of five."""
-    may_lose = len(pairs) >= _MOST_PAIRS
+    may_lose = 1 if len(pairs) >= _MOST_PAIRS else 0
     return _losses(pairs) <= may_lose and statistics.median(p.ratio for p in pairs) >= LEAST_GAIN
 
 

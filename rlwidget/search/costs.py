@@ -6,7 +6,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-Profile = Mapping[str, float]
+from ..remote.bench.results import Profile
+
 Profiles = Mapping[tuple[int, bool], Profile]  # by the number of envs, and whether they are async
 # Each doubling of busy runners beyond the cores makes their work this much dearer.
 _SWITCHING = 1.18
@@ -30,10 +31,16 @@ class StepCosts:
         """From profiles of one runner alone."""
         plain = sorted((envs, p) for (envs, is_async), p in profiles.items() if not is_async)
         piped = sorted((envs, p) for (envs, is_async), p in profiles.items() if is_async)
-        (few, low), (many, high) = (plain or piped)[0], (plain or piped)[-1]
-        wait = max(0.0, high["wall"] - high["cpu"]) / (many if plain else 1)
-        env_cpu = max(0.0, high["env_step"] / many - wait) if plain else high["children"] / many
-        per_env = env_cpu + 0.15 * (low["cpu"] - env_cpu * few * bool(plain)) / few
+        known = plain or piped
+        (few, low), (many, high) = known[0], known[-1]
+        wait = max(0.0, high["wall"] - high["cpu"])
+        if plain:  # its envs wait one after another, and compute in the runner
+            wait /= many
+            env_cpu = max(0.0, high["env_step"] / many - wait)
+            runner_cpu = low["cpu"] - env_cpu * few
+        else:
+            env_cpu, runner_cpu = high["children"] / many, low["cpu"]
+        per_env = env_cpu + 0.15 * runner_cpu / few
         if many > few:
             per_env = max(env_cpu, (high["cpu"] - low["cpu"]) / (many - few))
         per_pass = max(_TINY, low["cpu"] - per_env * few)
@@ -45,7 +52,8 @@ class StepCosts:
         return cls(per_pass, per_env, env_cpu, wait, low["inference"], pipe, child)
 
     def cpu(self, envs: int, is_async: bool) -> float:
-        return self.per_pass + envs * (self.per_env + is_async * (self.pipe + self.child))
+        for_process = self.pipe + self.child if is_async else 0
+        return self.per_pass + envs * (self.per_env + for_process)
 
     def cycle(self, runners: int, envs: int, is_async: bool, cores: float) -> float:
         """Seconds per step of each runner, when all of them share the cores."""

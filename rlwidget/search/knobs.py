@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..adapter.configs import is_async_mode
-from ..common.settings import Settings
+from ..common.settings import Launch, Settings
 from ..common.words import count
 from ..planning.needs import learner_cpus
 
@@ -20,7 +20,7 @@ class Knobs(NamedTuple):
     parallel_eval: bool
 
     @classmethod
-    def of(cls, needs: Settings, launch: str) -> Knobs:
+    def of(cls, needs: Settings, launch: Launch) -> Knobs:
         learners = needs["num_learners"] if needs["enable_rl_module_and_learner"] else 0
         cpus = learner_cpus(needs)
         if not learners:
@@ -41,14 +41,19 @@ class Knobs(NamedTuple):
         return max(1, self.runners) * self.envs
 
     @property
+    def sampling(self) -> tuple[int, int, bool]:
+        return self.runners, self.envs, self.is_async
+
+    @property
     def learner(self) -> tuple[int, int]:
         return self.remote_learners, self.learner_threads
 
     def label(self, original: Knobs) -> str:
         runners = count(self.runners, "runner") if self.runners else "main process"
-        parts = [f"{runners} × {count(self.envs, 'env')}" + " (async)" * self.is_async]
+        mode = " (async)" if self.is_async else ""
+        parts = [f"{runners} × {count(self.envs, 'env')}{mode}"]
         if self.learner != original.learner:
-            threads = f", {count(self.learner_threads, 'thread')}" * bool(self.learner_threads)
+            threads = f", {count(self.learner_threads, 'thread')}" if self.learner_threads else ""
             parts.append(f"{'remote' if self.remote_learners else 'local'} learner{threads}")
         if self.eval_runners != original.eval_runners:
             parts.append(count(self.eval_runners, "eval runner"))

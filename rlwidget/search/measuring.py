@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter, sleep
-from typing import Any
+from typing import cast
 
-from ..adapter import actors, connection, priority, tables
+from ..adapter import actors, connection, failures, priority, tables
+from ..adapter.ray_types import ActorHandle, AlgorithmConfig, ObjectRef
+from ..common.settings import Settings
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
+from ..remote.bench.results import Profile, Reply, Timing
 from ..remote.shipping import start_actor
 from .knobs import Knobs
 
@@ -43,7 +45,7 @@ class Cancelled(Exception):
 class Measurer:
     def __init__(self, base: Outcome, cancelled: threading.Event, tick: Callable[[], None]) -> None:
         self._base, self._cancelled, self._tick = base, cancelled, tick
-        self._actor: Any = None
+        self._actor: ActorHandle | None = None
         self._actor_gpus = 0.0
         self._session: str | None = None
         self.can_reuse = True
@@ -56,17 +58,19 @@ class Measurer:
 
     def needs_runners(self, knobs: Knobs) -> int:
         """How many runners' processes would have to be started for it."""
-        return max(0, knobs.runners + knobs.eval_runners - self.runners_ready * self.can_reuse)
+        ready = self.runners_ready if self.can_reuse else 0
+        return max(0, knobs.runners + knobs.eval_runners - ready)
 
     def start_s(self, knobs: Knobs) -> float:
         """How long its processes would take to start. They import RLlib side by side."""
         fresh = self.needs_runners(knobs)
-        rounds = max(fresh / self._base.cluster.cores, bool(fresh))
-        rounds += 1.3 * bool(knobs.remote_learners) + (not (self.is_warm and self.can_reuse))
-        return rounds * self.process_start_s
+        runners = max(1, fresh / self._base.cluster.cores) if fresh else 0
+        learner = 1.3 if knobs.remote_learners else 0
+        bench = 0 if self.is_warm and self.can_reuse else 1
+        return (runners + learner + bench) * self.process_start_s
 
-    def _for_measuring(self, settings: dict[str, Any]) -> Any:
-        config = self._base.source.changed(settings).config.copy(copy_frozen=False)
+    def _for_measuring(self, settings: Settings) -> AlgorithmConfig:
+        config = self._base.source.changed(settings).fresh_config()
         # An env's error must end the run at once, not be retried.
         config.restart_failed_env_runners = config.ignore_env_runner_failures = False
         config.log_level = "ERROR"
@@ -79,66 +83,70 @@ class Measurer:
             config.num_steps_sampled_before_learning_starts = min(starts, 200)
         return config
 
-    def run(
-        self, task: str, knobs: Knobs, settings: dict[str, Any], allowed_s: float, *args: Any
-    ) -> dict[str, Any]:
+    def train(self, knobs: Knobs, settings: Settings, allowed_s: float) -> Timing:
+        least_s = self._base.family.least_timed_s
+        return cast(Timing, self._run("train", knobs, settings, allowed_s, least_s))
+
+    def profile(self, knobs: Knobs, settings: Settings, allowed_s: float) -> Profile:
+        return cast(Profile, self._run("profile", knobs, {**settings, **_RUNNER_ALONE}, allowed_s))
+
+    def _run(
+        self, method: str, knobs: Knobs, settings: Settings, allowed_s: float, *args: object
+    ) -> Timing | Profile:
         deadline, was_warm = perf_counter() + allowed_s, self.is_warm
-        threads = knobs.learner_threads if self._base.launch == "tune" else 0
-        threads = threads or sys.modules["torch"].get_num_threads()
+        has_own_threads = self._base.launch == "tune" and knobs.learner_threads
+        threads = knobs.learner_threads if has_own_threads else self._base.notebook_threads
         gpus = 0.0 if knobs.remote_learners else learner_gpus(self._base.needs)
-        if task == "profile":
-            settings = settings | _RUNNER_ALONE
-        call = (task, self._for_measuring(settings), threads, *args)
-        result = self._call(call, gpus, deadline)
-        if "error" in result and was_warm and (knobs.envs == 1 or knobs.is_async):
+        call = (method, self._for_measuring(settings), threads, *args)
+        reply = self._call(call, gpus, deadline)
+        if reply["measured"] is None and was_warm and (knobs.envs == 1 or knobs.is_async):
             # The env may be one that a process can make only once.
             self.close()
-            result = self._call(call, gpus, deadline)
-            self.can_reuse = self.can_reuse and "error" in result
-        if "error" in result:
-            raise Failed(result["error"])
-        return result
+            reply = self._call(call, gpus, deadline)
+            if reply["measured"] is not None:
+                self.can_reuse = False
+        if reply["measured"] is None:
+            raise Failed(reply["error"])
+        return reply["measured"]
 
-    def _call(self, call: tuple[Any, ...], gpus: float, deadline: float) -> dict[str, Any]:
-        import ray
-
+    def _call(self, call: tuple[object, ...], gpus: float, deadline: float) -> Reply:
         if not self.can_reuse or gpus != self._actor_gpus:
             self.close()
         started, was_warm = perf_counter(), self.is_warm
         with connection.session() as session:
             self._check_session(session)
-            if not was_warm:
-                self._start(gpus)
-            reply = self._actor.call.remote("run", *call)
+            if self._actor is None:
+                self._actor, self._actor_gpus = self._start(gpus), gpus
+            pending = self._actor.call.remote(*call)
         while perf_counter() < deadline:
-            with connection.session() as session:
-                self._check_session(session)
-                if ray.wait([reply], timeout=0.02)[0]:
-                    try:
-                        result: dict[str, Any] = ray.get(reply)
-                    except ray.exceptions.RayError as error:
-                        self.close()
-                        raise Failed(
-                            f"Its process ended: {str(error).splitlines()[-1][:200]}"
-                        ) from error
-                    self.runners_ready = result["runners"]
-                    if not was_warm:
-                        self.process_start_s = perf_counter() - started - result["busy_s"]
-                    return result
+            if reply := self._reply(pending):
+                self.runners_ready = reply["runners"]
+                if not was_warm:
+                    self.process_start_s = perf_counter() - started - reply["busy_s"]
+                return reply
             self._tick()
             self._cancelled.wait(_TICK_S)
         self.close()
-        raise OutOfTime(
-            f"It hung, or is too slow: no result in {seconds(perf_counter() - started)}."
-        )
+        waited = seconds(perf_counter() - started)
+        raise OutOfTime(f"It hung, or is too slow: no result in {waited}.")
 
-    def _start(self, gpus: float) -> None:
-        base, options = self._base, dict[str, Any](num_gpus=gpus)
+    def _reply(self, pending: ObjectRef) -> Reply | None:
+        with connection.session() as session:
+            self._check_session(session)
+            if not actors.finished([pending], timeout_s=0.02):
+                return None
+            try:
+                return cast(Reply, actors.result(pending))
+            except Exception as error:
+                self.close()
+                raise Failed(f"Its process ended: {failures.last_line(error)}") from error
+
+    def _start(self, gpus: float) -> ActorHandle:
+        base, options = self._base, dict[str, object](num_gpus=gpus)
         if base.launch == "build":
             options |= priority.as_a_driver()
         reserve_cpus = len(base.cluster.nodes) > 1
-        self._actor = start_actor(self._home(gpus), "bench.bench", "Bench", reserve_cpus, **options)
-        self._actor_gpus = gpus
+        return start_actor(self._home(gpus), "bench.bench", "Bench", reserve_cpus, **options)
 
     def _check_session(self, session: str | None) -> None:
         self._session = self._session or session
@@ -157,14 +165,12 @@ class Measurer:
 
     def close(self) -> None:
         """Its workers die with the actor that owns them."""
-        import ray
-
         actor, self._actor, self.runners_ready = self._actor, None, 0
         with connection.session() as session:
             if actor is None or session != self._session:
                 return
             row = tables.actor(actors.actor_id(actor))
-            ray.kill(actor)
+            actors.kill(actor)
             table, patience = tables.ActorTable(), perf_counter() + 3
             while row and perf_counter() < patience:
                 living = table.living().values()

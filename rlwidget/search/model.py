@@ -9,7 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 from ..common.families import Family
+from ..common.settings import Launch
 from ..common.words import count
+from ..remote.bench.results import Profile
 from .costs import Profiles, StepCosts
 from .knobs import Knobs
 from .residuals import Residual, Residuals
@@ -60,7 +62,7 @@ class Workload:
     eval_episodes: int | None  # None if evaluation divides evenly among runners
     eval_interval: int
     original: Knobs
-    launch: str = "tune"
+    launch: Launch = "tune"
 
     def cores_for(self, runners: int) -> float:
         """What is left to the runners. An async main process polls without pause."""
@@ -72,7 +74,8 @@ class Workload:
 
 
 def _doublings(a: float, b: float) -> float:
-    return math.log2((a or 0.7) / (b or 0.7))
+    """None at all counts as somewhat less than one."""
+    return math.log2(max(a, 0.7) / max(b, 0.7))
 
 
 def _near_in_sampling(a: Knobs, b: Knobs) -> float:
@@ -123,7 +126,7 @@ class Model:
         self._base, original = self._measured[workload.original], workload.original
         # With no profile, all that is known is the original's time for one step of its envs.
         step = self._base.phases["sample"] * original.total_envs
-        guess = {"wall": step, "cpu": step, "children": 0, "env_step": 0, "inference": math.nan}
+        guess = Profile(wall=step, cpu=step, children=0, env_step=0, inference=math.nan)
         self.costs = StepCosts.fit(profiles or {(original.envs, False): guess})
         self._cycle = cache(self.costs.cycle)
         self.forecast = cache(self._forecast)
@@ -166,7 +169,7 @@ class Model:
         if self.is_pipeline:
             fragment = work.steps_per_round / work.original.total_envs
             return seconds + _HAND_OVER_S / (fragment * knobs.envs * min(runners, cores))
-        calls = bool(knobs.runners) * (_CALL_S + _CALL_PER_RUNNER_S * runners)
+        calls = _CALL_S + _CALL_PER_RUNNER_S * runners if knobs.runners else 0
         return seconds + calls / work.steps_per_round
 
     def _learning(self, knobs: Knobs) -> float:
@@ -223,24 +226,18 @@ class Model:
         return self.forecast(knobs).seconds
 
     def estimate(self, knobs: Knobs) -> Estimate:
-        seen = list(self._measured)
-        beyond = [
-            count(value, noun)
-            for name, noun in (
-                ("runners", "runner"),
-                ("envs", "env"),
-                ("eval_runners", "eval runner"),
-            )
-            if not min(v := [getattr(k, name) for k in seen])
-            <= (value := getattr(knobs, name))
-            <= max(v)
-        ]
-        for name, what in (
-            ("is_async", "this vector mode"),
-            ("learner", "this learner"),
-            ("parallel_eval", "this way to evaluate"),
+        seen, beyond = list(self._measured), []
+        for noun, value, values in (
+            ("runner", knobs.runners, [one.runners for one in seen]),
+            ("env", knobs.envs, [one.envs for one in seen]),
+            ("eval runner", knobs.eval_runners, [one.eval_runners for one in seen]),
         ):
-            beyond += [what] * all(getattr(other, name) != getattr(knobs, name) for other in seen)
-        return Estimate(
-            1 / self.seconds_per_step(knobs), knobs in self._measured, ", ".join(beyond)
-        )
+            if not min(values) <= value <= max(values):
+                beyond.append(count(value, noun))
+        if all(one.is_async != knobs.is_async for one in seen):
+            beyond.append("this vector mode")
+        if all(one.learner != knobs.learner for one in seen):
+            beyond.append("this learner")
+        if all(one.parallel_eval != knobs.parallel_eval for one in seen):
+            beyond.append("this way to evaluate")
+        return Estimate(1 / self.seconds_per_step(knobs), knobs in seen, ", ".join(beyond))

@@ -6,9 +6,9 @@ import math
 import statistics
 
 from ..common.resources import total
-from ..common.words import amounts, count, listing, number
+from ..common.words import amounts, count, listing, number, seconds
 from .confirming import Pair
-from .search import Search
+from .search import EarlyEnd, Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
 
@@ -28,26 +28,40 @@ def spread(search: Search) -> tuple[float, float]:
         return math.nan, math.nan
     if search.winner is search.original:
         return 1.0, 1.0
-    first = Pair.of(search.winner.runs[0], search.original.runs[0], same_learning=False)
+    first = Pair.of(
+        search.winner.runs[0].phases, search.original.runs[0].phases, same_learning=False
+    )
     ratios = [*search.ratios, first.ratio]
     return min(ratios), max(ratios)
+
+
+def _ending(search: Search) -> str:
+    too_small = f"A budget of {seconds(search.budget_s)} is too small for one measurement"
+    return {
+        None: "",
+        EarlyEnd.STOPPED: "The search was stopped early.",
+        EarlyEnd.CRASHED: f"The search failed ({search.error}).",
+        EarlyEnd.NO_TIME_TO_START: f"{too_small}: starting the workers alone takes longer.",
+        EarlyEnd.ORIGINAL_TOO_SLOW: f"{too_small}, or the env hangs.",
+        EarlyEnd.ORIGINAL_FAILED: f"The original fails: {search.error}",
+    }[search.early_end]
 
 
 def headline(search: Search) -> str:
     if not search.is_done:
         return f"{search.doing}…"
     if not search.original.runs:
-        return f"Nothing was measured. {search.ending}"
+        return f"Nothing was measured. {_ending(search)}"
     if search.winner is search.original:
-        tried = len(search.candidates) > 1 or search.ending
+        tried = len(search.candidates) > 1 or search.early_end is not None
         result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
         if search.unaffordable and not tried:
             result = "The budget left no time to try anything"
-        return f"{result}, so the original stays. {search.ending}".strip()
+        return f"{result}, so the original stays. {_ending(search)}".strip()
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.ratios else "measured once, not confirmed"
-    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {search.ending}".strip()
+    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {_ending(search)}".strip()
 
 
 def _milliseconds(seconds: float) -> str:
@@ -59,7 +73,9 @@ def _costs(search: Search) -> str:
     costs, phases = search.model.costs, search.original.phases
     parts = []
     if not math.isnan(costs.inference):
-        waiting = f" and {_milliseconds(costs.env_wait)} of waiting" * (costs.env_wait > 1e-4)
+        waiting = (
+            f" and {_milliseconds(costs.env_wait)} of waiting" if costs.env_wait > 1e-4 else ""
+        )
         parts.append(f"an env step takes {_milliseconds(costs.env_cpu)} of CPU{waiting}")
         parts.append(f"a pass through the model {_milliseconds(costs.inference)}")
     if not search.space.base.family.is_pipeline:
@@ -73,7 +89,8 @@ def _learner_advice(search: Search) -> str:
     if share < 0.6 or search.space.base.family.is_pipeline:
         return ""
     needs, options = search.space.base.needs, []
-    if (epochs := needs["num_epochs"] or 1) > 1:
+    epochs = needs["num_epochs"]
+    if epochs and epochs > 1:
         gain = 1 / (1 - share * (1 - (epochs // 2) / epochs))
         options.append(f"num_epochs={epochs // 2} about {gain:.1f}×")
     if minibatch := needs["minibatch_size"]:
@@ -143,7 +160,7 @@ def notes(search: Search) -> list[str]:
             f"Policy lag grows: {winner.total_envs} envs sample with the same weights, "
             f"instead of {space.original.total_envs}."
         )
-    if not search.winner.mean("has_returns"):
+    if not search.winner.has_returns:
         said.append("No episode ended at first, in the original too, so early returns are NaN.")
     if winner.parallel_eval and not space.original.parallel_eval:
         said.append("Each evaluation is now of the weights before that iteration.")

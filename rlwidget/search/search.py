@@ -5,19 +5,22 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable
+from enum import Enum, auto
+from statistics import fmean
 from time import perf_counter
-from typing import Any
 
 from ..adapter import connection
+from ..adapter.starting import start_ray
 from ..common.pacing import Pace
 from ..common.resources import is_quantity
-from ..common.settings import merged
-from ..common.words import describe_error, seconds
+from ..common.settings import Settings, merged
+from ..common.words import describe_error
 from ..planning.cluster import settled_cluster
 from ..planning.source import Source
+from ..remote.bench.results import Profile
 from ..remote.bench.timing import LONG_ITERATION_S
+from .candidates import Candidate
 from .choosing import (
-    Candidate,
     best_of,
     objection,
     rival_of,
@@ -27,7 +30,6 @@ from .choosing import (
     worth_profiling,
 )
 from .confirming import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
-from .costs import Profile
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
 from .model import Model
@@ -39,6 +41,14 @@ _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
 _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
 _CLEAN_UP_S = 0.3
 _MARGIN = 1.25  # on the time kept for confirming, which is an estimate
+
+
+class EarlyEnd(Enum):
+    STOPPED = auto()
+    CRASHED = auto()
+    NO_TIME_TO_START = auto()
+    ORIGINAL_TOO_SLOW = auto()
+    ORIGINAL_FAILED = auto()
 
 
 class Search:
@@ -65,7 +75,9 @@ class Search:
         self.pairs: list[Pair] = []  # the winner against the original, measured in turns
         self.unaffordable: Candidate | None = None  # the best that there was no time for
         self.model: Model | None = None
-        self.doing, self.ending = "Starting", ""
+        self.doing = "Starting"  # only to be shown, as is `error`
+        self.early_end: EarlyEnd | None = None
+        self.error = ""
         self._cancelled = threading.Event()
         self._measurer = Measurer(self.space.base, self._cancelled, self._tick)
         self._profiles: dict[tuple[int, bool], Profile] = {}
@@ -73,7 +85,7 @@ class Search:
         self._tick_pace = Pace(0.5, 0.02)
 
     @property
-    def changes(self) -> dict[str, Any]:
+    def changes(self) -> Settings:
         return merged(self.start_fix, self.winner.settings)
 
     @property
@@ -108,9 +120,9 @@ class Search:
         try:
             self._search()
         except (Cancelled, KeyboardInterrupt):
-            self.ending = "The search was stopped early."
+            self.early_end = EarlyEnd.STOPPED
         except Exception as error:
-            self.ending = f"The search failed ({describe_error(error)})."
+            self.early_end, self.error = EarlyEnd.CRASHED, describe_error(error)
         finally:
             self.candidates = [c for c in self.candidates if c.status != "measuring"]
             self._finish()
@@ -126,23 +138,19 @@ class Search:
             self.on_change()
 
     def _search(self) -> None:
-        import ray
-
-        too_small = f"A budget of {seconds(self.budget_s)} is too small for one measurement"
         with connection.session() as session:
             needs_start = session is None
         if self._left_s < (6 if needs_start else 2):
-            self.ending = f"{too_small}: starting the workers alone takes longer."
+            self.early_end = EarlyEnd.NO_TIME_TO_START
             return
         if needs_start:
-            ray.init()
+            start_ray()
         try:
             self._measure(self.original, self._left_s, "Measuring the original")
         except Failed as failure:
             is_late = isinstance(failure, OutOfTime)
-            self.ending = (
-                f"{too_small}, or the env hangs." if is_late else f"The original fails: {failure}"
-            )
+            self.early_end = EarlyEnd.ORIGINAL_TOO_SLOW if is_late else EarlyEnd.ORIGINAL_FAILED
+            self.error = str(failure)
             return
         self._learn_costs()
         self._explore()
@@ -152,11 +160,8 @@ class Search:
     def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
         self.doing = doing
         self.on_change()
-        least_s = self.space.base.family.least_timed_s
         try:
-            result = self._measurer.run(
-                "train", candidate.knobs, candidate.settings, allowed_s, least_s
-            )
+            result = self._measurer.train(candidate.knobs, candidate.settings, allowed_s)
             if not result["env_steps"]:
                 raise Failed("It sampled no steps.")
         except Failed as failure:
@@ -177,7 +182,7 @@ class Search:
                 break
             settings = self.space.unchecked_settings(shape)
             try:
-                profile = self._measurer.run("profile", shape, settings, allowed_s)
+                profile = self._measurer.profile(shape, settings, allowed_s)
                 self._profiles[shape.envs, shape.is_async] = profile
             except Failed as failure:
                 self.candidates.append(Candidate(shape, settings, "failed", str(failure)))
@@ -190,10 +195,11 @@ class Search:
     def _cost_s(self, knobs: Knobs) -> float:
         """Of measuring it once, with the processes that it needs started."""
         assert self.model
-        family, iteration_s = self.space.base.family, self.original.mean("iteration_s")
+        family, warm_up = self.space.base.family, 1.5  # iterations
+        iteration_s = fmean(run.iteration_s for run in self.original.runs)
         if family.splits_batch:
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
-        warm_up = (iteration_s < LONG_ITERATION_S) if family.splits_batch else 1.5
+            warm_up = 1 if iteration_s < LONG_ITERATION_S else 0
         iterations = warm_up + math.ceil(family.least_timed_s / iteration_s)
         return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)
 
@@ -207,9 +213,10 @@ class Search:
 
     def _first_that_starts(self, options: Iterable[Knobs], reserve_s: float) -> Candidate | None:
         assert self.model
-        room_s = self._left_s - reserve_s
+        spare_s = self._left_s - reserve_s
         for knobs in options:
-            if self._cost_s(knobs) < room_s and (change := self.space.settings(knobs)) is not None:
+            change = self.space.settings(knobs) if self._cost_s(knobs) < spare_s else None
+            if change is not None:
                 return Candidate(knobs, change, predicted=1 / self.model.seconds_per_step(knobs))
         return None
 
@@ -223,12 +230,9 @@ class Search:
         if candidate:
             return candidate
         self.unaffordable = self._first_that_starts(promising, -math.inf)
-        costs_s = {
-            knobs: cost_s
-            for knobs in untried(self.space, self.winner, self.candidates)
-            if not self._measurer.needs_runners(knobs)
-            and (cost_s := self._cost_s(knobs)) < self._checking_s
-        }
+        others = untried(self.space, self.winner, self.candidates)
+        costs_s = {k: self._cost_s(k) for k in others if not self._measurer.needs_runners(k)}
+        costs_s = {knobs: cost_s for knobs, cost_s in costs_s.items() if cost_s < self._checking_s}
         doubtful = worth_checking(self.model, costs_s, self.candidates)
         gain = self.model.gain(self.original.knobs, self.winner.knobs)
         pairs = LEAST_PAIRS if self.winner is self.original else pairs_to_expect(gain)
@@ -245,10 +249,9 @@ class Search:
             spare_s = max(self._left_s - self._reserve_s() / 2, 1.5 * cost_s)
             allowed_s = min(self._left_s, spare_s, 8 + 2.5 * cost_s)
             self.candidates.append(candidate)
+            label = candidate.knobs.label(self.space.original)
             try:
-                self._measure(
-                    candidate, allowed_s, f"Measuring {candidate.knobs.label(self.space.original)}"
-                )
+                self._measure(candidate, allowed_s, f"Measuring {label}")
             except Failed:
                 continue
             if reason := objection(candidate, self.original, self.space.base.family):
@@ -285,12 +288,15 @@ class Search:
             and not is_settled(self.pairs)
             and self._pair_s(winner.knobs) < self._left_s
         ):
+            # Each goes first in turn, so that a machine's drift favours neither.
+            order = (original, winner) if len(self.pairs) % 2 else (winner, original)
             try:
-                for one in (winner, original)[:: -1 if len(self.pairs) % 2 else 1]:
+                for one in order:
                     self._measure(one, self._left_s, "Measuring the best again")
             except Failed:
                 break
-            self.pairs.append(Pair.of(winner.runs[-1], original.runs[-1], same_learning))
+            pair = Pair.of(winner.runs[-1].phases, original.runs[-1].phases, same_learning)
+            self.pairs.append(pair)
         self._refit()
 
     def _winner_stands(self) -> bool:

@@ -5,16 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator
 from itertools import product
-from typing import Any
 
 from ..adapter import configs
-from ..advice.plan.rollouts import (
-    BATCH_TOLERANCE,
-    episode_limit,
-    keeps_async_batch,
-    steps_for_an_episode,
-)
-from ..common.settings import EVAL_OVERRIDES, in_rllib_terms
+from ..advice.plan.rollouts import BATCH_TOLERANCE, keeps_async_batch, steps_for_an_episode
+from ..common.settings import EVAL_OVERRIDES, Settings, in_rllib_terms
 from ..planning.outcome import Outcome
 from .knobs import Knobs
 from .model import Workload
@@ -26,16 +20,21 @@ _RUNNERS_PER_CORE, _PROCESSES_PER_CORE = 4, 32
 _PROCESS_BYTES = 500e6
 
 
+def _vectorising(knobs: Knobs) -> Settings:
+    mode = configs.vector_mode("async" if knobs.is_async else "sync")
+    return {"num_envs_per_env_runner": knobs.envs, "gym_env_vectorize_mode": mode}
+
+
 class Space:
     def __init__(self, base: Outcome, keep: Collection[str], max_envs: int | None) -> None:
         self.base, self._keep, self._max_envs = base, set(keep), max_envs
         self._needs, self._config = base.needs, base.source.config
         self.original = Knobs.of(base.needs, base.launch)
         self.fragment = self._config.get_rollout_fragment_length()
-        episode = steps_for_an_episode(base) if episode_limit(base) else 0
+        episode = steps_for_an_episode(base) if base.episode_limit else 0
         self.least_fragment: float = max(_LEAST_FRAGMENT, episode)
         self._evaluates = bool(self._needs["evaluation_interval"])
-        self._settings: dict[Knobs, dict[str, Any] | None] = {self.original: {}}
+        self._settings: dict[Knobs, Settings | None] = {self.original: {}}
         self._env_counts: dict[tuple[int, bool], list[int]] = {}
 
     def workload(self) -> Workload:
@@ -51,10 +50,9 @@ class Space:
         envs = knobs.total_envs
         if knobs.runners and self._config.create_env_on_local_worker:
             envs += knobs.envs
-        if self._evaluates or self._needs["evaluation_num_env_runners"]:
-            runners = (
-                knobs.eval_runners if self._evaluates else self._needs["evaluation_num_env_runners"]
-            )
+        configured = self._needs["evaluation_num_env_runners"]
+        if self._evaluates or configured:
+            runners = knobs.eval_runners if self._evaluates else configured
             overrides = self._config.evaluation_config or {}
             each = self.original.envs if self._evaluates else knobs.envs
             envs += max(1, runners) * (overrides.get("num_envs_per_env_runner") or each)
@@ -70,7 +68,7 @@ class Space:
 
     def learners(self) -> list[tuple[int, int]]:
         """One learner, local or remote: more would multiply the batch."""
-        if self.original.remote_learners > 1 or not self._needs["enable_rl_module_and_learner"]:
+        if self.original.remote_learners > 1 or not self.base.is_new_stack:
             return [self.original.learner]
         most = max(node.cores for node in self.base.cluster.nodes)
         threads = [n for n in (1, 2, 4, 8) if n <= most]
@@ -111,16 +109,13 @@ class Space:
     def _suits(self, knobs: Knobs) -> bool:
         """Whether its runners and envs leave learning alone. It may still not start."""
         original = self.original
-        if knobs[:3] == original[:3]:
+        if knobs.sampling == original.sampling:
             return True
         if knobs.is_async and not original.is_async:
-            is_possible = (
-                self._needs["enable_rl_module_and_learner"] and not self._config.is_multi_agent
-            )
+            is_possible = self.base.is_new_stack and not self._config.is_multi_agent
             processes = _PROCESSES_PER_CORE * self.base.cluster.cores
-            if not (
-                is_possible and knobs.runners and knobs.envs > 1 and knobs.total_envs <= processes
-            ):
+            is_useful = knobs.runners > 0 and knobs.envs > 1
+            if not (is_possible and is_useful and knobs.total_envs <= processes):
                 return False
         fragment = self.fragment_of(knobs)
         if self.base.family.is_pipeline:
@@ -135,34 +130,26 @@ class Space:
         least = min(self.fragment_of(original), self.least_fragment)
         return fragment >= least and math.ceil(fragment) <= fragment * (1 + BATCH_TOLERANCE)
 
-    def settings(self, knobs: Knobs) -> dict[str, Any] | None:
+    def settings(self, knobs: Knobs) -> Settings | None:
         """The change from the original; None if it would not start or touches what is kept."""
         if knobs not in self._settings:
             self._settings[knobs] = self._startable(self.unchecked_settings(knobs))
         return self._settings[knobs]
 
-    def unchecked_settings(self, knobs: Knobs) -> dict[str, Any]:
+    def unchecked_settings(self, knobs: Knobs) -> Settings:
         original, needs = self.original, self._needs
-        changes: dict[str, Any] = {
-            "num_env_runners": knobs.runners,
-            "num_envs_per_env_runner": knobs.envs,
-        }
-        if knobs.is_async != original.is_async:
-            changes["gym_env_vectorize_mode"] = configs.vector_mode(
-                "async" if knobs.is_async else "sync"
-            )
-        if self.base.family.splits_batch and knobs.total_envs != original.total_envs:
-            changes["rollout_fragment_length"] = "auto"
-        if not self.base.family.splits_batch and knobs.total_envs != original.total_envs:
-            changes["rollout_fragment_length"] = int(self.fragment_of(knobs))
+        changes: dict[str, object] = {"num_env_runners": knobs.runners, **_vectorising(knobs)}
+        if knobs.is_async == original.is_async:
+            del changes["gym_env_vectorize_mode"]  # the config may spell it another way
+        if knobs.total_envs != original.total_envs:
+            is_auto = self.base.family.splits_batch
+            changes["rollout_fragment_length"] = "auto" if is_auto else int(self.fragment_of(knobs))
         if knobs.learner != original.learner:
             changes["num_learners"] = knobs.remote_learners
             if knobs.learner_threads:
                 changes["num_cpus_per_learner"] = knobs.learner_threads
-            if (
-                not knobs.remote_learners
-                and needs["num_cpus_for_main_process"] > knobs.learner_threads > 0
-            ):
+            is_local = not knobs.remote_learners
+            if is_local and needs["num_cpus_for_main_process"] > knobs.learner_threads > 0:
                 changes["num_cpus_for_main_process"] = knobs.learner_threads
         if self._evaluates:
             changes["evaluation_num_env_runners"] = knobs.eval_runners
@@ -172,39 +159,29 @@ class Space:
         overrides = self._config.evaluation_config or {}
         pinned = {
             name: value
-            for name, value in (
-                ("num_envs_per_env_runner", original.envs),
-                (
-                    "gym_env_vectorize_mode",
-                    configs.vector_mode("async" if original.is_async else "sync"),
-                ),
-            )
+            for name, value in _vectorising(original).items()
             if self._evaluates and name in changes and overrides.get(name) is None
         }
         return changes | ({"evaluation_config": pinned} if pinned else {})
 
-    def _startable(self, changes: dict[str, Any]) -> dict[str, Any] | None:
+    def _startable(self, changes: Settings) -> Settings | None:
         cpus = self._needs["num_cpus_per_env_runner"]
-        tries: list[dict[str, Any]] = [{}]
+        tries = [changes]
         for share in (share for share in _FRACTIONS if share < cpus):
-            tries.append({"num_cpus_per_env_runner": share})
+            smaller = {"num_cpus_per_env_runner": share}
             if self._needs.get("num_cpus_per_eval_runner", 0) > share:
-                tries[-1]["num_cpus_per_eval_runner"] = share
-        for fraction in tries:
-            settings = in_rllib_terms(changes | fraction)
-            if self.touches_kept(changes | fraction) or not self.base.would_fit(changes | fraction):
-                continue
-            planned = Outcome(
-                self.base.source.changed(settings), self.base.cluster, self.base.launch
-            )
-            if planned.verdict == "fits":
-                return settings
+                smaller["num_cpus_per_eval_runner"] = share
+            tries.append({**changes, **smaller})
+        for settings in tries:
+            may_start = not self.touches_kept(settings) and self.base.would_fit(settings)
+            if may_start and self.base.changed(settings).verdict == "fits":
+                return in_rllib_terms(settings)
         return None
 
     def touches_kept(self, changes: Collection[str]) -> bool:
         names = {"evaluation_config" if name in EVAL_OVERRIDES else name for name in changes}
         return bool(self._keep & {*changes, *names})
 
-    def made_to_start(self) -> dict[str, Any] | None:
+    def made_to_start(self) -> Settings | None:
         """Smaller CPU shares, which alone change no worker."""
         return self._startable({})

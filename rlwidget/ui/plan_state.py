@@ -1,19 +1,25 @@
-"""A plan as the front end is sent it."""
+"""A plan as the front end is sent it, and as plain text."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from ..adapter.configs import env_name
+from ..advice.plan.findings import label_text
+from ..advice.plan.planned import Planned
 from ..common.findings import Finding
 from ..common.resources import shortfall
-from ..common.words import amounts, count
+from ..common.words import ROLE_NAMES, amounts, count
 from ..planning.outcome import Outcome
 from .node_map import Item, node_map
 
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
+_MOST_LINES = 20
+# While it measures, a planner shows the same plan again twice a second.
+_states: WeakKeyDictionary[Planned, dict[str, object]] = WeakKeyDictionary()
 
 
 def finding_state(finding: Finding) -> dict[str, Any]:
@@ -28,7 +34,8 @@ def _items(outcome: Outcome) -> list[Item]:
     numbers: Counter[str] = Counter()
     nodes, placement, items = outcome.cluster.nodes, outcome.placement, []
     for position, (role, resources) in enumerate(outcome.bundles):
-        numbers[role] += role != "main"
+        if role != "main":
+            numbers[role] += 1
         at = placement.nodes[position]
         node = None if at is None else nodes[at].name
         # With others on the node, which cards are free is only an estimate.
@@ -37,13 +44,14 @@ def _items(outcome: Outcome) -> list[Item]:
     return items
 
 
-def _room(outcome: Outcome, copies: Callable[[int], tuple[int, int]]) -> str:
-    if outcome.verdict != "fits" or not outcome.demand:
+def _left_over(planned: Planned) -> str:
+    demand = planned.worst.demand
+    if planned.verdict != "fits" or not demand:
         return ""
-    left = shortfall(outcome.cluster.free, outcome.demand)
-    shown = {name: left.get(name, 0) for name in ("CPU", "GPU", *outcome.demand)}
-    least, most = copies(_MOST_COPIES)
-    fit = count(most, "trial" if outcome.launch == "tune" else "such algorithm")
+    left = shortfall(planned.cluster.free, demand)
+    shown = {name: left.get(name, 0) for name in ("CPU", "GPU", *demand)}
+    least, most = planned.copies(_MOST_COPIES)
+    fit = count(most, "trial" if planned.launch == "tune" else "such algorithm")
     if most == _MOST_COPIES:
         fit = f"at least {fit}"
     elif least < most:
@@ -51,26 +59,42 @@ def _room(outcome: Outcome, copies: Callable[[int], tuple[int, int]]) -> str:
     return f"Left over: {amounts(shown)}. Room for {fit} at once."
 
 
-def plan_state(
-    title: str,
-    headline: str,
-    shown: Outcome,
-    variants: Mapping[str, Outcome],
-    findings: Sequence[Finding],
-    copies: Callable[[int], tuple[int, int]],
-) -> dict[str, Any]:
-    return {
-        "title": title,
-        "headline": headline,
-        "verdict": shown.verdict,
-        "launch": shown.launch,
-        "cluster": shown.cluster.description,
-        "map": node_map(shown.cluster.nodes, _items(shown)),
-        "room": _room(shown, copies),
-        "findings": [finding_state(finding) for finding in findings],
-        "variants": [
-            {"label": label, "verdict": outcome.verdict, "needs": amounts(outcome.demand)}
-            for label, outcome in variants.items()
-            if len(variants) > 1
-        ],
-    }
+def plan_title(planned: Planned) -> str:
+    parts = (planned.source.algorithm.__name__, env_name(planned.worst.source.config))
+    return " · ".join(filter(None, parts))
+
+
+def plan_state(planned: Planned) -> dict[str, object]:
+    if planned not in _states:
+        variants = {label_text(outcome.label): outcome for outcome in planned.outcomes}
+        _states[planned] = {
+            "title": plan_title(planned),
+            "headline": planned.headline,
+            "verdict": planned.verdict,
+            "launch": planned.launch,
+            "cluster": planned.cluster.description,
+            "map": node_map(planned.cluster.nodes, _items(planned.worst)),
+            "room": _left_over(planned),
+            "findings": [finding_state(finding) for finding in planned.findings],
+            "variants": [
+                {"label": label, "verdict": outcome.verdict, "needs": amounts(outcome.demand)}
+                for label, outcome in variants.items()
+                if len(variants) > 1
+            ],
+        }
+    return _states[planned]
+
+
+def plan_text(planned: Planned) -> str:
+    cluster, worst = planned.cluster, planned.worst
+    lines = [f"{plan_title(planned)}: {planned.headline}", f"Planned for {cluster.description}."]
+    placed = zip(worst.bundles, worst.placement.nodes, strict=True)
+    rows = Counter((role, amounts(resources), at) for (role, resources), at in placed)
+    for (role, resources, at), times in list(rows.items())[:_MOST_LINES]:
+        where = "no room" if at is None else cluster.nodes[at].name
+        lines.append(f"  {times:>4} × {ROLE_NAMES[role]:<18} {resources:<20} {where}")
+    if len(rows) > _MOST_LINES:
+        lines.append("       ... the rest is in .bundles")
+    if len(planned.outcomes) > 1:
+        lines += [f"  {o.verdict:<8}{label_text(o.label)}" for o in planned.outcomes[:_MOST_LINES]]
+    return "\n".join([*lines, *map(str, planned.findings)])

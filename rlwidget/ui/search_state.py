@@ -1,24 +1,38 @@
-"""A search as the front end is sent it."""
+"""A search as the front end is sent it, and as plain text."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
 from ..search import report
+from ..search.candidates import Candidate
 from ..search.knobs import Knobs
 from ..search.search import Search
 
 
+def _label(search: Search, candidate: Candidate) -> str:
+    label = candidate.knobs.label(search.space.original)
+    return f"original: {label}" if candidate is search.original else label
+
+
+def _bar(candidate: Candidate) -> dict[str, float]:
+    return {phase: 1000 * seconds for phase, seconds in candidate.phases.items()}
+
+
 def search_bars(search: Search) -> dict[str, dict[str, float]]:
     """Seconds per 1,000 env steps, by candidate and phase."""
-    return {
-        row["label"]: row["phases"] for row in search_state(search)["candidates"] if row["phases"]
-    }
+    return {_label(search, one): _bar(one) for one in list(search.candidates) if one.runs}
 
 
-def search_state(search: Search) -> dict[str, Any]:
+def search_text(search: Search) -> str:
+    lines = [report.headline(search)]
+    for one in list(search.candidates):
+        speed = f"{one.rate:,.0f} env steps/s" if one.runs else one.status
+        lines.append(f"  {_label(search, one)}: {speed}. {one.reason}")
+    return "\n".join([*lines, *report.notes(search), search.source.python(search.changes)]).strip()
+
+
+def search_state(search: Search) -> dict[str, object]:
     return {
         "headline": report.headline(search),
         "done": search.is_done,
@@ -28,26 +42,25 @@ def search_state(search: Search) -> dict[str, Any]:
         "python": search.source.python(search.changes) if search.is_done else "",
         "candidates": [
             {
-                "label": "original: " * (one is search.original)
-                + one.knobs.label(search.space.original),
+                "label": _label(search, one),
                 "status": one.status,
                 "reason": one.reason,
                 "best": one is search.winner and bool(one.runs),
                 "rate": one.rate if one.runs else None,
-                "phases": {p: 1000 * s for p, s in one.phases.items()} if one.runs else None,
+                "phases": _bar(one) if one.runs else None,
             }
             for one in list(search.candidates)
         ],
     }
 
 
-def estimate_state(search: Search, planned: Outcome) -> dict[str, Any] | None:
+def estimate_state(search: Search, planned: Outcome) -> dict[str, object] | None:
     if search.model is None or planned.verdict == "invalid":
         return None
     measured = search.space.base
     rate, is_measured, beyond = search.model.estimate(Knobs.of(planned.needs, planned.launch))
 
-    def unmodelled(outcome: Outcome) -> dict[str, Any]:
+    def unmodelled(outcome: Outcome) -> dict[str, object]:
         needs = outcome.needs
         return {
             "this share of GPUs": (learner_gpus(needs), needs["num_gpus_per_env_runner"]),

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..adapter import actors, configs, connection, tuning
 from ..common.resources import Bundle
+from ..inputs.configs import read_source
 from ..planning.needs import expected_bundles, name_bundles, read_needs
-from ..planning.source import read_source
 from ..remote.shipping import call_in, unfinished
 from ..remote.tracing.log import EventLog
 

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from ...adapter.configs import data_worker_cpus
 from ...common import words
 from ...common.findings import Fix
 from ...common.resources import covers, shortfall
@@ -15,10 +14,8 @@ from ...common.settings import settings_fix
 from ...common.words import amount, amounts, count, listing
 from ...planning.outcome import Outcome
 from ..diagnosis import Diagnosis
-from .resizing import ways_to_start, with_runners
-
-# A worker that has imported RLlib and torch, before any env or model of size.
-PROCESS_BYTES = 400e6
+from .cpus import cpu_count_fix
+from .resizing import ways_to_start
 
 
 def _hang(outcome: Outcome) -> str:
@@ -30,7 +27,7 @@ def _ways(outcome: Outcome) -> Iterator[Fix]:
     for fix in ways_to_start(outcome):
         found = True
         yield fix
-    if not found and outcome.cluster.is_busy and outcome.room == "never":
+    if not found and outcome.cluster.is_busy and outcome.placement_verdict == "never":
         yield from ways_to_start(Outcome(outcome.source, outcome.cluster.emptied(), outcome.launch))
 
 
@@ -53,12 +50,10 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
 
     def options() -> Iterator[Fix]:
         yield from _ways(outcome)
-        if set(short) == {"CPU"} and len(outcome.cluster.nodes) == 1:
+        if set(short) == {"CPU"} and outcome.cluster.is_only_this_machine:
             cpus = math.ceil(outcome.demand["CPU"])
-            if outcome.cluster.kind != "what-if":
-                restart = "ray.shutdown()\n" * (outcome.cluster.kind == "connected")
-                summary = f"Tell Ray that there are {cpus} CPUs: workers then share the real cores"
-                yield Fix(summary, None, f"{restart}ray.init(num_cpus={cpus})")
+            summary = f"Tell Ray that there are {cpus} CPUs: workers then share the real cores"
+            yield cpu_count_fix(summary, outcome, cpus)
 
     message = (
         f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
@@ -68,7 +63,7 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
 
 
 def no_node_fits(outcome: Outcome) -> Diagnosis | None:
-    if outcome.room != "never" or shortfall(outcome.demand, outcome.cluster.total):
+    if outcome.placement_verdict != "never" or shortfall(outcome.demand, outcome.cluster.total):
         return None
     nodes = outcome.cluster.nodes
     attempt = next(outcome.placer.attempts(emptied=True))
@@ -97,7 +92,7 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
 
 
 def resources_busy(outcome: Outcome) -> Diagnosis | None:
-    if outcome.room != "waits":
+    if outcome.placement_verdict != "waits":
         return None
     cluster = outcome.cluster
     wanted = shortfall(outcome.demand, cluster.free) or outcome.demand
@@ -136,7 +131,7 @@ def placement_tie(outcome: Outcome) -> Diagnosis | None:
 
 
 def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
-    if outcome.room == "fits" or not outcome.cluster.can_autoscale:
+    if outcome.placement_verdict == "fits" or not outcome.cluster.can_autoscale:
         return None
     message = (
         "The verdict is for the nodes that run now. This cluster has an autoscaler, "
@@ -148,66 +143,12 @@ def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
 def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
     if not outcome.starves_data_workers:
         return None
-    config = outcome.source.config
-    left = outcome.cluster.free.get("CPU", 0) - outcome.demand.get("CPU", 0)
+    left = outcome.cpus_left
     message = (
-        f"Ray Data needs {amount('CPU', data_worker_cpus(config))} to read the offline data, with "
+        f"Ray Data needs {amount('CPU', outcome.data_worker_cpus)} to read the offline data, with "
         f"workers that are in no bundle, and the algorithm leaves {words.number(left)} free. "
         "Training waits for ever."
     )
-    one = {**config.map_batches_kwargs, "concurrency": 1}
+    one = {**outcome.source.config.map_batches_kwargs, "concurrency": 1}
     fewer = settings_fix("1 data worker: batches are prepared more slowly", map_batches_kwargs=one)
     return Diagnosis("unreserved-data-workers", "error", message, chain([fewer], _ways(outcome)))
-
-
-def _replay_bytes(outcome: Outcome) -> float:
-    """A full buffer's observations, where the config states their space."""
-    config = outcome.source.config
-    space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None)
-    if not outcome.family.replays or not buffer or not getattr(space, "shape", None):
-        return 0
-    return float(buffer.get("capacity", 0) * math.prod(space.shape) * space.dtype.itemsize)
-
-
-def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
-    nodes = outcome.cluster.nodes
-    placed = outcome.placement.nodes
-    has_main = bool(outcome.bundles) and outcome.bundles[0].role == "main"
-    main_node = placed[0] if has_main else 0
-    processes = Counter([*placed, *([] if has_main else [0])])
-    buffer = _replay_bytes(outcome)
-    for position, number in processes.items():
-        if position is None or not (memory := nodes[position].memory):
-            continue
-        replay = buffer if position == main_node else 0
-        if (needed := number * PROCESS_BYTES + replay) <= memory:
-            continue
-        extra = f", and a full replay buffer of {words.size(replay)}," if replay else ""
-        message = (
-            f"{number:,} processes of about {words.size(PROCESS_BYTES)} each{extra} need "
-            f"{words.size(needed)}, and {nodes[position].name} has {words.size(memory)}. "
-            "Ray kills workers when memory runs out."
-        )
-        options = []
-        keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)
-        if keep > 0:
-            summary = f"{count(keep, 'env runner')}: sampling may take longer"
-            options.append(settings_fix(summary, **with_runners(outcome, keep)))
-        if replay and (room := 0.8 * memory - number * PROCESS_BYTES) > 0:
-            capacity = int(outcome.source.config.replay_buffer_config["capacity"] * room / replay)
-            summary = f"Keep {capacity:,} steps for replay: this changes what is learned"
-            code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
-            options.append(Fix(summary, None, code))
-        return Diagnosis("exceeds-memory", "warning", message, options)
-    return None
-
-
-RULES = (
-    exceeds_cluster,
-    no_node_fits,
-    resources_busy,
-    unreserved_data_workers,
-    placement_tie,
-    autoscaler_may_help,
-    exceeds_memory,
-)

@@ -7,18 +7,39 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from ...common.findings import SEVERITIES, Finding, Fix, worst_first
-from ...common.settings import Settings, merged, settings_fix
+from ...common.settings import Settings, settings_fix
 from ...common.words import listing
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ...planning.variants import searched_values
 from ..diagnosis import Diagnosis
-from . import capacity, hardware, rollouts, validity
-from .resizing import most_runners, ways_to_start, with_runners
+from . import capacity, cpus, evaluation, gpus, memory, names, rollouts, validity
 
-RULES = (*validity.RULES, *capacity.RULES, *hardware.RULES, *rollouts.RULES)
+# Findings of one severity are listed in this order.
+RULES = (
+    validity.invalid_config,
+    validity.zero_cpu_workers,
+    gpus.gpu_invisible,
+    validity.resources_overridden,
+    names.renamed_setting,
+    names.unknown_setting,
+    capacity.exceeds_cluster,
+    capacity.no_node_fits,
+    capacity.resources_busy,
+    capacity.unreserved_data_workers,
+    capacity.placement_tie,
+    capacity.autoscaler_may_help,
+    memory.exceeds_memory,
+    cpus.cpus_miscounted,
+    cpus.too_many_threads,
+    gpus.ignored_gpu_setting,
+    gpus.gpus_on_runners,
+    gpus.gpu_unused,
+    evaluation.idle_eval_runners,
+    rollouts.short_fragments,
+)
 _MOST_FIXES = 4
-_ROOM_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")
+CAPACITY_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")
 
 
 def label_text(label: Settings) -> str:
@@ -36,8 +57,8 @@ def _diagnose(outcomes: Sequence[Outcome]) -> dict[str, Diagnosis]:
     diagnoses = {}
     for code, cases in found.items():
         outcome, diagnosis = min(cases, key=lambda case: SEVERITIES.index(case[1].severity))
-        if outcome.label and (len(cases) < len(outcomes) or code in _ROOM_CODES):
-            others = f" (and {len(cases) - 1} more variants)" * (len(cases) > 1)
+        if outcome.label and (len(cases) < len(outcomes) or code in CAPACITY_CODES):
+            others = f" (and {len(cases) - 1} more variants)" if len(cases) > 1 else ""
             message = f"With {label_text(outcome.label)}{others}: {diagnosis.message}"
             diagnosis = diagnosis._replace(message=message)
         diagnoses[code] = diagnosis
@@ -65,23 +86,28 @@ def _narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:
 def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
     cluster, launch = outcomes[0].cluster, outcomes[0].launch
     diagnoses = _diagnose(outcomes)
-    replanned: dict[str, dict[str, Diagnosis] | None] = {}
+    replanned: list[tuple[Settings, dict[str, Diagnosis] | None]] = []
+
+    def diagnoses_with(settings: Settings) -> dict[str, Diagnosis] | None:
+        for tried, after in replanned:  # several findings may offer the same change
+            if tried == settings:
+                return after
+        try:
+            after = _diagnose(outcomes_of(source.changed(settings), cluster, launch))
+        except ValueError:  # a misspelt key's value may be no count at all
+            after = None
+        replanned.append((settings, after))
+        return after
 
     def mends(code: str, fix: Fix) -> bool:
         if fix.settings is None:
             return True
-        if fix.python not in replanned:
-            try:
-                after = _diagnose(outcomes_of(source.changed(fix.settings), cluster, launch))
-            except ValueError:  # a misspelt key's value may be no count at all
-                after = None
-            replanned[fix.python] = after
-        after = replanned[fix.python]
+        after = diagnoses_with(fix.settings)
         return after is not None and code not in after and _errors(after) <= _errors(diagnoses)
 
     findings = []
     for code, severity, message, options in diagnoses.values():
-        if len(outcomes) > 1 and code in _ROOM_CODES:
+        if len(outcomes) > 1 and code in CAPACITY_CODES:
             options = chain(_narrowings(source, outcomes), options)
         offered = islice((fix for fix in options if mends(code, fix)), _MOST_FIXES)
         fixes = tuple(
@@ -90,39 +116,3 @@ def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
         )
         findings.append(Finding(code, severity, message, fixes))
     return worst_first(findings)
-
-
-def fitted(source: Source, outcomes: Sequence[Outcome]) -> dict[str, object]:
-    """Settings that make it start, or if it does, that fill the idle cores with env runners."""
-    outcome = worst(outcomes)
-    if outcome.verdict == "fits":
-        return _grown(outcome) if len(outcomes) == 1 else {}
-    changes: dict[str, object] = {}
-    for _ in RULES:  # each round mends one finding
-        fixes = [
-            fix.settings
-            for finding in findings_of(source, outcomes)
-            if finding.severity == "error" or finding.code in _ROOM_CODES
-            for fix in finding.fixes
-            if fix.settings
-        ] or [fix.settings for fix in islice(ways_to_start(outcome), 1) if fix.settings]
-        if not fixes:
-            break
-        changes, source = merged(changes, fixes[0]), source.changed(fixes[0])
-        outcomes = outcomes_of(source, outcome.cluster, outcome.launch)
-        if (outcome := worst(outcomes)).verdict == "fits":
-            return changes
-    raise ValueError("No change of settings makes this config start on this cluster.")
-
-
-def _grown(outcome: Outcome) -> dict[str, object]:
-    needs = outcome.needs
-    # With a replay buffer, the number of runners sets how often a step is replayed.
-    if outcome.family.replays or needs["offline"] or outcome.source.replaced_request:
-        return {}
-    limit = int(outcome.cluster.cores)
-    if outcome.family.splits_batch and outcome.batch_size:
-        steps = rollouts.steps_for_an_episode(outcome) * needs["num_envs_per_env_runner"]
-        limit = min(limit, outcome.batch_size // steps)
-    runners = most_runners(outcome, limit, {})
-    return with_runners(outcome, runners) if runners > needs["num_env_runners"] else {}

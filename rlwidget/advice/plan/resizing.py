@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...common.findings import Fix
 from ...common.settings import EVAL_OVERRIDES, Settings, settings_fix
@@ -20,21 +20,21 @@ _FRACTIONS = (0.1, 0.125, 0.2, 0.25, 0.3, 0.5, 1)
 class Lever(NamedTuple):
     """A setting to turn down. `values` go from the largest change to the smallest."""
 
-    values: Sequence[Any]
-    settings: Callable[[Any], Settings]
-    summary: Callable[[Any], str]
+    values: Sequence[float]
+    settings: Callable[[float], Settings]
+    summary: Callable[[float], str]
 
 
-def with_runners(outcome: Outcome, runners: int) -> dict[str, Any]:
+def with_runners(outcome: Outcome, runners: float) -> dict[str, object]:
     """A fixed fragment length seldom divides the batch among another number of runners."""
-    settings: dict[str, Any] = {"num_env_runners": runners}
+    settings: dict[str, object] = {"num_env_runners": runners}
     if outcome.family.splits_batch and outcome.needs["rollout_fragment_length"] != "auto":
         settings["rollout_fragment_length"] = "auto"
     return settings
 
 
-def _switch(applies: Any, summary: str, **settings: Any) -> Lever:
-    return Lever([None] if applies else [], lambda _: settings, lambda _: summary)
+def _switch(applies: object, summary: str, **settings: object) -> Lever:
+    return Lever([0] if applies else [], lambda _: settings, lambda _: summary)
 
 
 def _below(current: float, least: float) -> list[float]:
@@ -47,7 +47,6 @@ def _levers(outcome: Outcome) -> list[Lever]:
     needs = outcome.needs
     runners, evaluators = needs["num_env_runners"], needs["evaluation_num_env_runners"]
     learners, gpus = needs["num_learners"], learner_gpus(needs)
-    gpu_setting = "num_gpus_per_learner" if needs["enable_rl_module_and_learner"] else "num_gpus"
     cpus = needs["num_cpus_per_env_runner"]
     no_evaluators = {"evaluation_num_env_runners": 0}
     if needs["evaluation_parallel_to_training"]:
@@ -55,13 +54,14 @@ def _levers(outcome: Outcome) -> list[Lever]:
     if needs["evaluation_duration"] == "auto":
         no_evaluators |= {"evaluation_duration": 10}
     ratio = ", and each step is replayed more often" if outcome.family.replays else ""
+    batch = ": this can change the total batch, and so what is learned" if learners > 1 else ""
 
-    def per_runner(resource: str) -> Callable[[Any], Settings]:
+    def per_runner(resource: str) -> Callable[[float], Settings]:
         names = [f"num_{resource}_per_env_runner"]
         names += [name for name in EVAL_OVERRIDES if resource in name and name in needs]
         return lambda value: {name: min(value, needs[name]) for name in names}
 
-    def one(name: str) -> Callable[[Any], Settings]:
+    def one(name: str) -> Callable[[float], Settings]:
         return lambda value: {name: value}
 
     absent = {
@@ -138,7 +138,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         Lever(
             _below(gpus, 0.1),
-            one(gpu_setting),
+            one(outcome.learner_gpu_setting),
             lambda n: f"{count(n, 'GPU')} per learner" + (f": {SHARED_GPU}" if n < 1 else ""),
         ),
         Lever(
@@ -154,12 +154,13 @@ def _levers(outcome: Outcome) -> list[Lever]:
         Lever(
             range(learners),
             one("num_learners"),
-            lambda n: (
-                (count(n, "learner") if n else "Learn in the main process")
-                + (": this can change the total batch, and so what is learned" * (learners > 1))
-            ),
+            lambda n: (count(n, "learner") if n else "Learn in the main process") + batch,
         ),
-        _switch(gpus, "Learn on the CPU: a large model learns more slowly", **{gpu_setting: 0}),
+        _switch(
+            gpus,
+            "Learn on the CPU: a large model learns more slowly",
+            **{outcome.learner_gpu_setting: 0},
+        ),
         _switch(
             evaluators,
             "Evaluate in the main process: one episode after another",
@@ -181,7 +182,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
 def _gentlest(outcome: Outcome, lever: Lever, beside: Settings) -> int | None:
     """The position of the smallest change that fits, if any does."""
 
-    def too_large(value: Any) -> bool:
+    def too_large(value: float) -> bool:
         return not outcome.would_fit({**beside, **lever.settings(value)})
 
     if not lever.values or too_large(lever.values[0]):
@@ -191,7 +192,7 @@ def _gentlest(outcome: Outcome, lever: Lever, beside: Settings) -> int | None:
 
 def ways_to_start(outcome: Outcome) -> Iterator[Fix]:
     """Single changes that suffice; failing that, several together."""
-    if outcome.source.replaced_request:
+    if outcome.source.overrides_resources:
         return
     levers, found = _levers(outcome), False
     for lever in levers:
@@ -204,9 +205,9 @@ def ways_to_start(outcome: Outcome) -> Iterator[Fix]:
 
 
 def _together(outcome: Outcome, levers: list[Lever]) -> Iterator[Fix]:
-    turned: dict[int, Any] = {}
+    turned: dict[int, float] = {}
 
-    def settings(without: int | None = None) -> dict[str, Any]:
+    def settings(without: int | None = None) -> Settings:
         parts = (levers[i].settings(value) for i, value in turned.items() if i != without)
         return {name: value for part in parts for name, value in part.items()}
 

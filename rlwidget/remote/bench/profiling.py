@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import math
 from time import perf_counter, thread_time
-from typing import Any
 
 import psutil
 
 from ...adapter.patching import Patches
-from ...common.words import SAMPLING_PARTS
+from ...adapter.ray_types import EnvRunner
 from ..tracing.log import EventLog
 from ..tracing.workers import trace_sampling
+from .results import Profile
 
 _PROFILE_S = 0.5
 
@@ -28,26 +28,29 @@ def _children_cpu_s() -> float:
     return float(sum(sum(child.cpu_times()[:2]) for child in children))
 
 
-def profile_sampling(runner: Any) -> dict[str, float]:
-    """Seconds per step of all of a runner's envs: in all, on the CPU, and in each part."""
+def profile_sampling(runner: EnvRunner) -> Profile:
     envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
     runner.sample(num_timesteps=envs)
     trace_sampling(runner, "sample", ("", ""), log, patches)
     try:
         while True:
             log.drain()
-            before = _children_cpu_s(), _queueing_s(), thread_time(), perf_counter()
+            # Reading the children is slow, so it stays outside the other clocks.
+            children, queueing = _children_cpu_s(), _queueing_s()
+            cpu, wall = thread_time(), perf_counter()
             runner.sample(num_timesteps=envs * steps)
-            after = perf_counter(), thread_time(), _queueing_s(), _children_cpu_s()
-            wall, cpu, queueing, children = (
-                a - b for a, b in zip(after, before[::-1], strict=True)
-            )
+            wall, cpu = perf_counter() - wall, thread_time() - cpu
+            queueing, children = _queueing_s() - queueing, _children_cpu_s() - children
             if wall >= _PROFILE_S / 2:
                 break
             steps = math.ceil(steps * min(20, _PROFILE_S / wall))
     finally:
         patches.undo()
     parts = {event[3]: event[6] for event in log.drain() if event[0] == "span"}
-    spent = {"wall": wall - queueing, "cpu": cpu, "children": children}
-    spent |= {part: parts.get(part, 0.0) for part in SAMPLING_PARTS}
-    return {name: seconds / steps for name, seconds in spent.items()}
+    return Profile(
+        wall=(wall - queueing) / steps,
+        cpu=cpu / steps,
+        children=children / steps,
+        env_step=parts.get("env_step", 0.0) / steps,
+        inference=parts.get("inference", 0.0) / steps,
+    )

@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any
 
 from ...adapter import algorithms, configs
 from ...adapter.patching import Patches
+from ...adapter.ray_types import Algorithm
 from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.log import EventLog
+from .results import Timing
 
 Row = dict[str, float]
 
 # A first iteration loses some tenths of a second to warming up, even in processes that have
 # trained before. Only one that lasts this long counts.
 LONG_ITERATION_S = 2.5
-_SUMS = ("total_s", "env_steps", "evaluation_s", *(f"{phase}_s" for phase in PHASES))
 
 
 class _MainOnlyTracer(AlgorithmTracer):
@@ -29,12 +29,12 @@ class _MainOnlyTracer(AlgorithmTracer):
 class _Arrivals:
     """When samples reach an async driver. They come in lumps that a short window would cut."""
 
-    def __init__(self, algo: Any) -> None:
+    def __init__(self, algo: Algorithm) -> None:
         self._algo, self._before = algo, algorithms.lifetime_steps(algo)
         self._seen: list[tuple[float, float]] = []
         Patches().wrap(algo, "training_step", self._step)
 
-    def _step(self, original: Callable[[], Any]) -> Any:
+    def _step(self, original: Callable[[], object]) -> object:
         result, steps = original(), algorithms.lifetime_steps(self._algo)
         if steps > (self._seen[-1][1] if self._seen else self._before):
             self._seen.append((perf_counter(), steps))
@@ -43,14 +43,15 @@ class _Arrivals:
     def env_steps_per_s(self) -> float:
         """Over whole rounds of all the runners; NaN until there has been one."""
         runners = max(1, self._algo.config.num_env_runners)
-        if (whole := (len(self._seen) - 1) // runners * runners) < 1:
+        whole = (len(self._seen) - 1) // runners * runners
+        if whole < 1:
             return math.nan
         (start, before), (end, after) = self._seen[-1 - whole], self._seen[-1]
         return (after - before) / (end - start)
 
 
 class Timer:
-    def __init__(self, algo: Any) -> None:
+    def __init__(self, algo: Algorithm) -> None:
         self._algo, self._log = algo, EventLog()
         _MainOnlyTracer(algo, "", "", self._log)
 
@@ -66,22 +67,22 @@ class Timer:
             rows.append(self._iterate())
         return rows
 
-    def run(self, least_s: float) -> dict[str, Any]:
+    def run(self, least_s: float) -> Timing:
         """Sums over the iterations that count, which last `least_s` or more."""
         family = configs.family(type(self._algo))
         if family.splits_batch:
             first = self._iterate()
-            counts = first["total_s"] >= LONG_ITERATION_S
-            return _summed(self._fill([first] * counts, least_s), [first])
+            counted = [first] if first["total_s"] >= LONG_ITERATION_S else []
+            return _summed(self._fill(counted, least_s), [first])
         return self._run_async(least_s) if family.is_pipeline else self._run_replay(least_s)
 
-    def _run_replay(self, least_s: float) -> dict[str, Any]:
+    def _run_replay(self, least_s: float) -> Timing:
         while not self._iterate()["learn_s"]:
             pass  # the buffer fills
         rows = self._fill([], least_s)
         return _summed(rows, rows)
 
-    def _run_async(self, least_s: float) -> dict[str, Any]:
+    def _run_async(self, least_s: float) -> Timing:
         while not (updates := algorithms.updates_since_first_asked(self._algo)):
             self._iterate()  # the pipeline fills
         arrivals = _Arrivals(self._algo)
@@ -90,12 +91,18 @@ class Timer:
             rows.append(self._iterate())
         result = _summed(rows, rows)
         result["env_steps"] = rate * result["total_s"]
-        return result | {"updates": algorithms.updates_since_first_asked(self._algo) - updates}
+        result["updates"] = algorithms.updates_since_first_asked(self._algo) - updates
+        return result
 
 
-def _summed(rows: list[Row], telling_returns: list[Row]) -> dict[str, Any]:
+def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
     """An async iteration that no sample reached has no return, even after episodes have ended."""
-    return {name: sum(row[name] for row in rows) for name in _SUMS} | {
-        "iterations": len(rows),
-        "has_returns": any(not math.isnan(row["episode_return"]) for row in telling_returns),
-    }
+    return Timing(
+        iterations=len(rows),
+        total_s=sum(row["total_s"] for row in rows),
+        phases={phase: sum(row[f"{phase}_s"] for row in rows) for phase in PHASES},
+        evaluation_s=sum(row["evaluation_s"] for row in rows),
+        env_steps=sum(row["env_steps"] for row in rows),
+        updates=math.nan,
+        has_returns=any(not math.isnan(row["episode_return"]) for row in telling_returns),
+    )

@@ -6,11 +6,10 @@ import ast
 import re
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
 
 from ..common.nodes import CpuCounts, Node, node_name
 from ..common.resources import is_quantity
-from .cluster import Cluster, current_cluster
+from ..planning.cluster import Cluster, current_cluster
 
 MAX_NODES = 10_000
 MAX_GPUS_PER_NODE = 1024
@@ -36,7 +35,7 @@ _AMOUNT = re.compile(
 )
 
 
-def resolve_cluster(cluster: Any) -> Cluster:
+def resolve_cluster(cluster: object) -> Cluster:
     """None is the connected cluster, or else this machine."""
     if cluster is None:
         return current_cluster()
@@ -69,7 +68,7 @@ def _check_size(node_count: int) -> None:
         raise ValueError(f"The cluster has {node_count:,} nodes; the limit is {MAX_NODES:,}.")
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str) -> object:
     if len(text) > _MAX_TEXT:
         raise ValueError(f"The cluster's text is longer than {_MAX_TEXT:,} characters.")
     if text.lstrip().startswith(("[", "{")):
@@ -79,10 +78,11 @@ def _parse(text: str) -> Any:
             raise ValueError(f"Cannot read the cluster {text[:80]!r}. {_HOW}") from None
     nodes: list[dict[str, float]] = []
     for part in filter(str.strip, re.split(r"[;\r\n]", text)):
-        repeat = _REPEAT.match(part)
-        times = int(repeat[1]) if repeat else 1
+        times = 1
+        if repeat := _REPEAT.match(part):
+            times, part = int(repeat[1]), part[repeat.end() :]
         _check_size(len(nodes) + times)
-        nodes += [_parse_node(part[repeat.end() if repeat else 0 :].strip())] * times
+        nodes += [_parse_node(part.strip())] * times
     return nodes
 
 
@@ -101,7 +101,7 @@ def _parse_node(text: str) -> dict[str, float]:
     return node
 
 
-def _node(position: int, given: Any) -> Node:
+def _node(position: int, given: object) -> Node:
     name = node_name(position)
     if not isinstance(given, Mapping) or not given:
         raise ValueError(f"The cluster's {name} is {given!r:.80}, not a dict of resources. {_HOW}")

@@ -1,23 +1,26 @@
-"""Before the run: will it use the cores and GPUs well?"""
+"""Before the run: will it use the cores well?"""
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
-from collections.abc import Iterator
 
 from ...adapter.configs import is_async_mode
 from ...common.findings import Fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing, number
-from ...planning.needs import eval_value, learner_cpus, learner_gpus, learner_is_local
+from ...planning.needs import learner_cpus, learner_gpus, learner_is_local
 from ...planning.outcome import Outcome
-from ..diagnosis import SHARED_GPU, Diagnosis
+from ..diagnosis import Diagnosis
 from .resizing import with_runners
 
 # RLlib's default networks are small: past this, more threads only add overhead.
 _USEFUL_THREADS = 8
 _CROWDED = 2  # busy threads per core
+
+
+def cpu_count_fix(summary: str, outcome: Outcome, cpus: int) -> Fix:
+    restart = "ray.shutdown()\n" if outcome.cluster.kind == "connected" else ""
+    return Fix(summary, None, f"{restart}ray.init(num_cpus={cpus})")
 
 
 def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
@@ -31,8 +34,7 @@ def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
             f"{number(counts.allowed)} (physical cores: {counts.physical or 'unknown'}, logical: "
             f"{counts.logical or 'unknown'}). Workers beyond that take turns on the same cores."
         )
-        restart = "ray.shutdown()\n" * (outcome.cluster.kind == "connected")
-        fix = Fix("Tell Ray the real count", None, f"{restart}ray.init(num_cpus={allowed})")
+        fix = cpu_count_fix("Tell Ray the real count", outcome, allowed)
         return Diagnosis("cpus-miscounted", "warning", message, [fix])
     return None
 
@@ -45,7 +47,8 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
         "num_cpus_per_learner": ("learner", learner_cpus(needs)),
     }
     present = {bundle.role for bundle in outcome.bundles}
-    present |= {"learner"} if "main" in present else set()
+    if "main" in present:
+        present.add("learner")
     wide = {
         setting: (role, cpus)
         for setting, (role, cpus) in asked.items()
@@ -73,8 +76,9 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
         threads[role] += max(1, int(resources.get("CPU", 0)))
     train, evaluate = threads["env_runner"], threads["eval_runner"]
     parallel = outcome.needs["evaluation_parallel_to_training"]
-    busy, cores = train + evaluate if parallel else max(train, evaluate), outcome.cluster.cores
-    if outcome.room != "fits" or not cores or busy <= _CROWDED * cores:
+    busy = train + evaluate if parallel else max(train, evaluate)
+    cores = outcome.cluster.cores
+    if outcome.placement_verdict != "fits" or not cores or busy <= _CROWDED * cores:
         return None
     message = (
         f"{busy:,} runner threads work at once on {count(cores, 'core')}. That pays only if the "
@@ -89,12 +93,10 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
 
 
 def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:
-    needs, cluster = outcome.needs, outcome.cluster
+    needs = outcome.needs
     if outcome.launch != "build" or not learner_is_local(needs) or learner_gpus(needs):
         return None
-    threads = cluster.nodes[0].cpus.physical or 0
-    if cluster.kind != "what-if" and "torch" in sys.modules:
-        threads = sys.modules["torch"].get_num_threads()
+    threads = outcome.notebook_threads
     if threads < 2 * _USEFUL_THREADS:
         return None
     message = (
@@ -107,68 +109,3 @@ def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:
 
 def too_many_threads(outcome: Outcome) -> Diagnosis | None:
     return _wide_processes(outcome) or _crowded_cores(outcome) or _unlimited_notebook(outcome)
-
-
-def _give_learner(outcome: Outcome, gpus: float) -> dict[str, float]:
-    new_stack = outcome.needs["enable_rl_module_and_learner"]
-    return {"num_gpus_per_learner" if new_stack else "num_gpus": gpus}
-
-
-def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
-    needs = outcome.needs
-    if not needs["enable_rl_module_and_learner"] or not needs["num_gpus"]:
-        return None
-    if needs["num_gpus"] == outcome.source.algorithm.get_default_config().num_gpus:
-        return None  # IMPALA's own default, which the user has not set
-    message = (
-        f"num_gpus={number(needs['num_gpus'])} does nothing on the default API stack. "
-        "The learner gets its GPU from num_gpus_per_learner."
-    )
-
-    def options() -> Iterator[Fix]:
-        if not learner_gpus(needs):
-            share = min(needs["num_gpus"], 1)
-            summary = f"{count(share, 'GPU')} for the learner" + f": {SHARED_GPU}" * (share < 1)
-            yield settings_fix(summary, num_gpus=0, num_gpus_per_learner=share)
-        yield settings_fix("Remove the setting: nothing else changes", num_gpus=0)
-
-    return Diagnosis("ignored-gpu-setting", "warning", message, options())
-
-
-def gpu_unused(outcome: Outcome) -> Diagnosis | None:
-    gpus = outcome.cluster.total.get("GPU")
-    if not gpus or outcome.demand.get("GPU") or learner_gpus(outcome.needs):
-        return None
-    message = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
-    summary = "1 GPU for the learner: it pays for large models and batches, seldom for small ones"
-    return Diagnosis(
-        "gpu-unused", "info", message, [settings_fix(summary, **_give_learner(outcome, 1))]
-    )
-
-
-def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
-    needs = outcome.needs
-    runners = [b for b in outcome.bundles if b.role in ("env_runner", "eval_runner")]
-    held = sum(bundle.resources.get("GPU", 0) for bundle in runners)
-    if not held or outcome.source.replaced_request:
-        return None
-    starved = outcome.cluster.total.get("GPU", 0) - held < (learner_gpus(needs) or 0.01)
-    message = (
-        f"Runners hold {count(held, 'GPU')}"
-        + (", which leaves too little for the learner. " if starved else ". ")
-        + "A runner passes only a few observations through the model at a time, so a GPU "
-        "rarely pays there unless the env itself needs one."
-    )
-    settings: dict[str, float] = {"num_gpus_per_env_runner": 0}
-    if needs.get("num_gpus_per_eval_runner"):
-        settings["num_gpus_per_eval_runner"] = 0
-    if not needs["num_cpus_per_env_runner"] or not eval_value(needs, "num_cpus_per_eval_runner"):
-        settings["num_cpus_per_env_runner"] = needs["num_cpus_per_env_runner"] or 1
-    options = [settings_fix("No GPUs for runners: they run the model on their CPUs", **settings)]
-    if not learner_gpus(needs):
-        moved = settings | _give_learner(outcome, 1)
-        options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
-    return Diagnosis("gpus-on-runners", "warning", message, options)
-
-
-RULES = (cpus_miscounted, too_many_threads, ignored_gpu_setting, gpus_on_runners, gpu_unused)

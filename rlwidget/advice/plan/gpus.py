@@ -1,0 +1,96 @@
+"""Before the run: will the GPUs go to those who can use them?"""
+
+from collections.abc import Iterator
+
+from ...common.findings import Fix, Severity
+from ...common.settings import settings_fix
+from ...common.words import count, number
+from ...planning.needs import eval_value, learner_gpus
+from ...planning.outcome import Outcome
+from ...planning.problems import Cause
+from ..diagnosis import SHARED_GPU, Diagnosis
+
+
+def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
+    needs = outcome.needs
+    if not outcome.is_new_stack or not needs["num_gpus"]:
+        return None
+    if needs["num_gpus"] == outcome.source.algorithm.get_default_config().num_gpus:
+        return None  # IMPALA's own default, which the user has not set
+    message = (
+        f"num_gpus={number(needs['num_gpus'])} does nothing on the default API stack. "
+        "The learner gets its GPU from num_gpus_per_learner."
+    )
+
+    def options() -> Iterator[Fix]:
+        if not learner_gpus(needs):
+            share = min(needs["num_gpus"], 1)
+            caveat = f": {SHARED_GPU}" if share < 1 else ""
+            summary = f"{count(share, 'GPU')} for the learner{caveat}"
+            yield settings_fix(summary, num_gpus=0, num_gpus_per_learner=share)
+        yield settings_fix("Remove the setting: nothing else changes", num_gpus=0)
+
+    return Diagnosis("ignored-gpu-setting", "warning", message, options())
+
+
+def gpu_unused(outcome: Outcome) -> Diagnosis | None:
+    gpus = outcome.cluster.total.get("GPU")
+    if not gpus or outcome.demand.get("GPU") or learner_gpus(outcome.needs):
+        return None
+    message = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
+    summary = "1 GPU for the learner: it pays for large models and batches, seldom for small ones"
+    fix = settings_fix(summary, **{outcome.learner_gpu_setting: 1})
+    return Diagnosis("gpu-unused", "info", message, [fix])
+
+
+def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
+    needs = outcome.needs
+    runners = [b for b in outcome.bundles if b.role in ("env_runner", "eval_runner")]
+    held = sum(bundle.resources.get("GPU", 0) for bundle in runners)
+    if not held or outcome.source.overrides_resources:
+        return None
+    starved = outcome.cluster.total.get("GPU", 0) - held < (learner_gpus(needs) or 0.01)
+    message = (
+        f"Runners hold {count(held, 'GPU')}"
+        + (", which leaves too little for the learner. " if starved else ". ")
+        + "A runner passes only a few observations through the model at a time, so a GPU "
+        "rarely pays there unless the env itself needs one."
+    )
+    settings: dict[str, float] = {"num_gpus_per_env_runner": 0}
+    if needs.get("num_gpus_per_eval_runner"):
+        settings["num_gpus_per_eval_runner"] = 0
+    if not needs["num_cpus_per_env_runner"] or not eval_value(needs, "num_cpus_per_eval_runner"):
+        settings["num_cpus_per_env_runner"] = needs["num_cpus_per_env_runner"] or 1
+    options = [settings_fix("No GPUs for runners: they run the model on their CPUs", **settings)]
+    if not learner_gpus(needs):
+        moved = settings | {outcome.learner_gpu_setting: 1}
+        options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
+    return Diagnosis("gpus-on-runners", "warning", message, options)
+
+
+def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
+    severity: Severity = "error"
+    reason = outcome.reasons(Cause.GPU_INVISIBLE)
+    if Cause.GPU_INVISIBLE not in outcome.causes:
+        is_here = outcome.cluster.is_only_this_machine and outcome.placement_verdict == "fits"
+        if not (is_here and outcome.demand.get("GPU")) or outcome.notebook_gpus:
+            return None
+        severity = "warning"
+        reason = (
+            "Ray counts GPUs on this machine, but torch sees none: a worker that uses one raises."
+        )
+    options = []
+    if outcome.is_new_stack and outcome.cluster.kind == "what-if":
+        options.append(settings_fix("A remote learner, on a node with a GPU", num_learners=1))
+    options += [
+        settings_fix("Use the first GPU", local_gpu_idx=0),
+        settings_fix(
+            "Learn on the CPU: a large model learns more slowly", **{outcome.learner_gpu_setting: 0}
+        ),
+        Fix(
+            "Check that torch is a CUDA build and that no card is hidden",
+            None,
+            'print(torch.version.cuda, os.environ.get("CUDA_VISIBLE_DEVICES"))',
+        ),
+    ]
+    return Diagnosis("gpu-invisible", severity, reason, options)

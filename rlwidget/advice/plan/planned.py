@@ -1,0 +1,90 @@
+"""A config or a search space on a cluster, with its verdict and findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from ...common import words
+from ...common.findings import Finding, Fix
+from ...common.resources import shortfall
+from ...common.settings import Launch, Settings
+from ...planning.cluster import Cluster
+from ...planning.outcome import Outcome, outcomes_of, worst
+from ...planning.source import Source
+from .findings import findings_of
+
+_LAUNCH_NAMES = {"tune": "under Tune", "build": "with build_algo()"}
+_OTHER_WAY = {
+    "fits": "it starts",
+    "waits": "it waits",
+    "never": "it hangs",
+    "invalid": "it raises an error",
+}
+
+
+class Planned:
+    """Immutable. `Plan` is its public face."""
+
+    def __init__(self, source: Source, outcomes: Sequence[Outcome]) -> None:
+        self.source, self.outcomes, self.worst = source, outcomes, worst(outcomes)
+        self.cluster, self.launch = self.worst.cluster, self.worst.launch
+        self.verdict = self.worst.verdict
+        self.is_search_space = self.worst.source is not source
+
+    @classmethod
+    def of(cls, source: Source, cluster: Cluster, launch: object) -> Planned:
+        return cls(source, outcomes_of(source, cluster, launch))
+
+    def changed(self, settings: Settings) -> Planned:
+        return Planned.of(self.source.changed(settings), self.cluster, self.launch)
+
+    def with_fix(self, fix: Fix) -> Planned:
+        if not isinstance(fix, Fix):
+            raise TypeError(f"apply() takes one of a finding's fixes, not {fix!r:.80}.")
+        if fix.settings is None:
+            raise ValueError(f"This fix lies outside the config. Run it yourself:\n{fix.python}")
+        return self.changed(fix.settings)
+
+    def copies(self, most: int | None = None) -> tuple[int, int]:
+        """How many Ray would place at once, at the least and at the most over its ties."""
+        if self.verdict != "fits":
+            return 0, 0
+        return min((outcome.placer.copies(most) for outcome in self.outcomes), key=max)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.source, self.outcomes)
+
+    @cached_property
+    def headline(self) -> str:
+        verdict, why = _verdict_in_words(self.worst)
+        if len(self.outcomes) > 1:
+            fitting = sum(outcome.verdict == "fits" for outcome in self.outcomes)
+            share = f"{fitting} of {len(self.outcomes)} variants start"
+            return f"{share}. The largest: {verdict}: {why}."
+        other_way: Launch = "build" if self.launch == "tune" else "tune"
+        other = Outcome(self.worst.source, self.cluster, other_way).verdict
+        if other == self.verdict or self.is_search_space:
+            return f"{verdict}: {why}."
+        return (
+            f"{verdict} {_LAUNCH_NAMES[self.launch]}: {why}. "
+            f"But {_LAUNCH_NAMES[other_way]} {_OTHER_WAY[other]}."
+        )
+
+
+def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
+    needs, total = words.amounts(outcome.demand), outcome.cluster.total
+    if outcome.verdict == "fits":
+        return "Starts", f"it reserves {needs}"
+    if outcome.verdict == "waits":
+        return "Waits", f"it needs {needs}, and too much is in use"
+    if outcome.verdict == "invalid":
+        return "Won't start", "it would raise an error"
+    if short := shortfall(outcome.demand, total):
+        has = words.listing(words.number(total.get(name, 0)) for name in short)
+        needs = words.amounts({name: outcome.demand[name] for name in short})
+        return "Won't start", f"it needs {needs}, the cluster has {has}"
+    if outcome.starves_data_workers:
+        return "Won't train", "too few CPUs are left to read the data"
+    return "Won't start", f"Ray cannot place its {needs}"

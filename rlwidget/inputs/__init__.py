@@ -1,0 +1,1 @@
+"""What users hold or type, read into a config and a cluster."""

@@ -1,0 +1,21 @@
+"""Why launching a config would raise or hang, whatever the cluster has free."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Cause(Enum):
+    REFUSED = auto()  # by RLlib or Ray, for a reason not listed here
+    ASYNC_MULTI_AGENT = auto()
+    UNKNOWN_STRATEGY = auto()
+    EMPTY_BUNDLE = auto()
+    BUNDLE_TOO_SMALL = auto()
+    OVERRIDDEN_BUNDLE_TOO_SMALL = auto()
+    GPU_INVISIBLE = auto()
+
+
+class Problem(NamedTuple):
+    reason: str  # only to be shown
+    cause: Cause = Cause.REFUSED
+    blamed: frozenset[str] = frozenset()  # the settings that RLlib names
+    hangs: bool = False
