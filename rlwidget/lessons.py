@@ -1,7 +1,5 @@
 """What the lessons share: a small Ray, and training that replays where memory is short."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory

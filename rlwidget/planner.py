@@ -1,7 +1,5 @@
 """`Planner`: tune a config by hand before `.fit()`."""
 
-from __future__ import annotations
-
 import itertools
 import threading
 

@@ -1,7 +1,5 @@
 """Algorithm classes, configs and tuners, read without building anything."""
 
-from __future__ import annotations
-
 import difflib
 import logging
 import sys

@@ -1,7 +1,5 @@
 """Ray lowers its workers' priority, so a notebook's own process gets a core before they do."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 

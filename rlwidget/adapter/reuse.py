@@ -3,8 +3,6 @@
 Only for a process of rlwidget's own, since it wraps `ray.remote` and `ray.kill`.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace

@@ -1,7 +1,5 @@
 """Bundles as a DataFrame, the same for a plan and a run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Bundles of resources, and sums over them."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Iterable, Mapping

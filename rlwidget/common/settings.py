@@ -1,7 +1,5 @@
 """The RLlib settings that rlwidget changes, and a change of them as Python."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal
 

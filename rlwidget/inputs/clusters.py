@@ -1,7 +1,5 @@
 """Clusters that a user describes, as a list of nodes or as text."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

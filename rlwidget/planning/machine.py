@@ -1,7 +1,5 @@
 """The CPUs and GPUs that this process may really use. Ray's count ignores affinity and SLURM."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """The settings that decide what RLlib reserves, as plain values that are quick to vary."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal

@@ -39,14 +39,11 @@ class Outcome:
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
         self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
+        self.learner_gpu_setting = "num_gpus_per_learner" if self.is_new_stack else "num_gpus"
         self.sync_vector_mode = configs.vector_mode("sync")  # as this RLlib spells it
 
     def changed(self, settings: Settings) -> Outcome:
         return Outcome(self.source.changed(settings), self.cluster, self.launch)
-
-    @property
-    def learner_gpu_setting(self) -> str:
-        return "num_gpus_per_learner" if self.is_new_stack else "num_gpus"
 
     @property
     def episode_limit(self) -> int | None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import count, permutations
+from itertools import permutations
 
 from ..common.resources import Resources
 from .cluster import Cluster
@@ -53,12 +52,11 @@ class Placer:
                 yield self._place_copies(Scheduler(nodes, ranks, emptied=emptied), spread)
 
     def _place_copies(self, scheduler: Scheduler, spread: bool) -> Iterator[Placement]:
-        place = (
-            partial(scheduler.place_group, self.demand, self.strategy)
-            if self.strategy
-            else partial(scheduler.place_actors, self.demand, spread=spread)
-        )
-        return (place() for _ in count())
+        while True:
+            if self.strategy:
+                yield scheduler.place_group(self.demand, self.strategy)
+            else:
+                yield scheduler.place_actors(self.demand, spread=spread)
 
     def _rankings(self) -> Iterator[Sequence[int]]:
         nodes = self.cluster.nodes

@@ -1,9 +1,7 @@
 """What a config asks of Ray, and why launching it would raise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..adapter import configs
 from ..common import words
@@ -17,8 +15,7 @@ from .source import Source
 _PINNED_ROLES = ("env_runner", "eval_runner", "offline_eval_runner")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     bundles: tuple[Bundle, ...]
     strategy: str | None  # None when built: there is no group
     problems: tuple[Problem, ...]

@@ -5,8 +5,6 @@ its cards, in bundle order; if that fails the group stays pending, though anothe
 Actors outside a group go one by one to a node that has room, cards included.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

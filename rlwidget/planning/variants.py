@@ -1,7 +1,5 @@
 """A search space, spread out into the configs that differ in what they reserve."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterator

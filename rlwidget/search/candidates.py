@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ..common.settings import Settings
 from ..common.words import PHASES
@@ -12,14 +12,9 @@ from .knobs import Knobs
 from .model import Measured, Phases
 
 
-class TimedRun(NamedTuple):
-    phases: Phases  # seconds per env step
-    evaluation: float  # its whole length per env step
-    batch: float  # env steps per iteration
-    iteration_s: float
-    env_steps: float
-    updates: float
-    has_returns: bool
+def phases_of(run: Timing) -> Phases:
+    """Seconds per env step."""
+    return {phase: seconds / run["env_steps"] for phase, seconds in run["phases"].items()}
 
 
 @dataclass
@@ -29,35 +24,26 @@ class Candidate:
     status: Literal["measuring", "measured", "failed", "rejected"] = "measuring"
     reason: str = ""  # only to be shown
     predicted: float = math.nan
-    runs: list[TimedRun] = field(default_factory=list)
+    runs: list[Timing] = field(default_factory=list)
 
-    def record(self, timing: Timing, eval_interval: int) -> None:
-        """Adds a run, which evaluated in every iteration."""
-        steps, iterations = timing["env_steps"], timing["iterations"]
-        phases = {phase: seconds / steps for phase, seconds in timing["phases"].items()}
-        phases["evaluate"] /= eval_interval
-        run = TimedRun(
-            phases,
-            evaluation=timing["evaluation_s"] / steps,
-            batch=steps / iterations,
-            iteration_s=timing["total_s"] / iterations,
-            env_steps=steps,
-            updates=timing["updates"],
-            has_returns=timing["has_returns"],
-        )
+    def record(self, run: Timing, eval_interval: int) -> None:
+        run["phases"]["evaluate"] /= eval_interval  # it evaluated in every iteration
         self.runs.append(run)
         self.status = "measured"
 
     @property
     def has_returns(self) -> bool:
-        return any(run.has_returns for run in self.runs)
+        return any(run["has_returns"] for run in self.runs)
+
+    @property
+    def batch(self) -> float:
+        return fmean(run["env_steps"] / run["iterations"] for run in self.runs)
 
     @property
     def phases(self) -> Phases:
-        """Seconds per env step."""
-        if not self.runs:
-            return dict.fromkeys(PHASES, math.nan)
-        return {phase: fmean([run.phases[phase] for run in self.runs]) for phase in PHASES}
+        """The mean of its runs; NaN without one."""
+        runs = [phases_of(run) for run in self.runs]
+        return {phase: fmean(run[phase] for run in runs) if runs else math.nan for phase in PHASES}
 
     @property
     def rate(self) -> float:
@@ -65,4 +51,5 @@ class Candidate:
 
     @property
     def measured(self) -> Measured:
-        return Measured(self.phases, fmean(run.evaluation for run in self.runs), len(self.runs))
+        evaluation = fmean(run["evaluation_s"] / run["env_steps"] for run in self.runs)
+        return Measured(self.phases, evaluation, len(self.runs))

@@ -1,7 +1,5 @@
 """Which candidate is worth measuring next, and which must not win."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -154,16 +152,15 @@ def _other_learners(space: Space, best: Candidate, tried: Sequence[Candidate]) -
 
 
 def _updates_per_step(candidate: Candidate, more: int) -> float:
-    updates = fmean(run.updates for run in candidate.runs) + more
-    return updates / fmean(run.env_steps for run in candidate.runs)
+    updates = fmean(run["updates"] for run in candidate.runs) + more
+    return updates / fmean(run["env_steps"] for run in candidate.runs)
 
 
 def objection(candidate: Candidate, original: Candidate, family: Family) -> str | None:
     """Why it would learn differently, as its run showed."""
     if original.has_returns and not candidate.has_returns:
         return "No episode ended, so its returns would be NaN at first."
-    batch, original_batch = (fmean(run.batch for run in one.runs) for one in (candidate, original))
-    if family.splits_batch and abs(batch / original_batch - 1) > 0.1:
+    if family.splits_batch and abs(candidate.batch / original.batch - 1) > 0.1:
         return "Its batches have another size, which changes what is learned."
     # A short run may have ended just before an update, or just after one.
     at_most, at_least = _updates_per_step(candidate, 1), _updates_per_step(original, -1)

@@ -1,7 +1,5 @@
 """Real runs of candidates, in an actor, within a deadline."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from time import perf_counter, sleep

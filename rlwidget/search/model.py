@@ -1,7 +1,5 @@
 """Predicts seconds per env step, by phase: a queueing model, corrected by the measurements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

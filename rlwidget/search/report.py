@@ -1,14 +1,13 @@
 """What a search found, in words."""
 
-from __future__ import annotations
-
 import math
 import statistics
 
 from ..common.resources import total
 from ..common.words import amounts, count, listing, number, seconds
+from .candidates import phases_of
 from .confirming import Pair
-from .search import EarlyEnd, Search
+from .search import Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
 
@@ -28,9 +27,8 @@ def spread(search: Search) -> tuple[float, float]:
         return math.nan, math.nan
     if search.winner is search.original:
         return 1.0, 1.0
-    first = Pair.of(
-        search.winner.runs[0].phases, search.original.runs[0].phases, same_learning=False
-    )
+    winner, original = phases_of(search.winner.runs[0]), phases_of(search.original.runs[0])
+    first = Pair.of(winner, original, same_learning=False)
     ratios = [*search.ratios, first.ratio]
     return min(ratios), max(ratios)
 
@@ -39,11 +37,11 @@ def _ending(search: Search) -> str:
     too_small = f"A budget of {seconds(search.budget_s)} is too small for one measurement"
     return {
         None: "",
-        EarlyEnd.STOPPED: "The search was stopped early.",
-        EarlyEnd.CRASHED: f"The search failed ({search.error}).",
-        EarlyEnd.NO_TIME_TO_START: f"{too_small}: starting the workers alone takes longer.",
-        EarlyEnd.ORIGINAL_TOO_SLOW: f"{too_small}, or the env hangs.",
-        EarlyEnd.ORIGINAL_FAILED: f"The original fails: {search.error}",
+        "stopped": "The search was stopped early.",
+        "crashed": f"The search failed ({search.error}).",
+        "no-time": f"{too_small}: starting the workers alone takes longer.",
+        "original-too-slow": f"{too_small}, or the env hangs.",
+        "original-failed": f"The original fails: {search.error}",
     }[search.early_end]
 
 

@@ -1,7 +1,5 @@
 """How far measurements lie from a formula, carried over to points that were not measured."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,13 +1,11 @@
 """The search: measure the original, try the few candidates that the model favours, confirm."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable
-from enum import Enum, auto
 from statistics import fmean
 from time import perf_counter
+from typing import Literal
 
 from ..adapter import connection
 from ..adapter.starting import start_ray
@@ -19,16 +17,8 @@ from ..planning.cluster import settled_cluster
 from ..planning.source import Source
 from ..remote.bench.results import Profile
 from ..remote.bench.timing import LONG_ITERATION_S
-from .candidates import Candidate
-from .choosing import (
-    best_of,
-    objection,
-    rival_of,
-    untried,
-    worth_checking,
-    worth_measuring,
-    worth_profiling,
-)
+from . import choosing
+from .candidates import Candidate, phases_of
 from .confirming import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
 from .knobs import Knobs
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
@@ -42,13 +32,7 @@ _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
 _CLEAN_UP_S = 0.3
 _MARGIN = 1.25  # on the time kept for confirming, which is an estimate
 
-
-class EarlyEnd(Enum):
-    STOPPED = auto()
-    CRASHED = auto()
-    NO_TIME_TO_START = auto()
-    ORIGINAL_TOO_SLOW = auto()
-    ORIGINAL_FAILED = auto()
+EarlyEnd = Literal["stopped", "crashed", "no-time", "original-too-slow", "original-failed"]
 
 
 class Search:
@@ -120,9 +104,9 @@ class Search:
         try:
             self._search()
         except (Cancelled, KeyboardInterrupt):
-            self.early_end = EarlyEnd.STOPPED
+            self.early_end = "stopped"
         except Exception as error:
-            self.early_end, self.error = EarlyEnd.CRASHED, describe_error(error)
+            self.early_end, self.error = "crashed", describe_error(error)
         finally:
             self.candidates = [c for c in self.candidates if c.status != "measuring"]
             self._finish()
@@ -141,7 +125,7 @@ class Search:
         with connection.session() as session:
             needs_start = session is None
         if self._left_s < (6 if needs_start else 2):
-            self.early_end = EarlyEnd.NO_TIME_TO_START
+            self.early_end = "no-time"
             return
         if needs_start:
             start_ray()
@@ -149,7 +133,7 @@ class Search:
             self._measure(self.original, self._left_s, "Measuring the original")
         except Failed as failure:
             is_late = isinstance(failure, OutOfTime)
-            self.early_end = EarlyEnd.ORIGINAL_TOO_SLOW if is_late else EarlyEnd.ORIGINAL_FAILED
+            self.early_end = "original-too-slow" if is_late else "original-failed"
             self.error = str(failure)
             return
         self._learn_costs()
@@ -175,7 +159,7 @@ class Search:
         self._refit()
         knobs = self.space.original
         env_step_s = self.original.phases["sample"] * max(1, knobs.runners)
-        for shape in worth_profiling(self.space, env_step_s):
+        for shape in choosing.worth_profiling(self.space, env_step_s):
             patience_s = 5 + 2 * self._measurer.process_start_s + self._cost_s(knobs)
             spare_s = max(self._left_s - self._reserve_s(), self._left_s / 3)
             if (allowed_s := min(spare_s, patience_s)) < 2:
@@ -196,7 +180,7 @@ class Search:
         """Of measuring it once, with the processes that it needs started."""
         assert self.model
         family, warm_up = self.space.base.family, 1.5  # iterations
-        iteration_s = fmean(run.iteration_s for run in self.original.runs)
+        iteration_s = fmean(run["total_s"] / run["iterations"] for run in self.original.runs)
         if family.splits_batch:
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
             warm_up = 1 if iteration_s < LONG_ITERATION_S else 0
@@ -223,17 +207,17 @@ class Search:
     def _next(self) -> Candidate | None:
         assert self.model
         self.unaffordable = None
-        promising = worth_measuring(self.space, self.model, self.winner, self.candidates)
+        promising = choosing.worth_measuring(self.space, self.model, self.winner, self.candidates)
         candidate = self._first_that_starts(promising, self._reserve_s())
         if not candidate and len(self.candidates) == 1:  # an unconfirmed gain is better than none
             candidate = self._first_that_starts(promising, 0)
         if candidate:
             return candidate
         self.unaffordable = self._first_that_starts(promising, -math.inf)
-        others = untried(self.space, self.winner, self.candidates)
+        others = choosing.untried(self.space, self.winner, self.candidates)
         costs_s = {k: self._cost_s(k) for k in others if not self._measurer.needs_runners(k)}
         costs_s = {knobs: cost_s for knobs, cost_s in costs_s.items() if cost_s < self._checking_s}
-        doubtful = worth_checking(self.model, costs_s, self.candidates)
+        doubtful = choosing.worth_checking(self.model, costs_s, self.candidates)
         gain = self.model.gain(self.original.knobs, self.winner.knobs)
         pairs = LEAST_PAIRS if self.winner is self.original else pairs_to_expect(gain)
         reserve_s = _MARGIN * pairs * self._pair_s(self.winner.knobs)
@@ -254,16 +238,16 @@ class Search:
                 self._measure(candidate, allowed_s, f"Measuring {label}")
             except Failed:
                 continue
-            if reason := objection(candidate, self.original, self.space.base.family):
+            if reason := choosing.objection(candidate, self.original, self.space.base.family):
                 candidate.status, candidate.reason = "rejected", reason
             self._refit()
             assert self.model
-            self.winner = best_of(self.model, self.candidates)
+            self.winner = choosing.best_of(self.model, self.candidates)
 
     def _run_off(self) -> None:
         """The model takes a gap between neighbours for noise. Second runs show whether it is."""
         assert self.model
-        if not (rival := rival_of(self.model, self.winner, self.candidates)):
+        if not (rival := choosing.rival_of(self.model, self.winner, self.candidates)):
             return
         reserve_s = self._reserve_s()
         if self._cost_s(rival.knobs) + self._cost_s(self.winner.knobs) > self._left_s - reserve_s:
@@ -273,7 +257,9 @@ class Search:
                 self._measure(one, self._left_s - reserve_s / 2, "Comparing the best two")
         except Failed:
             return
-        self.winner = rival_of(self.model, self.winner, [self.original, rival]) or self.winner
+        self.winner = (
+            choosing.rival_of(self.model, self.winner, [self.original, rival]) or self.winner
+        )
 
     def _confirm(self) -> None:
         """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
@@ -295,7 +281,7 @@ class Search:
                     self._measure(one, self._left_s, "Measuring the best again")
             except Failed:
                 break
-            pair = Pair.of(winner.runs[-1].phases, original.runs[-1].phases, same_learning)
+            pair = Pair.of(phases_of(winner.runs[-1]), phases_of(original.runs[-1]), same_learning)
             self.pairs.append(pair)
         self._refit()
 

@@ -1,7 +1,5 @@
 """Which candidates a search may try, and each one as a change of settings that will start."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator
 from itertools import product

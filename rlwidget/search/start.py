@@ -1,7 +1,5 @@
 """Checks what a search is given, and makes the config start if it would not."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from ..adapter import configs

@@ -6,31 +6,16 @@ from collections.abc import Callable
 from ..advice.plan.fitting import fitted
 from ..advice.plan.planned import Planned
 from ..common.findings import Fix
-from ..common.settings import Settings
+from ..common.settings import EVAL_OVERRIDES, Settings
 from ..inputs.clusters import resolve_cluster
-from ..planning.needs import check_setting, eval_value
+from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
 from ..planning.source import Source
 from ..planning.variants import searched_values
 from ..search.search import Search
 
-SETTINGS = (
-    "evaluation_interval",
-    "evaluation_num_env_runners",
-    "evaluation_parallel_to_training",
-    "num_aggregator_actors_per_learner",
-    "num_cpus_for_main_process",
-    "num_cpus_per_env_runner",
-    "num_cpus_per_eval_runner",
-    "num_cpus_per_learner",
-    "num_env_runners",
-    "num_envs_per_env_runner",
-    "num_gpus",
-    "num_gpus_per_env_runner",
-    "num_gpus_per_eval_runner",
-    "num_gpus_per_learner",
-    "num_learners",
-    "placement_strategy",
-)
+_RESOURCES = [name for name in (*COUNTS, *QUANTITIES, *EVAL_OVERRIDES) if "offline" not in name]
+_OTHERS = ["evaluation_interval", "evaluation_parallel_to_training", "placement_strategy"]
+SETTINGS = sorted(_RESOURCES + _OTHERS)
 EDITABLE = (*SETTINGS, "cluster", "launch")
 _MOST_UNDOS = 200
 

@@ -1,7 +1,5 @@
 """A plan as the front end is sent it, and as plain text."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 from weakref import WeakKeyDictionary

@@ -1,7 +1,5 @@
 """A search as the front end is sent it, and as plain text."""
 
-from __future__ import annotations
-
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
 from ..search import report

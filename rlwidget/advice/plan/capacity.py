@@ -1,7 +1,5 @@
 """Before the run: is there room for it?"""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator

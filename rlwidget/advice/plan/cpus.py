@@ -1,7 +1,5 @@
 """Before the run: will it use the cores well?"""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from ...adapter.configs import is_async_mode

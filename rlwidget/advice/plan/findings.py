@@ -1,7 +1,5 @@
 """The findings of a plan. A change of settings is planned again before it is offered."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice

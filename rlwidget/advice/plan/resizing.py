@@ -1,7 +1,5 @@
 """Changes that make a config start, each with what it costs."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -69,9 +67,8 @@ def _levers(outcome: Outcome) -> list[Lever]:
         for setting in CUSTOM
         if any(not outcome.cluster.total.get(name) for name in needs[setting])
     }
-    runner_gpus = max(
-        needs["num_gpus_per_env_runner"], eval_value(needs, "num_gpus_per_eval_runner")
-    )
+    eval_gpus = eval_value(needs, "num_gpus_per_eval_runner")
+    runner_gpus = max(needs["num_gpus_per_env_runner"], eval_gpus)
     most_cpus = max(cpus, eval_value(needs, "num_cpus_per_eval_runner"))
     return [
         _switch(

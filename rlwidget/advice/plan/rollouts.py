@@ -1,7 +1,5 @@
 """Before the run: how the batch is shared out among the envs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

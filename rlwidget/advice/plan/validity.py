@@ -1,7 +1,5 @@
 """Before the run: would RLlib or Ray refuse it?"""
 
-from __future__ import annotations
-
 import difflib
 import math
 from collections.abc import Iterator

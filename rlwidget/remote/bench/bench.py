@@ -1,7 +1,5 @@
 """Builds candidates for short runs. It lives in an actor, which can be killed when an env hangs."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

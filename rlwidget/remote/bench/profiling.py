@@ -1,7 +1,5 @@
 """What one step of a runner's envs costs, when nothing else runs."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from time import perf_counter, thread_time

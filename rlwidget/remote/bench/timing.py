@@ -1,7 +1,5 @@
 """Times a few iterations of a built algorithm, phase by phase."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from time import perf_counter
