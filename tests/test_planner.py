@@ -6,6 +6,7 @@ from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlwidget
+from rlwidget.ui.editor import SETTINGS
 
 
 @pytest.fixture
@@ -73,3 +74,18 @@ def test_a_searched_setting_stays_searched():
     planner.num_learners = 1
     assert planner.num_env_runners is None
     assert planner.config.num_env_runners == {"grid_search": [1, 2]}
+
+
+def test_every_setting_of_the_editor_is_a_trait(planner):
+    assert sorted(planner.trait_names(setting=True)) == SETTINGS
+
+
+def test_each_button_is_answered(planner):
+    request(planner, do="set", name="num_env_runners", value=20)
+    assert request(planner, do="fix", code="exceeds-cluster", position=0)["verdict"] == "fits"
+    assert request(planner, do="undo")["verdict"] == "never"
+    assert request(planner, do="fit")["settings"]["num_env_runners"] == 7
+    assert "Only a real cluster" in request(planner, do="measure", budget=60)["error"]
+    assert request(planner, do="cancel")["error"] == request(planner, do="adopt")["error"] == ""
+    state = request(planner, do="set")
+    assert ("name" in state["error"], state["answered"]) == (True, 8)

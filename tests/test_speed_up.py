@@ -2,11 +2,12 @@ import math
 import os
 import signal
 import threading
+import time
 
 import pytest
 import ray
 from envs import Scripted, small_ppo
-from helpers import alive_actors, eventually
+from helpers import alive_actors, built, eventually
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -29,6 +30,17 @@ def test_bad_input(config, options, cause):
         rlwidget.speed_up(config, **options)
 
 
+def iteration_s(config):
+    """The fastest of three: the first one warms up, and other work can only slow one down."""
+    times = []
+    with built(config) as algo:
+        for _ in range(3):
+            start = time.perf_counter()
+            algo.train()
+            times.append(time.perf_counter() - start)
+    return min(times)
+
+
 @pytest.mark.alone
 @pytest.mark.usefixtures("ray_8")
 class TestForReal:
@@ -42,7 +54,9 @@ class TestForReal:
     def test_an_env_that_waits_gets_faster(self):
         config = small_ppo(runners=1, batch=512, wait_s=0.003)
         result = rlwidget.speed_up(config, budget_s=60, keep=["num_env_runners"], max_envs=8)
-        assert result.spread[0] <= result.speedup <= result.spread[1]
+        by_stopwatch = iteration_s(config) / iteration_s(result.config)
+        assert by_stopwatch > 1.5, result
+        assert by_stopwatch / 2 < result.speedup < by_stopwatch * 2, result
         assert result.spread[0] > 1.5, result
         assert result.config.gym_env_vectorize_mode.lower() == "async"
         assert (result.config.num_env_runners, result.config.num_envs_per_env_runner) == (1, 8)
