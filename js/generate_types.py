@@ -10,6 +10,7 @@ from rlwidget.ui import state
 
 TARGET = Path(__file__).parent / "src" / "state.ts"
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null"}
+PLAIN[object] = "unknown"
 
 
 def spelled(hint: object) -> str:

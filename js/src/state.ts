@@ -170,7 +170,7 @@ export interface PlannerState {
   left_over: string;
   findings: Array<FindingState>;
   variants: Array<VariantState>;
-  settings: Record<string, number | string | boolean | null>;
+  settings: Record<string, unknown>;
   new_stack: boolean;
   cluster_text: string;
   presets: Record<string, string>;
@@ -273,4 +273,13 @@ export interface Focus {
   trial?: string;
   start?: number;
   end?: number;
+}
+
+export interface PlannerRequest {
+  do?: "set" | "fix" | "measure" | "undo" | "fit" | "cancel" | "adopt";
+  name?: string;
+  value?: unknown;
+  code?: string;
+  position?: number;
+  budget?: number;
 }

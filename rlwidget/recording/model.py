@@ -11,7 +11,7 @@ from msgspec import Meta
 from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding
 from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
-from ..common.states import BundleState, Launch
+from ..common.states import BundleState, TrialLaunch
 from ..common.words import ROLES, worker_name
 from .series import Layout, Series
 
@@ -140,7 +140,7 @@ class Trial(HasStates):
     """A built algorithm, or a trial of Tune's."""
 
     name: str
-    launch: Launch
+    launch: TrialLaunch
     title: str = ""  # the algorithm and the env
     family: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # of resources and batches only

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..common.findings import Finding
 from ..common.nodes import Node
-from ..common.states import Launch, TrialState, WorkerState
+from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.words import describe_error
 from .model import (
     Amounts,
@@ -85,7 +85,7 @@ class Recording:
         self.unknown_series: dict[SeriesKey, Series[Any]] = {}
         self._bundles: dict[tuple[str, int], BundleChange] = {}
 
-    def trial(self, name: str, launch: Launch) -> Trial:
+    def trial(self, name: str, launch: TrialLaunch) -> Trial:
         if name not in self.trials:
             self.trials[name] = Trial(name, launch)
             self.version += 1

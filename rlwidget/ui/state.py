@@ -4,11 +4,8 @@ from typing import Annotated, Literal, TypedDict
 
 from ..common.findings import Severity
 from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
-from ..common.states import Launch
+from ..common.states import TrialLaunch, Verdict
 from ..recording.model import Change, Notice, Process
-
-Verdict = Literal["fits", "waits", "never", "invalid"]
-Setting = float | str | bool | None
 
 
 class FixState(TypedDict):
@@ -110,7 +107,7 @@ class EstimateState(TypedDict):
 
 
 class PlannerState(PlanState):
-    settings: dict[str, Setting]
+    settings: dict[str, object]
     new_stack: bool
     cluster_text: str  # empty for the real cluster
     presets: dict[str, str]
@@ -161,7 +158,7 @@ class TrialState(TypedDict):
     name: str
     title: str
     is_pipeline: bool
-    launch: Launch
+    launch: TrialLaunch
     changes: list[Change]
     waits_for: str
     iterations: Annotated[Series, IterationRow]
@@ -219,3 +216,12 @@ class Focus(TypedDict, total=False):
     trial: str
     start: float
     end: float
+
+
+class PlannerRequest(TypedDict, total=False):
+    do: Literal["set", "fix", "measure", "undo", "fit", "cancel", "adopt"]
+    name: str  # to set: a setting, "cluster" or "launch"
+    value: object
+    code: str  # to fix: the finding, and the position among its fixes
+    position: int
+    budget: float  # to measure, in seconds

@@ -6,8 +6,8 @@ import threading
 
 from ..adapter import actors, configs, connection, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
+from ..inputs.configs import read_source
 from ..planning.needs import expected_bundles, name_bundles, read_needs
-from ..planning.source import read_source
 from ..remote.shipping import call_in
 from ..remote.tracing.algorithm import unfinished
 from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined

@@ -5,7 +5,7 @@ import { Term } from "../parts/basics";
 import type { PlannerState } from "../state";
 import { roleColour } from "../words";
 
-type Setting = PlannerState["settings"][string];
+type Setting = number | string | boolean | null;
 
 interface Props {
   planner: PlannerState;

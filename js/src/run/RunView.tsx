@@ -3,7 +3,7 @@ import type { Send } from "../model";
 import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
 import { Nodes } from "../parts/Nodes";
-import type { Focus, Snapshot, Tail, TrialState } from "../state";
+import type { Snapshot, Tail, TrialState } from "../state";
 import { clock, duration, number } from "../words";
 import { Cards, PhaseChart, ReturnChart, SamplingParts } from "./Charts";
 import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
@@ -108,7 +108,7 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
   const [start, end] = zoom.end === null ? [] : rangeOf(zoom, moment.time);
   useEffect(() => {
     if (chosen === undefined && ownZoom === undefined) return;
-    const timer = setTimeout(() => send({ trial: chosen, start, end } satisfies Focus), 300);
+    const timer = setTimeout(() => send({ trial: chosen, start, end }), 300);
     return () => clearTimeout(timer);
   }, [chosen, start, end]);
 

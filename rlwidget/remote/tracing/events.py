@@ -5,7 +5,7 @@ from typing import Any
 
 from ...common.resources import Bundle
 from ...common.rows import IterationRow, SpanRow
-from ...common.states import Launch, TrialState
+from ...common.states import TrialLaunch, TrialState
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class GpusAssigned:
 @dataclass
 class TrialChanged:
     trial: str
-    launch: Launch
+    launch: TrialLaunch
     state: TrialState
 
 
