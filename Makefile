@@ -10,17 +10,21 @@ SHARING := OMP_WAIT_POLICY=PASSIVE RAY_worker_niceness=0 PYTHONPATH=$(abspath te
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint test-js test-python test-oldest environments bundle recordings
+.PHONY: demo test test-fast lint test-js test-python test-oldest environments bundle recordings
 
 demo: $(VENV)/ready
 	$(VENV)/bin/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/quickstart.ipynb
 
 test: lint test-js test-python
 
+test-fast: $(VENV)/ready
+	$(SHARING) $(VENV)/bin/pytest -q $(IN_PAIRS) tests/fast
+
 lint: $(VENV)/ready js/node_modules/ready
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 	cd js && npm run --silent check
 
 test-js: js/node_modules/ready
@@ -38,10 +42,13 @@ test-oldest: $(OLDEST)/ready
 environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
 
 bundle: js/node_modules/ready
+	$(VENV)/bin/python js/generate_types.py
 	cd js && npm run --silent build
 
 recordings: $(VENV)/ready
 	$(OFFLINE) $(VENV)/bin/python notebooks/recordings/remake.py
+	RLWIDGET_KEEP_RUNS=1 $(OFFLINE) $(VENV)/bin/pytest -q \
+		tests/test_live_findings.py tests/test_gpus.py tests/test_watch.py
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

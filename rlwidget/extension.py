@@ -1,7 +1,5 @@
 """`%load_ext rlwidget`. Loading imports nothing heavy; each magic imports what it needs."""
 
-from __future__ import annotations
-
 import sys
 import time
 
@@ -26,7 +24,7 @@ def load(shell: InteractiveShell) -> None:
         planner = Planner(config, **options)
         if hosts.shows_widgets():
             hosts.close_on_rerun(planner.close)
-            planner._show_once()
+            planner._ipython_display_()
         return planner
 
     def rlwatch(line: str, cell: str) -> object:

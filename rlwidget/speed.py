@@ -16,14 +16,12 @@ from .search.knobs import Knobs
 from .search.model import Estimate
 from .search.search import Search
 from .ui.notebook import hosts
-from .ui.search_state import search_bars, search_state, search_text
-from .ui.static.assets import to_json
-from .ui.static.summary import bars_summary
+from .ui.search_state import search_bars, search_summary, search_text
 
 if TYPE_CHECKING:
     import altair as alt
 
-    from .ui.notebook.view import View
+    from .ui.notebook.search_view import SearchView
 
 
 def speed_up(
@@ -50,36 +48,19 @@ def speed_up(
     search = Search(
         read_source(config, algorithm), launch, budget_s, keep, max_envs, started=started
     )
-    view = _live_view(search) if hosts.shows_widgets() else None
+    view = None
+    if hosts.shows_widgets():
+        from .ui.notebook.search_view import SearchView
+
+        view = SearchView(search)
     search.run()
     return SpeedUp(search, view)
-
-
-def _live_view(search: Search) -> View:
-    from .ui.notebook.view import View
-
-    view = View("search")
-
-    def publish() -> None:
-        view._state = to_json(search_state(search))
-        view._set_summary(_summary(search), search_text(search))
-
-    search.on_change = publish
-    publish()
-    hosts.close_on_rerun(view.close)
-    view._show()
-    return view
-
-
-def _summary(search: Search) -> str:
-    python = search.source.python(search.changes)
-    return bars_summary(report.headline(search), search_bars(search), report.notes(search), python)
 
 
 class SpeedUp:
     """What `speed_up` found."""
 
-    def __init__(self, search: Search, view: View | None = None) -> None:
+    def __init__(self, search: Search, view: SearchView | None = None) -> None:
         self._search, self._view = search, view
 
     @property
@@ -146,10 +127,10 @@ class SpeedUp:
         return search_text(self._search)
 
     def _repr_html_(self) -> str:
-        return _summary(self._search)
+        return search_summary(self._search)
 
     def _ipython_display_(self) -> None:
         if self._view:
-            self._view._show_once()
+            self._view._show_once()  # noqa: SLF001  (a widget's public names are its users')
         else:
             hosts.display_static(self._repr_html_(), repr(self))

@@ -40,3 +40,10 @@ def nothing_stays_attached():
 
     for run in attached_runs():
         run.detach()
+
+
+@pytest.fixture(autouse=True)
+def fast_tests_start_no_ray(request, monkeypatch):
+    if request.path.parent.name == "fast":
+        why = "A test in tests/fast must not start Ray."
+        monkeypatch.setattr("ray._private.node.Node.__init__", lambda *_, **__: pytest.fail(why))

@@ -1,7 +1,5 @@
 """Where a built algorithm keeps its workers, timers and results."""
 
-from __future__ import annotations
-
 import math
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Use Ray only while it runs: most of its functions would start it otherwise."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

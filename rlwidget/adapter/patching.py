@@ -1,7 +1,5 @@
 """Wrap a method so that it can be undone in any order and never ends up in a pickle."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Follow Tune's trials by wrapping its own classes: a callback would be saved with the Tuner."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 

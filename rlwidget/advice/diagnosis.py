@@ -1,7 +1,5 @@
 """What a rule returns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`rlwidget demo`: copy the lessons to a folder, and open them."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import os

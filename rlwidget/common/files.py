@@ -1,7 +1,5 @@
 """Writing a file so that a failure leaves the old one whole."""
 
-from __future__ import annotations
-
 import os
 import uuid
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What is wrong, and what mends it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal

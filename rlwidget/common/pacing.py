@@ -1,7 +1,5 @@
 """Periodic work that slows down as it gets dearer, so that its share of a core stays bounded."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

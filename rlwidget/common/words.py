@@ -1,7 +1,5 @@
 """Roles, phases and numbers as people read them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 ROLE_NAMES = {

@@ -1,7 +1,5 @@
 """A recording as DataFrames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any

@@ -3,8 +3,6 @@
 The source travels with the call, and is imported there under a name of its own.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import sys

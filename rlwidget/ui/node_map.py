@@ -1,7 +1,5 @@
 """Bundles on nodes, as the front end draws them. Its size is bounded however large the cluster."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice

@@ -4,8 +4,6 @@ A browser cannot ask for anything while a cell is busy, and messages sent before
 lost. Two traits that always hold the whole picture need neither.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from typing import Any

@@ -1,7 +1,5 @@
 """A run in a few lines of text, for scripts and for static summaries."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

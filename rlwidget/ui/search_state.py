@@ -7,6 +7,7 @@ from ..search.candidates import Candidate
 from ..search.knobs import Knobs
 from ..search.search import Search
 from .state import EstimateState, SearchState
+from .static.summary import bars_summary
 
 
 def _label(search: Search, candidate: Candidate) -> str:
@@ -77,3 +78,8 @@ def estimate_state(search: Search, planned: Outcome) -> EstimateState | None:
         "measured": is_measured and not others,
         "beyond": ", ".join(filter(None, [beyond, *others])),
     }
+
+
+def search_summary(search: Search) -> str:
+    python = search.source.python(search.changes)
+    return bars_summary(report.headline(search), search_bars(search), report.notes(search), python)

@@ -1,7 +1,5 @@
 """Ray's tables -> where each worker runs, and whether it still does."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What each trial holds: the bundles of its group or, if it was built, its actors' resources."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Tracers' events -> recording."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Groups and actors that Ray has no room for, and who is in their way."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

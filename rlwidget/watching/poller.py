@@ -3,8 +3,6 @@
 Each step first asks, with no lock, and then records under the recording's lock, without Ray.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter, sleep

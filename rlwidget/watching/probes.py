@@ -1,7 +1,5 @@
 """One probe for each node that hosts a watched worker."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field

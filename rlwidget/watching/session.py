@@ -1,7 +1,5 @@
 """One watch, from its start to its end. Its thread alone polls Ray and writes the recording."""
 
-from __future__ import annotations
-
 import atexit
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What a session can watch. A target puts tracers in place, and they write to its log."""
 
-from __future__ import annotations
-
 import threading
 import uuid
 import weakref

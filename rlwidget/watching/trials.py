@@ -1,7 +1,5 @@
 """Tune's trials as events, with a tracer sent to each trial's actor."""
 
-from __future__ import annotations
-
 import threading
 
 from ..adapter import actors, configs, connection, tuning

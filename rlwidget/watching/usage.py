@@ -1,7 +1,5 @@
 """A probe's report -> usage of workers and of GPUs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

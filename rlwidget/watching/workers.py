@@ -1,7 +1,5 @@
 """Which actor is which worker."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..adapter.tables import ActorRow

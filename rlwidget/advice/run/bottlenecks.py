@@ -1,7 +1,5 @@
 """During the run: which phase holds the iteration up, and the most that mending it can gain."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """During the run: workers that wait for a core, or leave theirs idle."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

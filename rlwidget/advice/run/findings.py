@@ -1,7 +1,5 @@
 """Runs the rules on a recording, and tells which findings have begun and which have ended."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...common.findings import Finding, Fix

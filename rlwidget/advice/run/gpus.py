@@ -1,7 +1,5 @@
 """During the run: what the GPUs do."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from ...common import words

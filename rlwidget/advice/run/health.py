@@ -1,7 +1,5 @@
 """During the run: workers whose memory grows, and workers that die."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """During the run: what waits for room, and what was left behind."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from ...common import words

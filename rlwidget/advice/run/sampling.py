@@ -1,7 +1,5 @@
 """During the run: runners that are slow or late, and episodes that do not end."""
 
-from __future__ import annotations
-
 import math
 import statistics
 

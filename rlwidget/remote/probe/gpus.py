@@ -1,7 +1,5 @@
 """NVML readings. Each call is guarded by itself: MIG, WSL and containers each lack some."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

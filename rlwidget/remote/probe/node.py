@@ -3,8 +3,6 @@
 The notebook's own process is the probe of its node; other nodes get an actor.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 import shutil

@@ -1,7 +1,5 @@
 """CPU, waiting time and memory of worker processes. What a system does not report is NaN."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

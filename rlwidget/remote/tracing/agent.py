@@ -1,7 +1,5 @@
 """What is called inside a Ray actor to start and stop tracing it. Each watch has its own agent."""
 
-from __future__ import annotations
-
 import os
 import weakref
 

@@ -1,7 +1,5 @@
 """Traces one built algorithm: its iterations, and through `agent` its remote workers."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable

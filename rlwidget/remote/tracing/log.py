@@ -1,7 +1,5 @@
 """The events that tracers have seen and nobody has collected yet."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """The phases of an algorithm's main process, and what each iteration spent on them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

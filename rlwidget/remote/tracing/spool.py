@@ -4,8 +4,6 @@ A call to a worker queues behind its sampling, so the worker must push. Appendin
 file costs it microseconds and cannot block on the network or on whoever reads.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """The two ways in which our code runs around the user's: around a call, and around a `with`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

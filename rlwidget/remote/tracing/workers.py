@@ -1,7 +1,5 @@
 """Exact spans of one runner, learner or aggregator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import perf_counter
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """What differs between Jupyter, Colab, marimo and a plain script."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Hashable

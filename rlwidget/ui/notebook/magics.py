@@ -1,7 +1,5 @@
 """The lines of `%rlplan` and `%%rlwatch`, and adding and removing magics."""
 
-from __future__ import annotations
-
 import ast
 import keyword
 import re

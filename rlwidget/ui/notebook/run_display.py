@@ -61,7 +61,7 @@ class RunDisplay:
 
     def show(self) -> None:
         if hosts.shows_widgets():
-            self.widget().show_once()
+            self.widget()._show_once()  # noqa: SLF001  (a widget's public names are its users')
 
     def _close(self) -> None:
         if self._session:

@@ -1,7 +1,5 @@
 """Pushes a recording to the browser."""
 
-from __future__ import annotations
-
 import math
 import threading
 from time import perf_counter
@@ -35,9 +33,6 @@ class RunView(View):
         self._snapshot_pace, self._summary_pace = Pace(0, 0.05), Pace(_SUMMARY_S, 0.005)
         self.on_msg(self._on_request)
         self.push(at_once=True)
-
-    def show_once(self) -> None:
-        self._show_once()
 
     def _on_request(self, _: object, request: object, __: object) -> None:
         """A finer look at one trial or range of time. It arrives only while no cell runs."""

@@ -1,7 +1,5 @@
 """The one widget. The front end draws it by its kind, from the state that it is sent."""
 
-from __future__ import annotations
-
 import uuid
 
 import anywidget

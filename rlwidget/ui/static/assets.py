@@ -1,7 +1,5 @@
 """The built front end, and the colours that it shares with charts and summaries."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Altair charts to take away. Long runs are summarised to stay under Altair's 5,000 rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 import altair as alt

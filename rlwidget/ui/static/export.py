@@ -1,7 +1,5 @@
 """One HTML file with the front end and its state inside."""
 
-from __future__ import annotations
-
 import base64
 from html import escape
 

@@ -1,7 +1,5 @@
 """Static HTML with no script: what a saved notebook shows where there is no widget."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from html import escape
 

@@ -1,15 +1,15 @@
 """Recorded cases. Placement and launch outcomes are from real Ray; findings are model-labelled."""
 
 import json
-from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
 import rlwidget
 
 
 def cases(name):
-    return json.loads((Path(__file__).parent / "cases" / f"{name}.json").read_text())
+    return json.loads((ROOT / "tests" / "cases" / f"{name}.json").read_text())
 
 
 def plan_of(case, nodes):
