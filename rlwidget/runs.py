@@ -198,10 +198,10 @@ class Run:
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
-        from .ui.run_state import replay_state
+        from .ui.run_state import RunState
         from .ui.static.export import export_page
 
-        state = self._read(replay_state, Fresh.FINDINGS)
+        state = self._read(lambda run: RunState(run).snapshot({}, ended=True), Fresh.FINDINGS)
         title = next((trial["title"] for trial in state["trials"]), "") or "A run"
         return export_page(title, "run", state, path)
 

@@ -44,6 +44,16 @@ export interface UsageRow {
   process: number | null;
 }
 
+export interface Card {
+  uuid: string;
+  node: string;
+  name: string;
+  memory_total: number | null;
+  users: Array<string>;
+  process_count: number;
+  note: string;
+}
+
 export interface Change {
   time: number;
   state: string;
@@ -228,12 +238,7 @@ export interface TrialState {
 }
 
 export interface CardState {
-  uuid: string;
-  node: string;
-  name: string;
-  note: string;
-  users: Array<string>;
-  memory_total: number | null;
+  card: Card;
   readings: Series<CardRow>;
 }
 

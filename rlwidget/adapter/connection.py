@@ -93,12 +93,9 @@ def own_node() -> str:
     return str(_worker_module().global_worker.current_node_id.hex())
 
 
-def own_job() -> str:
-    return str(_worker_module().global_worker.current_job_id.hex())
-
-
-def own_worker() -> str:
-    return str(_worker_module().global_worker.worker_id.hex())
+def own_job_and_worker() -> tuple[str, str]:
+    worker = _worker_module().global_worker
+    return worker.current_job_id.hex(), worker.worker_id.hex()
 
 
 def session_folder() -> str:

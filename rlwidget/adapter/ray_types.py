@@ -3,23 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ray import ObjectRef
-    from ray.actor import ActorHandle
-    from ray.rllib.algorithms import Algorithm, AlgorithmConfig
-    from ray.rllib.env.env_runner import EnvRunner
-    from ray.tune import Trainable, Tuner
-    from ray.tune.experiment import Trial
+    from ray import ObjectRef as ObjectRef
+    from ray.actor import ActorHandle as ActorHandle
+    from ray.rllib.algorithms import Algorithm as Algorithm
+    from ray.rllib.algorithms import AlgorithmConfig as AlgorithmConfig
+    from ray.rllib.env.env_runner import EnvRunner as EnvRunner
+    from ray.tune import Trainable as Trainable
+    from ray.tune import Tuner as Tuner
+    from ray.tune.experiment import Trial as Trial
 else:
     ActorHandle = Algorithm = AlgorithmConfig = EnvRunner = Any
     ObjectRef = Trainable = Trial = Tuner = Any
-
-__all__ = [
-    "ActorHandle",
-    "Algorithm",
-    "AlgorithmConfig",
-    "EnvRunner",
-    "ObjectRef",
-    "Trainable",
-    "Trial",
-    "Tuner",
-]

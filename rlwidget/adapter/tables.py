@@ -72,7 +72,7 @@ class Tables:
 
 
 def read(actors: ActorTable) -> Tables:
-    own = (connection.own_node(), connection.own_job(), connection.own_worker())
+    own = (connection.own_node(), *connection.own_job_and_worker())
     return Tables(nodes(), actors.living(), groups(), *own)
 
 
@@ -235,3 +235,11 @@ def detected_resources() -> dict[str, float]:
     visible = Nvidia.get_current_process_visible_accelerator_ids()
     cpus = utils.get_num_cpus(override_docker_cpu_warning=True)
     return {"CPU": cpus, "GPU": gpus if visible is None else min(gpus, len(visible))}
+
+
+def nvml_binding() -> Any:
+    try:
+        import pynvml
+    except ImportError:  # every Ray node has this copy
+        from ray._private.thirdparty import pynvml
+    return pynvml

@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from ..common.files import FilePath
-from .format import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 from .migration import from_version_1
 from .model import CARDS, ITERATIONS, SPANS, USAGE
 from .series import Layout, Series
 from .store import Recording, SeriesKey, series_key
+from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
 _KNOWN_RULES = {layout.table: layout.rules for layout in (SPANS, USAGE, CARDS, ITERATIONS)}

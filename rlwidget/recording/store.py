@@ -12,21 +12,8 @@ from ..common.findings import Finding
 from ..common.nodes import Node
 from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.words import describe_error
-from .model import (
-    Amounts,
-    BundleChange,
-    Card,
-    Change,
-    FindingPeriod,
-    Finite,
-    HasStates,
-    HeldBundle,
-    Notice,
-    Process,
-    Trial,
-    Wait,
-    Worker,
-)
+from . import model
+from .model import Amounts, BundleChange, FindingPeriod, Finite, Notice, Trial, Worker
 from .series import Series
 
 logger = logging.getLogger("rlwidget")
@@ -68,11 +55,11 @@ class Recording:
     versions: dict[str, str] = field(default_factory=dict)  # of Python, Ray and torch
     nodes: dict[str, Node] = field(default_factory=dict)
     trials: dict[str, Trial] = field(default_factory=dict)
-    cards: dict[str, Card] = field(default_factory=dict)
+    cards: dict[str, model.Card] = field(default_factory=dict)
     bundle_log: list[BundleChange] = field(default_factory=list)
     findings: list[FindingPeriod] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    waits: list[Wait] = field(default_factory=list)  # as of `now`
+    waits: list[model.Wait] = field(default_factory=list)  # as of `now`
     # What each worker of an earlier algorithm, which is no part of this run, holds now.
     leftovers: list[Amounts] = field(default_factory=list)
 
@@ -92,22 +79,22 @@ class Recording:
         return self.trials[name]
 
     def set_state(
-        self, subject: HasStates, state: TrialState | WorkerState, reason: str = ""
+        self, subject: model.HasStates, state: TrialState | WorkerState, reason: str = ""
     ) -> None:
         last = subject.changes[-1] if subject.changes else None
         if last is None or (last.state, last.reason) != (state, reason):
-            subject.changes.append(Change(self.now, state, reason))
+            subject.changes.append(model.Change(self.now, state, reason))
             del subject.changes[1:-_MOST_CHANGES]
             self.version += 1
         if isinstance(subject, Worker) and state not in ("starting", "alive"):
             subject.open_spans = {}
 
-    def set_process(self, worker: Worker, process: Process) -> None:
+    def set_process(self, worker: Worker, process: model.Process) -> None:
         if worker.process != process:
             worker.processes.append(process)
             self.version += 1
 
-    def set_bundles(self, trial: str, bundles: dict[int, HeldBundle]) -> None:
+    def set_bundles(self, trial: str, bundles: dict[int, model.HeldBundle]) -> None:
         for index, held in bundles.items():
             before = self._bundles.get((trial, index))
             if before is None or before.held != held:

@@ -1,16 +1,40 @@
-"""Writes a recording as an `.rlrun` file: whole, or growing while the run goes on."""
+"""Writes a recording as an `.rlrun` file, whole or growing. `docs/format.md` describes it."""
 
 import json
+import struct
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from ..common.files import FilePath, write_atomically
-from .format import FRAME_SIZES, VERSION, Block, Contents
 from .series import Rows
 from .store import Recording, SeriesKey
+
+VERSION = 2
+MAX_UNPACKED_BYTES = 512 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
+FRAME_SIZES = struct.Struct("<QQQ")  # bytes: packed, of the document, of the rows
+
+
+@dataclass
+class Block:
+    """The rows that one frame adds to one series."""
+
+    table: str
+    labels: dict[str, str]
+    rows: Annotated[int, Meta(ge=0)]
+
+
+@dataclass
+class Contents:
+    """The keys of a document that describe the frame's rows. Its other keys are the recording's."""
+
+    tables: dict[str, dict[str, str]]  # each table's columns in order, with their rules
+    series: list[Block]
 
 
 def _with_unknown(known: object, as_read: object) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from ..advice.run.pending import waits_for
 from ..common.states import DIED_STATES, ENDED_STATES, RELEASED_STATES
 from ..common.words import SAMPLING_PARTS
-from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Card, Trial, Worker
+from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Trial, Worker
 from ..recording.series import R, Rows, Series, sum_over
 from ..recording.store import Recording
 from . import state
@@ -27,13 +27,13 @@ _RECENT_S = 60.0
 _COLUMNS = {layout.table: list(layout.names) for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
 
 Range = tuple[float, float]
+Lanes = dict[str, list[Worker]]  # by role
 
 
 def _listed(rows: Rows) -> list[list[float | None]]:
     rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).round(3)
-    unknown = np.isnan(rounded)
     values = rounded.astype(object)
-    values[unknown] = None
+    values[np.isnan(rounded)] = None
     return list(values.tolist())
 
 
@@ -126,6 +126,7 @@ class RunState:
         self._sequence = 0
         self._marks: list[tuple[Series[Any], int]] = []
         self._lanes: list[Worker] = []
+        self._fine: Range | None = None
         self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
 
     def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
@@ -133,9 +134,9 @@ class RunState:
         recording, budget = self._recording, _FINAL_ROWS if ended else _LIVE_ROWS
         self._sequence += 1
         self._marks, self._lanes = [], []
-        fine = None if ended else (recording.now - _RECENT_S, math.inf)
+        self._fine = None if ended else (recording.now - _RECENT_S, math.inf)
         if "start" in focus and "end" in focus:
-            fine = focus["start"], focus["end"]
+            self._fine = focus["start"], focus["end"]
         trials = self._trials_and_lanes(focus.get("trial"))
         lane_count = sum(len(lanes) for _, roles in trials for lanes in roles.values())
         per_lane = min(budget // max(lane_count, 1), budget // 10)
@@ -151,9 +152,11 @@ class RunState:
             "ended": ended,
             "columns": _COLUMNS,
             "trial_count": len(recording.trials),
-            "trials": [self._trial(*pair, per_trial, per_lane, fine) for pair in trials],
+            "trials": [self._trial(*pair, per_trial, per_lane) for pair in trials],
             "layouts": self._layouts[1],
-            "cards": [self._card(card, fine) for card in cards],
+            "cards": [
+                {"card": card, "readings": self._series(card.readings, 30)} for card in cards
+            ],
             "findings": [
                 {"finding": finding_state(p.finding), "since": p.since, "until": p.until}
                 for p in periods
@@ -161,7 +164,7 @@ class RunState:
             "notices": recording.notices[-30:],
         }
 
-    def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, dict[str, list[Worker]]]]:
+    def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, Lanes]]:
         """Lanes go to the trial in focus, then to those that run, then to the latest."""
         trials = list(self._recording.trials.values())
         latest_first = reversed(trials)
@@ -176,43 +179,20 @@ class RunState:
             room -= sum(map(len, lanes[trial.name].values()))
         return [(trial, lanes[trial.name]) for trial in trials if trial.name in lanes]
 
-    def _series(self, series: Series[R], most: int, fine: Range | None) -> state.Series:
+    def _series(self, series: Series[R], most: int) -> state.Series:
         self._marks.append((series, series.appended))
-        rows = _listed(_thinned(series, max(most, 6), fine))
+        rows = _listed(_thinned(series, max(most, 6), self._fine))
         return {"id": len(self._marks) - 1, "table": series.layout.table, "rows": rows}
 
-    def _card(self, card: Card, fine: Range | None) -> state.CardState:
-        return {
-            "uuid": card.uuid,
-            "node": card.node,
-            "name": card.name,
-            "note": card.note,
-            "users": card.users[:12],
-            "memory_total": card.memory_total,
-            "readings": self._series(card.readings, 30, fine),
-        }
-
-    def _trial(
-        self,
-        trial: Trial,
-        lanes: dict[str, list[Worker]],
-        per_trial: int,
-        per_lane: int,
-        fine: Range | None,
-    ) -> state.TrialState:
+    def _trial(self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int) -> state.TrialState:
         recording = self._recording
         wait = next((wait for wait in recording.waits if wait.trial == trial.name), None)
         roles: list[state.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
-            roles.append(
-                {
-                    "role": role,
-                    "count": len(workers),
-                    "totals": _totals(workers, recording.now) if len(sent) < len(workers) else None,
-                    "lanes": [self._lane(worker, per_lane, fine) for worker in sent],
-                }
-            )
+            totals = _totals(workers, recording.now) if len(sent) < len(workers) else None
+            drawn = [self._lane(worker, per_lane) for worker in sent]
+            roles.append({"role": role, "count": len(workers), "totals": totals, "lanes": drawn})
         return {
             "name": trial.name,
             "title": trial.title,
@@ -220,12 +200,12 @@ class RunState:
             "launch": trial.launch,
             "changes": trial.changes[-20:],
             "waits_for": waits_for(wait, recording) if wait else "",
-            "iterations": self._series(trial.iterations, per_trial, fine),
+            "iterations": self._series(trial.iterations, per_trial),
             "parts": _sampling_parts(lanes.get("env_runner") or lanes.get("main", [])),
             "roles": roles,
         }
 
-    def _lane(self, worker: Worker, most: int, fine: Range | None) -> state.LaneState:
+    def _lane(self, worker: Worker, most: int) -> state.LaneState:
         self._lanes.append(worker)
         phases = {name: spans for name, spans in worker.spans.items() if name not in SAMPLING_PARTS}
         each = 2 * most // 3 // max(len(phases), 1) * (2 if len(phases) > 2 else 1)
@@ -236,8 +216,8 @@ class RunState:
             "changes": worker.changes[-20:],
             "process": worker.process,
             "gpu_note": worker.gpu_note,
-            "usage": self._series(worker.usage, most // 3, fine),
-            "spans": {name: self._series(spans, each, fine) for name, spans in phases.items()},
+            "usage": self._series(worker.usage, most // 3),
+            "spans": {name: self._series(spans, each) for name, spans in phases.items()},
         }
 
     def tail(self) -> state.Tail:
@@ -255,7 +235,3 @@ class RunState:
                 if worker.open_spans
             },
         }
-
-
-def replay_state(recording: Recording) -> state.Snapshot:
-    return RunState(recording).snapshot({}, ended=True)

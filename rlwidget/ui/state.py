@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypedDict
 from ..common.findings import Severity
 from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
 from ..common.states import TrialLaunch, Verdict
-from ..recording.model import Change, Notice, Process
+from ..recording.model import Card, Change, Notice, Process
 
 
 class FixState(TypedDict):
@@ -167,12 +167,7 @@ class TrialState(TypedDict):
 
 
 class CardState(TypedDict):
-    uuid: str
-    node: str
-    name: str
-    note: str
-    users: list[str]
-    memory_total: float | None
+    card: Card
     readings: Annotated[Series, CardRow]
 
 

@@ -3,7 +3,7 @@
 Each step first asks, with no lock, and then records under the recording's lock, without Ray.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter, sleep
 
@@ -12,15 +12,14 @@ from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
 from ..recording.store import Recording
-from ..remote.probe.node import Probe
-from ..remote.probe.report import Report
-from ..remote.tracing.log import EventLog
+from ..remote.probe.node import Probe, Report
 from ..remote.tracing.spool import spool_folder
 from .actors import ActorRecorder
 from .bundles import BundleRecorder
 from .events import EventRecorder, from_spool
 from .pending import WaitFinder
 from .probes import RemoteProbes
+from .targets import Target
 from .usage import UsageRecorder
 from .workers import KnownWorker, KnownWorkers
 
@@ -31,25 +30,16 @@ _LAST_READ_S = 5.0
 class Poller:
     """Only the session's thread may use it."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        watch_id: str,
-        log: EventLog,
-        on_restart: Callable[[KnownWorker], None],
-        *,
-        whole_cluster: bool,
-    ) -> None:
+    def __init__(self, recording: Recording, target: Target) -> None:
         self._recording, self._origin, self._guard = recording, perf_counter(), recording.guard
-        self._watch_id, self._log = watch_id, log
-        self._on_restart, self._whole_cluster = on_restart, whole_cluster
+        self._target = target
         self._workers = KnownWorkers(recording)
         self._events = EventRecorder(recording, self._workers)
         self._actors = ActorRecorder(recording, self._workers)
         self._bundles = BundleRecorder(recording, self._workers)
         self._usage, self._waits = UsageRecorder(recording), WaitFinder()
         self._local, self._cursors = Probe(), dict[str, int]()
-        self._remote = RemoteProbes(watch_id, self._probe_died)
+        self._remote = RemoteProbes(target.watch_id, self._probe_died)
         self._actor_table = tables.ActorTable()
         self._tables_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
         self._connection: str | None = None
@@ -93,7 +83,7 @@ class Poller:
 
     def _record_own_events(self) -> None:
         with self._writing("Phases cannot be recorded"):
-            self._events.record(self._log.drain(), self._origin)
+            self._events.record(self._target.log.drain(), self._origin)
 
     def _change_connection(self, current: str | None) -> None:
         if self._connection:
@@ -103,12 +93,12 @@ class Poller:
                 self._actors.end_all()
                 self._bundles.record(Tables(), {}, [], whole_cluster=False)
                 self._recording.waits, self._recording.leftovers = [], []
-            self._remote = RemoteProbes(self._watch_id, self._probe_died)
+            self._remote = RemoteProbes(self._target.watch_id, self._probe_died)
             self._local.remove_spool()
             self._there_before = set()
         self._connection, self._cursors, self._workers.changed = current, {}, True
         with self._guard("Workers' phases are unknown"):
-            self._local.folder = spool_folder(self._watch_id) if current else None
+            self._local.folder = spool_folder(self._target.watch_id) if current else None
 
     def _pids(self, node: str) -> list[int]:
         processes = (known.worker.process for known in self._by_node.get(node, ()))
@@ -142,12 +132,12 @@ class Poller:
         changes = self._actors.look_up(seen)
         restarted = []
         with self._writing("Workers and bundles are unknown"):
-            restarted = self._actors.record(seen, changes, self._whole_cluster, final)
+            restarted = self._actors.record(seen, changes, self._target.whole_cluster, final)
             self._by_node = self._workers.alive_by_node()
         with self._writing("Bundles are unknown"):
             self._record_resources(seen)
         for known in restarted:
-            self._on_restart(known)
+            self._target.retrace(known)
         alive = {node_id for node_id, node in seen.nodes.items() if node.is_alive}
         self._remote.keep(self._actors.nodes_in_use - {seen.own_node}, alive)
 
@@ -160,13 +150,13 @@ class Poller:
         for actor in seen.actors.values():
             is_known = actor.id in self._workers.by_actor
             is_new = actor.job == seen.own_job and actor.id not in self._there_before
-            if is_known or is_new or self._whole_cluster:
+            if is_known or is_new or self._target.whole_cluster:
                 ours.append(actor)
             if not is_known and actor.role and actor.owner == seen.own_worker:
                 (being_built if is_new else leftovers).append(actor)
         recording = self._recording
         recording.leftovers = [actor.resources for actor in leftovers]
-        self._bundles.record(seen, self._actors.node_names, being_built, self._whole_cluster)
+        self._bundles.record(seen, self._actors.node_names, being_built, self._target.whole_cluster)
         recording.waits = self._waits.find(seen, ours, self._bundles.trial_of_group, recording.now)
 
     def _probe_died(self, node: str) -> None:

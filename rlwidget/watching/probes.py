@@ -9,7 +9,7 @@ import msgspec
 
 from ..adapter import actors
 from ..adapter.ray_types import ActorHandle, ObjectRef
-from ..remote.probe.report import Report
+from ..remote.probe.node import Report
 from ..remote.shipping import start_actor
 
 _DRIFT = 200e-6  # the most that two clocks are taken to drift apart, in seconds per second

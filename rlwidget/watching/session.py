@@ -2,11 +2,10 @@
 
 import atexit
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from enum import Flag, auto
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
 
 from ..adapter import actors, connection
 from ..common.pacing import Pace
@@ -31,11 +30,6 @@ class Fresh(Flag):
     SINKS = auto()
 
 
-class _Request(NamedTuple):
-    fresh: Fresh
-    served: threading.Event
-
-
 class Session:
     """`review(recording, reword)` tells how the findings have changed."""
 
@@ -44,14 +38,8 @@ class Session:
         self.sinks: list[Sink] = []
         self._review, self._review_pace = review, Pace(2.5, 0.02)
         self._guard = self.recording.guard
-        self._poller = Poller(
-            self.recording,
-            target.watch_id,
-            target.log,
-            target.retrace,
-            whole_cluster=target.whole_cluster,
-        )
-        self._requests: SimpleQueue[_Request] = SimpleQueue()
+        self._poller = Poller(self.recording, target)
+        self._requests: SimpleQueue[tuple[Fresh, threading.Event]] = SimpleQueue()
         self._ending, self._ended = threading.Event(), threading.Event()
         self._clean_up = ExitStack()
         self._thread: threading.Thread | None = None
@@ -75,62 +63,55 @@ class Session:
         """Wait for one poll that begins after this call."""
         if self._ended.is_set() or self._thread in (None, threading.current_thread()):
             return
-        request = _Request(fresh | Fresh.DATA, threading.Event())
-        self._requests.put(request)
+        served = threading.Event()
+        self._requests.put((fresh | Fresh.DATA, served))
         if not self._ended.is_set():  # or nobody is left to serve it
-            request.served.wait(_CATCH_UP_PATIENCE_S)
+            served.wait(_CATCH_UP_PATIENCE_S)
 
     def end(self) -> None:
         """The session's thread does the work, so an interrupt here loses nothing."""
         self._ending.set()
         if self._thread and self._thread is not threading.current_thread():
-            self._requests.put(_Request(Fresh.NOTHING, threading.Event()))  # wakes it
+            self._requests.put((Fresh.NOTHING, threading.Event()))  # wakes it
             self._thread.join(_END_PATIENCE_S)
             self.target.log.guarded(self.target.log.on_milestone)
 
-    def _take_requests(self, wait_s: float) -> list[_Request]:
-        requests = []
-        try:
-            requests.append(self._requests.get(timeout=wait_s))
-            while True:
-                requests.append(self._requests.get_nowait())
-        except Empty:
-            return requests
+    @contextmanager
+    def _serving(self, wait_s: float) -> Iterator[Fresh]:
+        """Yields all that the waiting callers need, and lets them go afterwards."""
+        fresh = Fresh.NOTHING
+        with ExitStack() as callers:
+            with suppress(Empty):
+                while True:
+                    wanted, served = self._requests.get(timeout=wait_s)
+                    fresh, wait_s = fresh | wanted, 0
+                    callers.callback(served.set)
+            yield fresh
 
     def _run(self) -> None:
-        pace, requests = Pace(POLL_S, 0.1), list[_Request]()
-        try:
-            while not self._ending.is_set():
-                requests = self._take_requests(max(0.0, pace.due_in_s))
-                fresh = Fresh.NOTHING
-                for request in requests:
-                    fresh |= request.fresh
-                if self._ending.is_set():
-                    break
-                with pace.running(), self._guard("The view cannot be updated"):
-                    self._step(fresh, requests)
-            self._finish()
-        finally:
-            self._ending.set()
-            self._clean_up.close()
-            self._ended.set()
-            for request in [*requests, *self._take_requests(wait_s=0)]:
-                request.served.set()
+        pace = Pace(POLL_S, 0.1)
+        with self._clean_up:
+            while not self._ended.is_set():
+                with self._serving(max(0.0, pace.due_in_s)) as fresh:
+                    if not self._ending.is_set():
+                        with pace.running(), self._guard("The view cannot be updated"):
+                            self._step(fresh)
+                    if self._ending.is_set():
+                        self._finish()
+                        self._ended.set()
+        with self._serving(wait_s=0):
+            pass
 
-    def _step(self, fresh: Fresh, requests: list[_Request]) -> None:
-        try:
-            if Fresh.ALL_NODES in fresh:
-                self._poller.poll_all_nodes()
-            else:
-                self._poller.poll(thorough=Fresh.DATA in fresh)
-            if Fresh.FINDINGS in fresh or self._review_pace.is_due:
-                self._revise_findings(reword=Fresh.FINDINGS in fresh)
-            self._update_sinks(at_once=Fresh.SINKS in fresh)
-            if self.target.is_over(self.recording):
-                self._ending.set()
-        finally:
-            for request in requests:
-                request.served.set()
+    def _step(self, fresh: Fresh) -> None:
+        if Fresh.ALL_NODES in fresh:
+            self._poller.poll_all_nodes()
+        else:
+            self._poller.poll(thorough=Fresh.DATA in fresh)
+        if Fresh.FINDINGS in fresh or self._review_pace.is_due:
+            self._revise_findings(reword=Fresh.FINDINGS in fresh)
+        self._update_sinks(at_once=Fresh.SINKS in fresh)
+        if self.target.is_over(self.recording):
+            self._ending.set()
 
     def _revise_findings(self, *, reword: bool) -> None:
         with self._review_pace.running(), self._guard("Findings cannot be worked out"):

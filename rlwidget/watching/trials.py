@@ -2,12 +2,11 @@
 
 import threading
 
-from ..adapter import actors, configs, connection, tuning
+from ..adapter import actors, configs, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
 from ..inputs.configs import read_source
 from ..planning.needs import expected_bundles, name_bundles, read_needs
-from ..remote.shipping import call_in
-from ..remote.tracing.algorithm import unfinished
+from ..remote.tracing.algorithm import Agents
 from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined
 from ..remote.tracing.log import EventLog
 
@@ -32,8 +31,7 @@ class TrialFollower:
         self._watch_id, self._log, self._names, self._thread = watch_id, log, names, thread
         self._known: dict[str, str] = {}
         self._actors: dict[str, ActorHandle] = {}
-        self._installs: list[ObjectRef] = []
-        self._connection: str | None = None
+        self._agents = Agents(watch_id)
 
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
@@ -47,7 +45,8 @@ class TrialFollower:
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
 
     def tune_stepped(self) -> None:
-        self._log.guarded(self._check_installs)
+        if self._is_ours():
+            self._log.guarded(self._agents.raise_failures, lost="A trial cannot be traced")
         self._log.guarded(self._log.on_milestone)
 
     def _report(self, trial: Trial) -> str:
@@ -66,26 +65,19 @@ class TrialFollower:
         if actor is None:
             self._actors.pop(name, None)
             return
-        if (session := connection.session_name()) != self._connection:
-            self._connection, self._installs = session, []
+        if not self._agents.is_connected:  # Tune has started Ray, or started it again
+            self._agents = Agents(self._watch_id)
         self._actors[name] = actor
         self._log.emit(WorkerJoined(name, "main", 0, actors.actor_id(actor)))
-        self._installs.append(call_in(actor, "tracing.agent", "trace_trial", self._watch_id, name))
-
-    def _check_installs(self) -> None:
-        if self._is_ours() and connection.session_name() == self._connection:
-            self._installs = unfinished(self._installs, self._log, "A trial cannot be traced")
+        self._agents.call(actor, "trace_trial", name)
 
     def retrace(self, trial: str, actor_id: str) -> None:
         if actor := self._actors.get(trial):
-            call_in(actor, "tracing.agent", "retrace", self._watch_id, actor_id)
+            self._agents.call(actor, "retrace", actor_id)
 
     def remove(self) -> list[ObjectRef]:
         handles, self._actors = list(self._actors.values()), {}
-        with connection.session() as session:
-            if session is None or session != self._connection:
-                return []
-            return [call_in(actor, "tracing.agent", "untrace", self._watch_id) for actor in handles]
+        return self._agents.recall(handles)
 
 
 def _request(name: str, trial: Trial) -> GroupRequested | None:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from ..common.rows import CardRow
 from ..recording.model import Card
 from ..recording.store import Recording
-from ..remote.probe.report import CardReading, GpuReport, GpuUse, Report
+from ..remote.probe.gpus import CardReading, GpuUse
+from ..remote.probe.node import GpuReport, Report
 from .events import in_run_time
 from .workers import KnownWorker
 

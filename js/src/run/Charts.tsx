@@ -150,12 +150,12 @@ export function SamplingParts({ parts }: { parts: Record<string, number> }) {
   );
 }
 
-function CardRow({ card, moment }: { card: CardState; moment: Moment }) {
+function CardRow({ card, readings, moment }: CardState & { moment: Moment }) {
   const [reserved, util, memory] = (["gpu_reserved", "gpu_util", "memory_used_bytes"] as const).map(
     (column) =>
       moment.isAfterwards
-        ? moment.mean(card.readings, column)
-        : (moment.reading(card.readings)?.[column] ?? null),
+        ? moment.mean(readings, column)
+        : (moment.reading(readings)?.[column] ?? null),
   );
   const unknown = <Unknown why="The driver does not report it, or there is no recent reading." />;
   const colour = roleColour("learner");
@@ -189,8 +189,8 @@ function CardRow({ card, moment }: { card: CardState; moment: Moment }) {
 export function Cards({ moment }: { moment: Moment }) {
   return (
     <Panel wide title={moment.isAfterwards ? "GPUs, on average" : "GPUs"}>
-      {moment.snapshot.cards.map((card) => (
-        <CardRow key={card.uuid} card={card} moment={moment} />
+      {moment.snapshot.cards.map((one) => (
+        <CardRow key={one.card.uuid} {...one} moment={moment} />
       ))}
     </Panel>
   );

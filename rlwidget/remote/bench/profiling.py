@@ -10,7 +10,7 @@ from ...adapter.patching import Patches
 from ...adapter.ray_types import EnvRunner
 from ..tracing.events import Lane, SpanEnded
 from ..tracing.log import EventLog
-from ..tracing.workers import trace_sampling
+from ..tracing.spans import trace_sampling
 from .results import Profile
 
 _PROFILE_S = 0.5

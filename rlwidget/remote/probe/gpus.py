@@ -1,12 +1,28 @@
 """NVML readings. Each call is guarded by itself: MIG, WSL and containers each lack some."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
-from ...adapter import nvml
-from .report import CardReading, GpuUse
+from ...adapter.tables import nvml_binding
 
 _NOT_FOUND = 6  # NVML_ERROR_NOT_FOUND: no process was busy since the timestamp
+
+
+@dataclass
+class GpuUse:
+    util: float  # a share of the card, from 0 to 1
+    memory_bytes: float
+
+
+@dataclass
+class CardReading:
+    index: int  # NVML's, which may not be CUDA's
+    uuid: str
+    name: str
+    whole: GpuUse
+    memory_total_bytes: float
+    processes: dict[int, GpuUse] | None  # by pid; None if the driver lists none
 
 
 def _text(value: object) -> str:
@@ -15,7 +31,7 @@ def _text(value: object) -> str:
 
 class GpuMeter:
     def __init__(self) -> None:
-        self._nvml = nvml.binding()
+        self._nvml = nvml_binding()
         self._seen_until: dict[str, int] = {}
         self._handles: list[object] = []
         self.absent = ""

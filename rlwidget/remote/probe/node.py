@@ -7,22 +7,43 @@ import contextlib
 import math
 import shutil
 from collections.abc import Collection, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
 
 import psutil
 
+from ...common.rows import UsageRow
 from ...common.words import describe_error
 from ..tracing.events import Fault
 from ..tracing.spool import read_spool, spool_folder
-from .gpus import GpuMeter
+from .gpus import CardReading, GpuMeter
 from .processes import ProcessMeters
-from .report import GpuReport, Report
 
 # The kernel counts CPU time in hundredths of a second, so a shorter interval reads as noise.
 _LEAST_INTERVAL_S = 0.15
 _SLOW_READINGS_S = 0.9
+
+
+@dataclass
+class GpuReport:
+    cards: list[CardReading]
+    why_none: str
+    families: dict[int, set[int]]  # each worker's pid, with those of its child processes
+
+
+@dataclass
+class Report:
+    """Times are `time.perf_counter()` on its node, and NaN is unknown."""
+
+    time: float
+    cursors: dict[str, int]  # how far each spool file has been read
+    events: list[dict[str, object]] = field(default_factory=list)  # as the spool holds them
+    faults: list[Fault] = field(default_factory=list)
+    usage: dict[int, UsageRow] = field(default_factory=dict)  # by pid
+    # These two are read about once a second.
+    memory_free: float | None = None
+    gpus: GpuReport | None = None
 
 
 @contextlib.contextmanager

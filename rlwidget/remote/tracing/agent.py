@@ -5,13 +5,13 @@ import weakref
 
 from ...adapter import algorithms
 from ...adapter.patching import Patches
-from ...adapter.ray_types import Algorithm, Trainable
+from ...adapter.ray_types import Algorithm
 from ...common.words import worker_name
 from .algorithm import AlgorithmTracer, catch_algorithms
 from .events import GpusAssigned, Lane
 from .log import EventLog
+from .spans import trace_work
 from .spool import Pusher, spool_folder
-from .workers import trace_work
 
 
 class _Agent:
@@ -39,7 +39,7 @@ def trace_worker(worker: object, watch_id: str, trial: str, role: str, index: in
         trace_work(worker, role, agent.lane, agent.log, agent.patches)
 
 
-def trace_trial(trainable: Trainable, watch_id: str, trial: str) -> None:
+def trace_trial(trainable: object, watch_id: str, trial: str) -> None:
     if not (agent := _start(watch_id, Lane(trial, "main"))):
         return
 

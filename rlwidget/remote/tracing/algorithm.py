@@ -2,13 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
 from ...adapter import actors, algorithms, configs, connection
 from ...adapter.patching import Patches
-from ...adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef
+from ...adapter.ray_types import ActorHandle, Algorithm, AlgorithmConfig, ObjectRef
 from ...common.rows import IterationRow
 from ...common.words import worker_name
 from ...planning.needs import batch_size, read_needs
@@ -17,10 +18,37 @@ from . import events
 from .events import Lane
 from .log import EventLog
 from .phases import PhaseClock
-from .timing import TimedBlock, as_span
-from .workers import trace_sampling, trace_work
+from .spans import TimedBlock, as_span, trace_sampling, trace_work
 
 T = TypeVar("T")
+
+
+class Agents:
+    """Calls `agent` in actors, for as long as the Ray that was running at first lasts."""
+
+    def __init__(self, watch_id: str) -> None:
+        self._watch_id = watch_id
+        self._calls: list[ObjectRef] = []
+        self._connection = connection.session_name()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None and connection.session_name() == self._connection
+
+    def call(self, actor: ActorHandle, function: str, *args: object) -> None:
+        self._calls.append(call_in(actor, "tracing.agent", function, self._watch_id, *args))
+
+    def raise_failures(self) -> None:
+        for call in actors.finished(list(self._calls), timeout_s=0) if self.is_connected else ():
+            self._calls.remove(call)
+            with suppress(actors.ActorDied):  # the view reports that in Ray's own words
+                actors.result(call, timeout_s=0)
+
+    def recall(self, traced: Iterable[ActorHandle]) -> list[ObjectRef]:
+        with connection.session() as current:
+            for actor in traced if current and self.is_connected else ():
+                self.call(actor, "untrace")
+        return self._calls if self.is_connected else []
 
 
 class _Before(NamedTuple):
@@ -33,15 +61,14 @@ class AlgorithmTracer:
 
     def __init__(self, algo: Algorithm, trial: str, watch_id: str, log: EventLog) -> None:
         self.algo, self.trial = algo, trial
-        self._watch_id, self._log, self._main = watch_id, log, Lane(trial, "main")
+        self._log, self._main = log, Lane(trial, "main")
         self._family = configs.family(type(algo))
         self._patches = Patches()
         self._clock = PhaseClock(self._main, log, self._family)
         self._in_iteration = False
         self._traced: set[str] = set()
         self._restarted: list[str] = []
-        self._installs: list[ObjectRef] = []
-        self._connection = log.guarded(connection.session_name)
+        self._agents = Agents(watch_id)
         log.guarded(self._introduce, lost="The algorithm's settings are unknown")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
@@ -139,42 +166,24 @@ class AlgorithmTracer:
     def _trace_remote_workers(self) -> None:
         while self._restarted:
             self._traced.discard(self._restarted.pop())
-        if self._connection is None or connection.session_name() != self._connection:
+        if not self._agents.is_connected:
             return
-        self._installs = unfinished(self._installs, self._log, "A worker cannot be traced")
+        self._log.guarded(self._agents.raise_failures, lost="A worker cannot be traced")
         joined = []
         for role, index, handle in algorithms.remote_workers(self.algo):
             if (actor_id := actors.actor_id(handle)) not in self._traced:
                 self._traced.add(actor_id)
                 joined.append(events.WorkerJoined(self.trial, role, index, actor_id))
-                arguments = (self._watch_id, self.trial, role, index)
-                self._installs.append(call_in(handle, "tracing.agent", "trace_worker", *arguments))
+                self._agents.call(handle, "trace_worker", self.trial, role, index)
         if joined:
             self._log.emit(*joined)
 
     def remove(self) -> list[ObjectRef]:
         """Undo everything. Returns the calls that undo it in the workers."""
         self._patches.undo()
-        with connection.session() as current:
-            if current is None or current != self._connection or algorithms.is_stopped(self.algo):
-                return []
-            return [
-                call_in(handle, "tracing.agent", "untrace", self._watch_id)
-                for _, _, handle in algorithms.remote_workers(self.algo)
-            ]
-
-
-def unfinished(calls: list[ObjectRef], log: EventLog, lost: str) -> list[ObjectRef]:
-    """The calls that are still queued. One that has raised becomes a fault in `log`."""
-    done = set(actors.finished(calls, timeout_s=0))
-    for call in done:
-        try:
-            actors.result(call, timeout_s=0)
-        except actors.ActorDied:
-            continue  # the view reports that in Ray's own words
-        except Exception as error:
-            log.fault(lost, error)
-    return [call for call in calls if call not in done]
+        if algorithms.is_stopped(self.algo):
+            return []
+        return self._agents.recall(handle for *_, handle in algorithms.remote_workers(self.algo))
 
 
 def catch_algorithms(

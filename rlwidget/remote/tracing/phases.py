@@ -14,7 +14,7 @@ from ...common.families import Family
 from ...common.words import PHASES
 from .events import Lane
 from .log import EventLog
-from .timing import TimedBlock, Timer, Timing
+from .spans import TimedBlock, Timer, Timing
 
 T = TypeVar("T")
 

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import msgspec
+
 _STATIC = Path(__file__).parent
 _PALETTE = json.loads((_STATIC / "palette.json").read_text(encoding="utf-8"))
 PHASE_COLOURS: dict[str, str] = _PALETTE["phases"]
@@ -14,4 +16,4 @@ def bundle() -> str:
 
 
 def to_json(state: object) -> str:
-    return json.dumps(state, separators=(",", ":"), allow_nan=False, default=vars)
+    return json.dumps(state, separators=(",", ":"), allow_nan=False, default=msgspec.to_builtins)

@@ -60,7 +60,7 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
             rows.append((label, phase, start, end, busy_share, int(span["count"])))
     data = _table(rows, "worker phase start_s end_s busy_share count")
     title = alt.Title("What each worker did", subtitle=_subtitle(trials, len(lanes)))
-    chart: alt.Chart = (
+    return (
         alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(20))
         .mark_bar()
         .encode(
@@ -72,7 +72,6 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
             tooltip=["worker:N", "phase:N", "start_s:Q", "end_s:Q", "busy_share:Q", "count:Q"],
         )
     )
-    return chart
 
 
 def phases(recording: Recording, trials: list[Trial]) -> alt.Chart:
@@ -112,7 +111,7 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
             rows.append((label, worker.role, row["end_s"], row["cpu_cores"]))
     data = _table(rows, "worker role time_s cpu_cores")
     title = alt.Title("CPU used by each worker", subtitle=_subtitle(trials, len(_lanes(trials))))
-    chart: alt.Chart = (
+    return (
         alt.Chart(data, title=title, width=_WIDTH, height=200)
         .mark_line(strokeWidth=1.5, interpolate="step-before")
         .encode(
@@ -123,7 +122,6 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
             tooltip=["worker:N", "time_s:Q", alt.Tooltip("cpu_cores:Q", format=".2f")],
         )
     )
-    return chart
 
 
 def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
@@ -135,7 +133,7 @@ def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
     data["place"] = [
         f"{node} · {name}" for node, name in zip(data.node, data.resource, strict=True)
     ]
-    chart: alt.Chart = (
+    return (
         alt.Chart(data.head(_MOST_ROWS), title="What was reserved", width=_WIDTH)
         .mark_bar(stroke="white")
         .encode(
@@ -145,7 +143,6 @@ def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
             tooltip=["node:N", "role:N", "resource:N", "reserved:Q"],
         )
     )
-    return chart
 
 
 _CHARTS = {"timeline": timeline, "phases": phases, "usage": usage, "bundles": bundles}
@@ -169,7 +166,7 @@ def phase_bars(bars: Mapping[str, Mapping[str, float]], title: str) -> alt.Chart
         if seconds
     ]
     data = _table(rows, "label phase position seconds")
-    chart: alt.Chart = (
+    return (
         alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(24))
         .mark_bar()
         .encode(
@@ -180,4 +177,3 @@ def phase_bars(bars: Mapping[str, Mapping[str, float]], title: str) -> alt.Chart
             tooltip=["label:N", "phase:N", alt.Tooltip("seconds:Q", format=".3f")],
         )
     )
-    return chart
