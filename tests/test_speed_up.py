@@ -31,10 +31,10 @@ def test_bad_input(config, options, cause):
 
 
 def iteration_s(config):
-    """The fastest of three: the first one warms up, and other work can only slow one down."""
+    """The faster of two: the first one warms up, and other work can only slow one down."""
     times = []
     with built(config) as algo:
-        for _ in range(3):
+        for _ in range(2):
             start = time.perf_counter()
             algo.train()
             times.append(time.perf_counter() - start)
