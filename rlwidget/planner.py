@@ -15,7 +15,6 @@ from .speed import SpeedUp
 from .ui.editor import EDITABLE, Editor, from_numpy
 from .ui.notebook import hosts
 from .ui.notebook.view import View
-from .ui.planner_state import planner_state
 from .ui.state import PlannerRequest
 from .ui.static.assets import to_json
 from .ui.static.summary import plan_summary
@@ -154,7 +153,7 @@ class Planner(View):
     def _publish(self) -> None:
         """A search calls this from its own thread too."""
         version = next(self._versions)
-        state, text = planner_state(self._editor, self._error, self._answered), repr(self)
+        state, text = self._editor.state(self._error, self._answered), repr(self)
         with self._lock:
             if version > self._shown_version:
                 self._shown_version, self._state = version, to_json(state)

@@ -12,7 +12,7 @@ from .adapter.ray_types import AlgorithmConfig
 from .common.words import PHASES
 from .inputs.configs import read_source
 from .search import report
-from .search.knobs import Knobs
+from .search.candidates import Knobs
 from .search.model import Estimate
 from .search.search import Search
 from .ui.notebook import hosts

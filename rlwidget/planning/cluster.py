@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from time import perf_counter, sleep
 from typing import Literal
 
@@ -15,7 +18,8 @@ from ..adapter import connection, tables
 from ..common import words
 from ..common.nodes import CpuCounts, Node, node_name
 from ..common.resources import Resources, total
-from .machine import cpu_counts
+
+_SLURM_VARIABLES = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_CPUS_PER_TASK")
 
 
 @dataclass(frozen=True)
@@ -133,3 +137,57 @@ def connected_cluster(
     )
     holders = tuple(Holder(name, total(parts)) for name, parts in by_holder.items())
     return Cluster(named, "connected", holders, can_autoscale)
+
+
+def cpu_counts() -> CpuCounts:
+    """What this process may really use. Ray's count ignores affinity and SLURM."""
+    logical = os.cpu_count()
+    limits = {
+        "the machine": logical,
+        "the SLURM allocation": _slurm_cpus(),
+        "the cgroup": _cgroup_cpus(Path("/")),
+        "CPU affinity": _affinity(),
+    }
+    known = {source: float(limit) for source, limit in limits.items() if limit}
+    tightest = min(known, key=known.__getitem__, default="the machine")
+    return CpuCounts(psutil.cpu_count(logical=False), logical, known.get(tightest), tightest)
+
+
+def _affinity() -> int | None:
+    try:
+        return len(psutil.Process().cpu_affinity())
+    except (AttributeError, psutil.Error):  # macOS has no affinity
+        return None
+
+
+def _slurm_cpus() -> int | None:
+    for variable in _SLURM_VARIABLES:
+        if digits := re.match(r"\d+", os.environ.get(variable, "")):  # may read "8(x2),4"
+            return int(digits[0])
+    return None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cgroup_cpus(root: Path) -> float | None:
+    """The tightest quota of this process's cgroup and its parents, in version 1 or 2."""
+    quotas = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(path.lstrip("/"))
+        for level in (own, *own.parents):
+            for mount in {controllers, "cpu"} if controllers else {""}:
+                folder = root / "sys/fs/cgroup" / mount / level
+                quota, _, period = _read(folder / "cpu.max").partition(" ")
+                quota = quota or _read(folder / "cpu.cfs_quota_us")
+                period = period or _read(folder / "cpu.cfs_period_us")
+                if quota.isdigit() and period.isdigit() and int(period):
+                    quotas.append(int(quota) / int(period))
+    return min(quotas, default=None)

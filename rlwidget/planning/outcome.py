@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,10 +11,8 @@ from ..common.resources import total
 from ..common.settings import LAUNCHES, Launch, Settings
 from ..common.states import Verdict
 from .cluster import Cluster
-from .fit import would_fit
-from .machine import torch_threads, visible_gpus
 from .needs import batch_size, learner_gpus, learner_is_local, read_needs
-from .placement import Placer
+from .placement import Placer, would_fit
 from .problems import Cause, Problem
 from .request import request_of
 from .scheduler import Placement
@@ -53,13 +52,15 @@ class Outcome:
         """How many GPUs torch sees in the notebook's own process."""
         if self.cluster.kind == "what-if":
             return int(self.cluster.nodes[0].total.get("GPU", 0))
-        return visible_gpus()
+        import torch
+
+        return int(torch.cuda.device_count())
 
     @property
     def notebook_threads(self) -> int:
         """How many threads torch uses in the notebook's own process; 0 if unknown."""
-        if self.cluster.kind != "what-if" and torch_threads():
-            return torch_threads()
+        if self.cluster.kind != "what-if" and "torch" in sys.modules:
+            return int(sys.modules["torch"].get_num_threads())
         return self.cluster.nodes[0].cpus.physical or 0
 
     def _missing_local_gpu(self) -> list[Problem]:

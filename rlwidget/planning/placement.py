@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from ..common.resources import Resources
+from ..common.resources import Bundle, Resources, covers, total
+from ..common.settings import EVAL_OVERRIDES, Settings
 from .cluster import Cluster
+from .needs import expected_bundles
 from .scheduler import Demand, Placement, Scheduler
 
 _SHUFFLES = 4
@@ -71,3 +73,25 @@ class Placer:
             yield from (order, order[::-1])
             shuffler = random.Random(0)
             yield from (shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))
+
+
+def would_fit(
+    needs: Settings,
+    change: Settings,
+    cluster: Cluster,
+    launch: str,
+    own_bundles: Sequence[Bundle] = (),
+    spare_cpus: float = 0,
+) -> bool:
+    """Quick, as RLlib is not asked. A subclass adds `own_bundles`; `spare_cpus` must stay free."""
+    changed = {**needs, **change}
+    overrides = change.get("evaluation_config", {})
+    for name, inner in EVAL_OVERRIDES.items():
+        if inner in overrides:
+            changed[name] = overrides[inner]
+    bundles = [*expected_bundles(changed, launch), *own_bundles]
+    asked = [bundle.resources for bundle in bundles if bundle.resources]
+    if not covers(cluster.free, total([*asked, {"CPU": spare_cpus}])):
+        return False
+    strategy = changed["placement_strategy"] if launch == "tune" else None
+    return Placer.of(cluster, asked, strategy).fits()

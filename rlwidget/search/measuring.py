@@ -13,7 +13,7 @@ from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
 from ..remote.bench.results import Profile, Reply, Timing
 from ..remote.shipping import start_actor
-from .knobs import Knobs
+from .candidates import Knobs
 
 _TICK_S = 0.05
 # A profile is of one runner, so nothing else needs a process.

@@ -10,11 +10,10 @@ from ..common.families import Family
 from ..common.settings import Launch
 from ..common.words import count
 from ..remote.bench.results import Profile
+from .candidates import Knobs, Measured
 from .costs import Profiles, StepCosts
-from .knobs import Knobs
 from .residuals import Residual, Residuals
 
-Phases = dict[str, float]
 # A call to a remote runner, until measurements correct it.
 _CALL_S, _CALL_PER_RUNNER_S = 0.003, 0.001
 # An async runner fetches weights, and sends its state and metrics, with each sample.
@@ -32,19 +31,6 @@ class Estimate(NamedTuple):
     env_steps_per_s: float
     is_measured: bool
     beyond: str  # what about it was never measured, or ""
-
-
-class Measured(NamedTuple):
-    phases: Phases
-    evaluation: float  # its whole length per env step, also where it ran beside training
-    runs: int
-
-    def total(self) -> float:
-        return sum(self.phases.values())
-
-    def learning(self) -> float:
-        """With syncing, replay and the rest."""
-        return self.total() - self.phases["sample"] - self.phases["evaluate"]
 
 
 class Forecast(NamedTuple):

@@ -6,7 +6,7 @@ import statistics
 from ..common.resources import total
 from ..common.words import amounts, count, listing, number, seconds
 from .candidates import phases_of
-from .confirming import Pair
+from .choosing import Pair
 from .search import Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .knobs import Knobs
+from .candidates import Knobs
 
 Covariance = Callable[[Knobs, Knobs], float]
 

@@ -18,12 +18,11 @@ from ..planning.source import Source
 from ..remote.bench.results import Profile
 from ..remote.bench.timing import LONG_ITERATION_S
 from . import choosing
-from .candidates import Candidate, phases_of
-from .confirming import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
-from .knobs import Knobs
+from .candidates import Candidate, Knobs, phases_of
+from .choosing import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
 from .model import Model
-from .start import starting_point
+from .space import starting_point
 
 _MOST_TRIES = 12
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it

@@ -1,14 +1,18 @@
-"""Which candidates a search may try, and each one as a change of settings that will start."""
+"""Which candidates a search may try around a config, each as a change that will start."""
 
 import math
 from collections.abc import Collection, Iterator
 from itertools import product
 
 from ..adapter import configs
+from ..advice.plan.planned import Planned, fitted
 from ..advice.plan.rollouts import BATCH_TOLERANCE, keeps_async_batch, steps_for_an_episode
+from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings, in_rllib_terms
+from ..planning.cluster import settled_cluster
 from ..planning.outcome import Outcome
-from .knobs import Knobs
+from ..planning.source import Source
+from .candidates import Knobs
 from .model import Workload
 
 _MOST_ENVS, _FEW_CHOICES = 128, 5
@@ -131,7 +135,7 @@ class Space:
     def settings(self, knobs: Knobs) -> Settings | None:
         """The change from the original; None if it would not start or touches what is kept."""
         if knobs not in self._settings:
-            self._settings[knobs] = self._startable(self.unchecked_settings(knobs))
+            self._settings[knobs] = self.startable(self.unchecked_settings(knobs))
         return self._settings[knobs]
 
     def unchecked_settings(self, knobs: Knobs) -> Settings:
@@ -162,7 +166,7 @@ class Space:
         }
         return changes | ({"evaluation_config": pinned} if pinned else {})
 
-    def _startable(self, changes: Settings) -> Settings | None:
+    def startable(self, changes: Settings) -> Settings | None:
         cpus = self._needs["num_cpus_per_env_runner"]
         tries = [changes]
         for share in (share for share in _FRACTIONS if share < cpus):
@@ -180,6 +184,44 @@ class Space:
         names = {"evaluation_config" if name in EVAL_OVERRIDES else name for name in changes}
         return bool(self._keep & {*changes, *names})
 
-    def made_to_start(self) -> Settings | None:
-        """Smaller CPU shares, which alone change no worker."""
-        return self._startable({})
+
+def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
+    names = {keep} if isinstance(keep, str) else set(keep)
+    known = configs.setting_names(source.base) | EVAL_OVERRIDES.keys()
+    if unknown := [name for name in names if name not in known and name not in configs.RENAMED]:
+        raise ValueError(f"keep names {unknown[0]!r}, which is no setting of this config.")
+    return {configs.RENAMED.get(name, name) for name in names}
+
+
+def _check(planned: Planned) -> None:
+    if planned.is_search_space:
+        raise ValueError("The config holds a search space. Give speed_up one of its configs.")
+    if planned.verdict == "invalid":
+        errors = [str(f) for f in planned.findings if f.severity == "error"]
+        raise ValueError("\n".join(["This config would raise an error:", *errors]))
+    if planned.worst.needs["offline"]:
+        raise ValueError("An offline algorithm takes no env steps, so there is none to speed up.")
+    if not planned.source.config.env:
+        raise ValueError("The config has no env. Set one with config.environment(...).")
+
+
+def starting_point(
+    source: Source, launch: str, keep: Collection[str], max_envs: int | None
+) -> tuple[Space, Settings]:
+    """The space around the config, and the change that it needed in order to start."""
+    if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
+        raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
+    kept, cluster = _kept_names(source, keep), settled_cluster()
+    planned = Planned.of(source, cluster, launch)
+    _check(planned)
+    space = Space(planned.worst, kept, max_envs)
+    fix: Settings = {}
+    if planned.verdict != "fits":
+        # Smaller CPU shares come first, since they alone change no worker.
+        fix = space.startable({}) or fitted(planned)
+        if space.touches_kept(fix):
+            raise ValueError("The config does not start here, and keep forbids what it needs.")
+        space = Space(planned.worst.changed(fix), kept, max_envs)
+    if max_envs is not None and (envs := space.envs_at_once(space.original)) > max_envs:
+        raise ValueError(f"The config itself runs {envs} envs at once; max_envs is {max_envs}.")
+    return space, fix

@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Callable
 
-from ..advice.plan.fitting import fitted
-from ..advice.plan.planned import Planned
+from ..advice.plan.planned import Planned, fitted
 from ..common.findings import Fix
 from ..common.settings import EVAL_OVERRIDES, Settings
-from ..inputs.clusters import resolve_cluster
+from ..inputs.clusters import PRESETS, as_text, resolve_cluster
 from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
 from ..planning.source import Source
 from ..planning.variants import searched_values
 from ..search.search import Search
+from .plan_state import plan_state
+from .search_state import estimate_state, search_state
+from .state import PlannerState
 
 _RESOURCES = [name for name in (*COUNTS, *QUANTITIES, *EVAL_OVERRIDES) if "offline" not in name]
 _OTHERS = ["evaluation_interval", "evaluation_parallel_to_training", "placement_strategy"]
@@ -80,6 +82,24 @@ class Editor:
     def use_best(self) -> None:
         if self.search:
             self._edit(self.search.changes)
+
+    def state(self, error: str, answered: int) -> PlannerState:
+        """`answered` counts the requests so far, and `error` is why the last one was refused."""
+        planned, search = self.planned, self.search
+        is_real = planned.cluster.kind != "what-if"
+        return {
+            **plan_state(planned),
+            "settings": {name: self.values[name] for name in SETTINGS},
+            "new_stack": planned.worst.is_new_stack,
+            "cluster_text": "" if is_real else as_text(planned.cluster),
+            "presets": PRESETS,
+            "python": self.python,
+            "can_undo": self.can_undo,
+            "error": error,
+            "answered": answered,
+            "search": search_state(search) if search else None,
+            "estimate": estimate_state(search, planned.worst) if search and is_real else None,
+        }
 
     def _edit(self, settings: Settings) -> None:
         if settings:

@@ -3,8 +3,7 @@
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
 from ..search import report
-from ..search.candidates import Candidate
-from ..search.knobs import Knobs
+from ..search.candidates import Candidate, Knobs
 from ..search.search import Search
 from .state import EstimateState, SearchState
 from .static.summary import bars_summary

@@ -8,11 +8,9 @@ from hypothesis import strategies as st
 
 from rlwidget.common.families import ASYNC, SYNC
 from rlwidget.common.words import PHASES
-from rlwidget.search.candidates import Candidate
-from rlwidget.search.choosing import best_of
-from rlwidget.search.confirming import Pair, beats_the_noise, is_settled
+from rlwidget.search.candidates import Candidate, Knobs
+from rlwidget.search.choosing import Pair, beats_the_noise, best_of, is_settled
 from rlwidget.search.costs import StepCosts
-from rlwidget.search.knobs import Knobs
 from rlwidget.search.model import Measured, Model, Workload
 
 ORIGINAL = Knobs(1, 1, False, 0, 0, 1, False)

@@ -1,19 +1,21 @@
-"""Before the run: is there room for it?"""
+"""Before the run: is there room for it, in Ray's resources and in memory?"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from ...common import words
 from ...common.findings import Fix
 from ...common.resources import covers, shortfall
 from ...common.settings import settings_fix
-from ...common.words import amount, amounts, count, listing
+from ...common.words import ROLE_NAMES, amount, amounts, count, listing, number, size
 from ...planning.outcome import Outcome
 from ..diagnosis import Diagnosis
 from .cpus import cpu_count_fix
-from .resizing import ways_to_start
+from .resizing import ways_to_start, with_runners
+
+# A worker that has imported RLlib and torch, before any env or model of size.
+PROCESS_BYTES = 400e6
 
 
 def _hang(outcome: Outcome) -> str:
@@ -40,8 +42,8 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
         by_role[role] += resources.get(scarce, 0)
     members = Counter(bundle.role for bundle in outcome.bundles)
     users = listing(
-        f"{words.number(used)} for "
-        + ("the main process" if role == "main" else count(members[role], words.ROLE_NAMES[role]))
+        f"{number(used)} for "
+        + ("the main process" if role == "main" else count(members[role], ROLE_NAMES[role]))
         for role, used in by_role.items()
         if used
     )
@@ -55,7 +57,7 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
 
     message = (
         f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
-        f"the cluster has {words.number(has.get(scarce, 0))}. {_hang(outcome)} for ever."
+        f"the cluster has {number(has.get(scarce, 0))}. {_hang(outcome)} for ever."
     )
     return Diagnosis("exceeds-cluster", "error", message, options())
 
@@ -66,7 +68,7 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
     nodes = outcome.cluster.nodes
     attempt = next(outcome.placer.attempts(emptied=True))
     role, need = outcome.bundles[attempt.nodes.index(None)]
-    name = words.ROLE_NAMES[role]
+    name = ROLE_NAMES[role]
     if not any(covers(node.total, need) for node in nodes):
         why = f"one {name} needs {amounts(need)} on a single node, and no node has that"
     elif outcome.strategy == "STRICT_SPREAD":
@@ -144,9 +146,52 @@ def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
     left = outcome.cpus_left
     message = (
         f"Ray Data needs {amount('CPU', outcome.data_worker_cpus)} to read the offline data, with "
-        f"workers that are in no bundle, and the algorithm leaves {words.number(left)} free. "
+        f"workers that are in no bundle, and the algorithm leaves {number(left)} free. "
         "Training waits for ever."
     )
     one = {**outcome.source.config.map_batches_kwargs, "concurrency": 1}
     fewer = settings_fix("1 data worker: batches are prepared more slowly", map_batches_kwargs=one)
     return Diagnosis("unreserved-data-workers", "error", message, chain([fewer], _ways(outcome)))
+
+
+def _replay_bytes(outcome: Outcome) -> float:
+    """A full buffer's observations, where the config states their space."""
+    config = outcome.source.config
+    space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None)
+    if not outcome.family.replays or not buffer or not getattr(space, "shape", None):
+        return 0
+    return float(buffer.get("capacity", 0) * math.prod(space.shape) * space.dtype.itemsize)
+
+
+def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
+    nodes = outcome.cluster.nodes
+    placed = outcome.placement.nodes
+    has_main = bool(outcome.bundles) and outcome.bundles[0].role == "main"
+    main_node = placed[0] if has_main else 0
+    processes = Counter(placed if has_main else [*placed, main_node])
+    buffer = _replay_bytes(outcome)
+    for position, running in processes.items():
+        memory = None if position is None else nodes[position].memory
+        replay = buffer if position == main_node else 0
+        needed = running * PROCESS_BYTES + replay
+        if position is None or not memory or needed <= memory:
+            continue
+        extra = f", and a full replay buffer of {size(replay)}," if replay else ""
+        message = (
+            f"{running:,} processes of about {size(PROCESS_BYTES)} each{extra} need "
+            f"{size(needed)}, and {nodes[position].name} has {size(memory)}. "
+            "Ray kills workers when memory runs out."
+        )
+        options = []
+        keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)
+        if keep > 0:
+            summary = f"{count(keep, 'env runner')}: sampling may take longer"
+            options.append(settings_fix(summary, **with_runners(outcome, keep)))
+        spare = 0.8 * memory - running * PROCESS_BYTES
+        if replay and spare > 0:
+            capacity = int(outcome.source.config.replay_buffer_config["capacity"] * spare / replay)
+            summary = f"Keep {capacity:,} steps for replay: this changes what is learned"
+            code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
+            options.append(Fix(summary, None, code))
+        return Diagnosis("exceeds-memory", "warning", message, options)
+    return None

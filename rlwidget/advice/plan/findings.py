@@ -11,7 +11,7 @@ from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ...planning.variants import searched_values
 from ..diagnosis import Diagnosis
-from . import capacity, cpus, evaluation, gpus, memory, names, rollouts, validity
+from . import capacity, cpus, gpus, rollouts, validity
 
 # Findings of one severity are listed in this order.
 RULES = (
@@ -19,21 +19,21 @@ RULES = (
     validity.zero_cpu_workers,
     gpus.gpu_invisible,
     validity.resources_overridden,
-    names.renamed_setting,
-    names.unknown_setting,
+    validity.renamed_setting,
+    validity.unknown_setting,
     capacity.exceeds_cluster,
     capacity.no_node_fits,
     capacity.resources_busy,
     capacity.unreserved_data_workers,
     capacity.placement_tie,
     capacity.autoscaler_may_help,
-    memory.exceeds_memory,
+    capacity.exceeds_memory,
     cpus.cpus_miscounted,
     cpus.too_many_threads,
     gpus.ignored_gpu_setting,
     gpus.gpus_on_runners,
     gpus.gpu_unused,
-    evaluation.idle_eval_runners,
+    cpus.idle_eval_runners,
     rollouts.short_fragments,
 )
 _MOST_FIXES = 4

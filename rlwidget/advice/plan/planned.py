@@ -1,18 +1,21 @@
-"""A config or a search space on a cluster, with its verdict and findings."""
+"""A config or a search space on a cluster: its verdict, its findings, and how to fit it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from ...common import words
 from ...common.findings import Finding, Fix
 from ...common.resources import shortfall
-from ...common.settings import Launch, Settings
+from ...common.settings import Launch, Settings, merged
 from ...planning.cluster import Cluster
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
-from .findings import findings_of
+from .findings import CAPACITY_CODES, RULES, findings_of
+from .resizing import most_runners, ways_to_start, with_runners
+from .rollouts import steps_for_an_episode
 
 _LAUNCH_NAMES = {"tune": "under Tune", "build": "with build_algo()"}
 _OTHER_WAY = {
@@ -88,3 +91,38 @@ def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
     if outcome.starves_data_workers:
         return "Won't train", "too few CPUs are left to read the data"
     return "Won't start", f"Ray cannot place its {needs}"
+
+
+def fitted(planned: Planned) -> Settings:
+    """The settings that shrink it until it starts, or that fill the idle cores."""
+    if planned.verdict == "fits":
+        return _grown(planned.worst) if len(planned.outcomes) == 1 else {}
+    changes: Settings = {}
+    for _ in RULES:  # each round mends one finding
+        settings = next((fix.settings for fix in _fixes(planned) if fix.settings), None)
+        if settings is None:
+            break
+        changes, planned = merged(changes, settings), planned.changed(settings)
+        if planned.verdict == "fits":
+            return changes
+    raise ValueError("No change of settings makes this config start on this cluster.")
+
+
+def _fixes(planned: Planned) -> Iterator[Fix]:
+    for finding in planned.findings:
+        if finding.severity == "error" or finding.code in CAPACITY_CODES:
+            yield from finding.fixes
+    yield from islice(ways_to_start(planned.worst), 1)
+
+
+def _grown(outcome: Outcome) -> Settings:
+    needs = outcome.needs
+    # With a replay buffer, the number of runners sets how often a step is replayed.
+    if outcome.family.replays or needs["offline"] or outcome.source.overrides_resources:
+        return {}
+    limit = int(outcome.cluster.cores)
+    if outcome.family.splits_batch and outcome.batch_size:
+        steps = steps_for_an_episode(outcome) * needs["num_envs_per_env_runner"]
+        limit = min(limit, outcome.batch_size // steps)
+    runners = most_runners(outcome, limit, {})
+    return with_runners(outcome, runners) if runners > needs["num_env_runners"] else {}

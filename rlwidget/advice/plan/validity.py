@@ -1,4 +1,4 @@
-"""Before the run: would RLlib or Ray refuse it?"""
+"""Before the run: would RLlib or Ray refuse it, or not know a setting's name?"""
 
 import difflib
 import math
@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from ...common.findings import Fix, Severity
 from ...common.settings import Settings, in_rllib_terms, merged, settings_fix
-from ...common.words import amounts, count
+from ...common.words import amounts, count, listing
 from ...planning.needs import learner_cpus, learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
 from ...planning.scheduler import STRATEGIES
+from ...planning.source import UnknownKey
 from ..diagnosis import Diagnosis
 from .resizing import most_runners, ways_to_start, with_runners
 
@@ -123,3 +124,35 @@ def resources_overridden(outcome: Outcome) -> Diagnosis | None:
         f"tuner = tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config)",
     )
     return Diagnosis("resources-overridden", severity, message, [fix])
+
+
+def _renaming(keys: list[UnknownKey]) -> dict[str, object]:
+    return {one.meant: one.value for one in keys if one.meant}
+
+
+def renamed_setting(outcome: Outcome) -> Diagnosis | None:
+    old = [one for one in outcome.source.unknown_keys if one.is_old_name]
+    if not old:
+        return None
+    message = (
+        f"{listing((f'{one.key} is now {one.meant}' for one in old), most=12)}. This plan "
+        "uses the new names; RLlib ignores or refuses most old ones."
+    )
+    options = [settings_fix("Use the new names", **_renaming(old))]
+    return Diagnosis("renamed-setting", "warning", message, options)
+
+
+def unknown_setting(outcome: Outcome) -> Diagnosis | None:
+    unknown = [one for one in outcome.source.unknown_keys if not one.is_old_name]
+    if not unknown:
+        return None
+    names = listing(
+        f"{one.key!r}" + (f" (did you mean {one.meant}?)" if one.meant else "") for one in unknown
+    )
+    message = f"RLlib has no setting {names}, so it has no effect unless your own code reads it."
+    if not (renaming := _renaming(unknown)):
+        return Diagnosis("unknown-setting", "info", message)
+    # With a key left over the finding stays, so the rename is only a line to run.
+    settings = renaming if all(one.meant for one in unknown) else None
+    fix = Fix(f"Set {listing(renaming)} instead", settings, outcome.source.python(renaming))
+    return Diagnosis("unknown-setting", "warning", message, [fix])

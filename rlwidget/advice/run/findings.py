@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...common.findings import Finding, Fix
 from ...common.states import ENDED_STATES
 from ...planning.cluster import Cluster
-from ...planning.fit import would_fit
+from ...planning.placement import would_fit
 from ...recording.model import FindingPeriod, Trial
 from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis

@@ -11,9 +11,8 @@ from ...adapter import actors, algorithms, failures, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...adapter.reuse import RunnerPool
 from ..shipping import call_in
-from .profiling import profile_sampling
 from .results import Profile, Reply, Timing
-from .timing import Timer
+from .timing import Timer, profile_sampling
 
 Measure = Callable[[Algorithm], Timing | Profile]
 
@@ -83,6 +82,6 @@ class Bench:
 def _profile(algo: Algorithm) -> Profile:
     for role, _, handle in algorithms.remote_workers(algo):
         if role == "env_runner":
-            call = call_in(handle, "bench.profiling", "profile_sampling")
+            call = call_in(handle, "bench.timing", "profile_sampling")
             return cast(Profile, actors.result(call))
     return profile_sampling(algorithms.local_runner(algo))

@@ -1,23 +1,28 @@
-"""Times a few iterations of a built algorithm, phase by phase."""
+"""Times a built algorithm: a few iterations phase by phase, or one step of a runner's envs."""
 
+import contextlib
 import math
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, thread_time
+
+import psutil
 
 from ...adapter import algorithms, configs
 from ...adapter.patching import Patches
-from ...adapter.ray_types import Algorithm
+from ...adapter.ray_types import Algorithm, EnvRunner
 from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
-from ..tracing.events import IterationEnded, SpanEnded
+from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
-from .results import Timing
+from ..tracing.workers import trace_sampling
+from .results import Profile, Timing
 
 Row = dict[str, float]
 
 # A first iteration loses some tenths of a second to warming up, even in processes that have
 # trained before. Only one that lasts this long counts.
 LONG_ITERATION_S = 2.5
+_PROFILE_S = 0.5
 
 
 class _MainOnlyTracer(AlgorithmTracer):
@@ -105,4 +110,44 @@ def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
         env_steps=sum(row["env_steps"] for row in rows),
         updates=math.nan,
         has_returns=any(not math.isnan(row["episode_return"]) for row in telling_returns),
+    )
+
+
+def _queueing_s() -> float:
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0.0
+
+
+def _children_cpu_s() -> float:
+    children = psutil.Process().children(recursive=True)
+    return float(sum(sum(child.cpu_times()[:2]) for child in children))
+
+
+def profile_sampling(runner: EnvRunner) -> Profile:
+    """When nothing else runs."""
+    envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
+    runner.sample(num_timesteps=envs)
+    trace_sampling(runner, "sample", Lane("", ""), log, patches)
+    try:
+        while True:
+            log.drain()
+            # Reading the children is slow, so it stays outside the other clocks.
+            children, queueing = _children_cpu_s(), _queueing_s()
+            cpu, wall = thread_time(), perf_counter()
+            runner.sample(num_timesteps=envs * steps)
+            wall, cpu = perf_counter() - wall, thread_time() - cpu
+            queueing, children = _queueing_s() - queueing, _children_cpu_s() - children
+            if wall >= _PROFILE_S / 2:
+                break
+            steps = math.ceil(steps * min(20, _PROFILE_S / wall))
+    finally:
+        patches.undo()
+    parts = {e.phase: e.row.busy_s for e in log.drain() if isinstance(e, SpanEnded)}
+    return Profile(
+        wall=(wall - queueing) / steps,
+        cpu=cpu / steps,
+        children=children / steps,
+        env_step=parts.get("env_step", 0.0) / steps,
+        inference=parts.get("inference", 0.0) / steps,
     )
