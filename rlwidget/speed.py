@@ -81,7 +81,7 @@ class SpeedUp:
     @property
     def python(self) -> str:
         """The change, as lines to run on the original config."""
-        return self._search.source.python(self._search.changes)
+        return self._search.python
 
     @property
     def notes(self) -> list[str]:

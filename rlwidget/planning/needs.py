@@ -168,8 +168,5 @@ def name_bundles(requested: Sequence[Resources], expected: Sequence[Bundle]) -> 
             named.append(Bundle(waiting.pop().role if is_next else "other", resources))
         return named
 
-    def unnamed(bundles: list[Bundle]) -> int:
-        return sum(bundle.role == "other" for bundle in bundles)
-
-    exact = matched(exactly=True)
-    return min(exact, matched(exactly=False), key=unnamed) if unnamed(exact) else exact
+    namings = matched(exactly=True), matched(exactly=False)
+    return min(namings, key=lambda bundles: sum(bundle.role == "other" for bundle in bundles))

@@ -31,9 +31,8 @@ class Outcome:
         self.source, self.cluster, self.launch = source, cluster, launch
         self.label = label or {}
         self.needs = read_needs(source.config)
-        request = request_of(source, self.needs, launch)
-        self.bundles, self.strategy = request.bundles, request.strategy
-        self.problems = [*request.problems, *self._missing_local_gpu()]
+        self.bundles, self.strategy, self.problems = request_of(source, self.needs, launch)
+        self.problems += self._missing_local_gpu()
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
         self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
@@ -99,8 +98,7 @@ class Outcome:
         """Whether Ray can place it, whatever else is wrong with the config."""
         if any(attempt.complete for attempt in self._attempts):
             return "fits"
-        emptied = self.placer.attempts(emptied=True) if self.cluster.is_busy else ()
-        return "waits" if any(attempt.complete for attempt in emptied) else "never"
+        return "waits" if self.cluster.is_busy and self.placer.emptied().fits() else "never"
 
     @property
     def placement(self) -> Placement:

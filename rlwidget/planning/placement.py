@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 from ..common.resources import Bundle, Resources, covers, total
@@ -29,9 +29,12 @@ class Placer:
     def of(cls, cluster: Cluster, bundles: Sequence[Resources], strategy: str | None) -> Placer:
         return cls(cluster, Demand(bundles), strategy)
 
-    def attempts(self, *, emptied: bool = False) -> Iterator[Placement]:
+    def emptied(self) -> Placer:
+        return replace(self, cluster=self.cluster.emptied())
+
+    def attempts(self) -> Iterator[Placement]:
         """One placement for each way of breaking ties."""
-        return (next(copies) for copies in self._ways(emptied))
+        return (next(copies) for copies in self._ways())
 
     def fits(self) -> bool:
         return any(placement.complete for placement in self.attempts())
@@ -42,16 +45,16 @@ class Placer:
             return 1, 1  # nothing is reserved, so there is nothing to count
         counts = [
             next(n for n, copy in enumerate(copies) if n == most or not copy.complete)
-            for copies in self._ways(emptied=False)
+            for copies in self._ways()
         ]
         return min(counts), max(counts)
 
-    def _ways(self, emptied: bool) -> Iterator[Iterator[Placement]]:
+    def _ways(self) -> Iterator[Iterator[Placement]]:
         nodes = self.cluster.nodes
         spreads = (False, True) if self.strategy is None and len(nodes) > 1 else (False,)
         for ranks in self._rankings():
             for spread in spreads:
-                yield self._place_copies(Scheduler(nodes, ranks, emptied=emptied), spread)
+                yield self._place_copies(Scheduler(nodes, ranks), spread)
 
     def _place_copies(self, scheduler: Scheduler, spread: bool) -> Iterator[Placement]:
         while True:
@@ -60,19 +63,17 @@ class Placer:
             else:
                 yield scheduler.place_actors(self.demand, spread=spread)
 
-    def _rankings(self) -> Iterator[Sequence[int]]:
+    def _rankings(self) -> Iterable[Sequence[int]]:
         nodes = self.cluster.nodes
         order = range(len(nodes))
         if all(node.free == nodes[0].free and node.total == nodes[0].total for node in nodes):
-            yield order
-        elif len(nodes) + len(self.demand.shapes) > _SMALL:
-            yield from (order, order[::-1])
-        elif len(nodes) <= 3:
-            yield from permutations(order)
-        else:
-            yield from (order, order[::-1])
-            shuffler = random.Random(0)
-            yield from (shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))
+            return [order]
+        if len(nodes) + len(self.demand.shapes) > _SMALL:
+            return [order, order[::-1]]
+        if len(nodes) <= 3:
+            return permutations(order)
+        shuffler = random.Random(0)
+        return [order, order[::-1], *(shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))]
 
 
 def would_fit(

@@ -1,7 +1,6 @@
 """What a config asks of Ray, and why launching it would raise."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ..adapter import configs
 from ..common import words
@@ -15,13 +14,10 @@ from .source import Source
 _PINNED_ROLES = ("env_runner", "eval_runner", "offline_eval_runner")
 
 
-class Request(NamedTuple):
-    bundles: tuple[Bundle, ...]
-    strategy: str | None  # None when built: there is no group
-    problems: tuple[Problem, ...]
-
-
-def request_of(source: Source, needs: Settings, launch: Launch) -> Request:
+def request_of(
+    source: Source, needs: Settings, launch: Launch
+) -> tuple[list[Bundle], str | None, list[Problem]]:
+    """The strategy is None when built: there is no group."""
     bundles = expected_bundles(needs, launch)
     strategy = needs["placement_strategy"] if launch == "tune" else None
     problems = [*source.refusals.values(), *_unchecked_by_rllib(source, needs)]
@@ -51,7 +47,7 @@ def request_of(source: Source, needs: Settings, launch: Launch) -> Request:
         is_overridden = source.overrides_resources
         cause = Cause.OVERRIDDEN_BUNDLE_TOO_SMALL if is_overridden else Cause.BUNDLE_TOO_SMALL
         problems += _misfits(bundles, expected_bundles(needs, "build"), cause)
-    return Request(tuple(bundles), strategy, tuple(problems))
+    return bundles, strategy, problems
 
 
 def _ask(source: Source, launch: Launch) -> tuple[list[dict[str, float]], str] | None:

@@ -6,6 +6,7 @@ Actors outside a group go one by one to a node that has room, cards included.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -18,6 +19,7 @@ _BUILT_IN = ("GPU", "object_store_memory", "memory", "CPU")
 
 Shape = tuple[tuple[str, int], ...]
 Score = Callable[[int, Shape], float | None]
+Queue = list[tuple[float, int, int]]  # minus the score, the rank, the node
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,10 @@ class Demand:
         self.runs = sorted(
             members.items(), key=lambda run: [-dict(run[0]).get(name, 0) for name in priority]
         )
-        together: dict[str, int] = {}
+        together: Counter[str] = Counter()
         for shape, run in self.runs:
             for name, units in shape:
-                together[name] = together.get(name, 0) + units * len(run)
+                together[name] += units * len(run)
         self.together: Shape = tuple(sorted(together.items()))
 
 
@@ -77,15 +79,11 @@ def take_cards(cards: list[int], units: int) -> list[int] | None:
 class Scheduler:
     """Places demands one after another. `ranks` breaks ties between nodes, lowest first."""
 
-    def __init__(self, nodes: Sequence[Node], ranks: Sequence[int], *, emptied: bool) -> None:
+    def __init__(self, nodes: Sequence[Node], ranks: Sequence[int]) -> None:
         self._nodes, self._ranks = nodes, ranks
-        self._free = [
-            {name: round(v * UNIT) for name, v in (node.total if emptied else node.free).items()}
-            for node in nodes
-        ]
-        self._emptied = emptied
+        self._free = [{name: round(v * UNIT) for name, v in node.free.items()} for node in nodes]
         self._cards: dict[int, list[int]] = {}
-        self._queues: dict[Shape, list[tuple[float, int, int]]] = {}
+        self._queues: dict[Shape, Queue] = {}
 
     def place_group(self, demand: Demand, strategy: str) -> Placement:
         placed: list[int | None] = [None] * len(demand.shapes)
@@ -108,7 +106,7 @@ class Scheduler:
                     placed[index] = None
         return Placement(placed, cards)
 
-    def place_actors(self, demand: Demand, *, spread: bool = False) -> Placement:
+    def place_actors(self, demand: Demand, *, spread: bool) -> Placement:
         """`spread` stands for Ray's random pick among the best few nodes going the other way."""
         placed: list[int | None] = []
         cards = {}
@@ -145,7 +143,7 @@ class Scheduler:
     def _spread(self, demand: Demand, placed: list[int | None], *, strict: bool) -> None:
         used: set[int] = set()
         for shape, run in demand.runs:
-            passed: list[tuple[float, int, int]] = []
+            passed: Queue = []
             fresh_nodes_left = True
             for index in run:
                 node = None
@@ -162,16 +160,12 @@ class Scheduler:
                 placed[index] = node
             self._requeue(shape, passed)
 
-    def _requeue(self, shape: Shape, passed: list[tuple[float, int, int]]) -> None:
+    def _requeue(self, shape: Shape, passed: Queue) -> None:
         while passed:
             heapq.heappush(self._queues[shape], passed.pop())
 
     def _best(
-        self,
-        shape: Shape,
-        score: Score,
-        avoid: Collection[int] = (),
-        passed: list[tuple[float, int, int]] | None = None,
+        self, shape: Shape, score: Score, avoid: Collection[int] = (), passed: Queue | None = None
     ) -> int | None:
         # Scores only fall as nodes fill, so a queue entry needs checking only when it is on top.
         queue = self._queues.get(shape)
@@ -225,13 +219,12 @@ class Scheduler:
         if position not in self._cards:
             node = self._nodes[position]
             cards = [UNIT] * int(node.total.get("GPU", 0))
-            if not self._emptied:
-                for share in node.gpu_shares:
-                    take_cards(cards, int(share * UNIT))
-                # What tasks hold is in no table, only in the node's free total.
-                unlisted = sum(cards) - round(node.free.get("GPU", 0) * UNIT)
-                for part in (unlisted // UNIT * UNIT, unlisted % UNIT) if unlisted > 0 else ():
-                    if part:
-                        take_cards(cards, part)
+            for share in node.gpu_shares:
+                take_cards(cards, int(share * UNIT))
+            # What tasks hold is in no table, only in the node's free total.
+            unlisted = sum(cards) - round(node.free.get("GPU", 0) * UNIT)
+            for part in (unlisted // UNIT * UNIT, unlisted % UNIT) if unlisted > 0 else ():
+                if part:
+                    take_cards(cards, part)
             self._cards[position] = cards
         return self._cards[position]

@@ -194,11 +194,10 @@ class Model:
 
     def _forecast(self, knobs: Knobs) -> Forecast:
         """For a measured point too, whose own runs are then weighed against the others."""
-        seconds, doubt = self._composed(knobs)
         if not self._overlaps(knobs):
-            return Forecast(seconds, doubt)
-        factor, own_doubt = self._overlap.at(knobs)
-        return Forecast(seconds * factor, own_doubt)
+            return self._composed(knobs)
+        factor, doubt = self._overlap.at(knobs)
+        return Forecast(self._composed(knobs).seconds * factor, doubt)
 
     def gain(self, before: Knobs, after: Knobs) -> float:
         """How many times faster `after` is forecast to be."""

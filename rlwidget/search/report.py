@@ -18,18 +18,19 @@ def speedup(search: Search) -> float:
         return math.nan
     if search.winner is search.original:
         return 1.0
-    return statistics.median(search.ratios or [search.winner.rate / search.original.rate])
+    ratios = [pair.ratio for pair in search.pairs]
+    return statistics.median(ratios or [search.winner.rate / search.original.rate])
 
 
 def spread(search: Search) -> tuple[float, float]:
     """The lowest and highest ratio, over the confirming pairs and the search's own."""
-    if not search.ratios:
+    if not search.pairs:
         return math.nan, math.nan
     if search.winner is search.original:
         return 1.0, 1.0
     winner, original = phases_of(search.winner.runs[0]), phases_of(search.original.runs[0])
     first = Pair.of(winner, original, same_learning=False)
-    ratios = [*search.ratios, first.ratio]
+    ratios = [pair.ratio for pair in (*search.pairs, first)]
     return min(ratios), max(ratios)
 
 
@@ -58,7 +59,7 @@ def headline(search: Search) -> str:
         return f"{result}, so the original stays. {_ending(search)}".strip()
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
-    certainty = f"{low:.2f} to {high:.2f}×" if search.ratios else "measured once, not confirmed"
+    certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
     return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {_ending(search)}".strip()
 
 
@@ -119,9 +120,8 @@ def _replay_advice(search: Search) -> str:
 
 
 def _left_untried(search: Search) -> str:
-    if not (candidate := search.unaffordable):
+    if not (candidate := search.unaffordable) or not search.model:
         return ""
-    assert search.model
     gain = search.model.gain(search.winner.knobs, candidate.knobs)
     if gain < _WORTH_TELLING:
         return ""

@@ -72,8 +72,8 @@ class Search:
         return merged(self.start_fix, self.winner.settings)
 
     @property
-    def ratios(self) -> list[float]:
-        return [pair.ratio for pair in self.pairs]
+    def python(self) -> str:
+        return self.source.python(self.changes)
 
     @property
     def elapsed_s(self) -> float:
@@ -97,20 +97,17 @@ class Search:
 
     def run(self) -> None:
         with connection.guarding_shutdown():
-            self._run()
-
-    def _run(self) -> None:
-        try:
-            self._search()
-        except (Cancelled, KeyboardInterrupt):
-            self.early_end = "stopped"
-        except Exception as error:
-            self.early_end, self.error = "crashed", describe_error(error)
-        finally:
-            self.candidates = [c for c in self.candidates if c.status != "measuring"]
-            self._finish()
+            try:
+                self._search()
+            except (Cancelled, KeyboardInterrupt):
+                self.early_end = "stopped"
+            except Exception as error:
+                self.early_end, self.error = "crashed", describe_error(error)
+            finally:
+                self._finish()
 
     def _finish(self) -> None:
+        self.candidates = [c for c in self.candidates if c.status != "measuring"]
         if not self._winner_stands():
             self.winner = self.original
         try:

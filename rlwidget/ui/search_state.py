@@ -28,7 +28,7 @@ def search_text(search: Search) -> str:
     for one in list(search.candidates):
         speed = f"{one.rate:,.0f} env steps/s" if one.runs else one.status
         lines.append(f"  {_label(search, one)}: {speed}. {one.reason}")
-    return "\n".join([*lines, *report.notes(search), search.source.python(search.changes)]).strip()
+    return "\n".join([*lines, *report.notes(search), search.python]).strip()
 
 
 def search_state(search: Search) -> SearchState:
@@ -38,7 +38,7 @@ def search_state(search: Search) -> SearchState:
         "elapsed": round(search.elapsed_s),
         "budget": search.budget_s,
         "notes": report.notes(search),
-        "python": search.source.python(search.changes) if search.is_done else "",
+        "python": search.python if search.is_done else "",
         "candidates": [
             {
                 "label": _label(search, one),
@@ -56,7 +56,6 @@ def search_state(search: Search) -> SearchState:
 def estimate_state(search: Search, planned: Outcome) -> EstimateState | None:
     if search.model is None or planned.verdict == "invalid":
         return None
-    measured = search.space.base
     rate, is_measured, beyond = search.model.estimate(Knobs.of(planned.needs, planned.launch))
 
     def unmodelled(outcome: Outcome) -> dict[str, object]:
@@ -69,7 +68,7 @@ def estimate_state(search: Search, planned: Outcome) -> EstimateState | None:
             "this batch": outcome.batch_size,
         }
 
-    before = unmodelled(measured)
+    before = unmodelled(search.space.base)
     others = [name for name, value in unmodelled(planned).items() if value != before[name]]
     return {
         "rate": rate,
@@ -80,5 +79,6 @@ def estimate_state(search: Search, planned: Outcome) -> EstimateState | None:
 
 
 def search_summary(search: Search) -> str:
-    python = search.source.python(search.changes)
-    return bars_summary(report.headline(search), search_bars(search), report.notes(search), python)
+    return bars_summary(
+        report.headline(search), search_bars(search), report.notes(search), search.python
+    )

@@ -66,7 +66,7 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
     if outcome.placement_verdict != "never" or shortfall(outcome.demand, outcome.cluster.total):
         return None
     nodes = outcome.cluster.nodes
-    attempt = next(outcome.placer.attempts(emptied=True))
+    attempt = next(outcome.placer.emptied().attempts())
     role, need = outcome.bundles[attempt.nodes.index(None)]
     name = ROLE_NAMES[role]
     if not any(covers(node.total, need) for node in nodes):

@@ -59,9 +59,6 @@ def _levers(outcome: Outcome) -> list[Lever]:
         names += [name for name in EVAL_OVERRIDES if resource in name and name in needs]
         return lambda value: {name: min(value, needs[name]) for name in names}
 
-    def one(name: str) -> Callable[[float], Settings]:
-        return lambda value: {name: value}
-
     absent = {
         setting: {name: v for name, v in needs[setting].items() if outcome.cluster.total.get(name)}
         for setting in CUSTOM
@@ -94,7 +91,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         Lever(
             _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
-            one("num_cpus_for_main_process"),
+            lambda n: {"num_cpus_for_main_process": n},
             lambda n: f"{count(n, 'CPU')} for the main process: it gets fewer threads",
         ),
         _switch(
@@ -110,12 +107,12 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         Lever(
             _below(learner_cpus(needs), 1),
-            one("num_cpus_per_learner"),
+            lambda n: {"num_cpus_per_learner": n},
             lambda n: f"{count(n, 'CPU')} per learner: it gets fewer threads",
         ),
         Lever(
             range(1, evaluators),
-            one("evaluation_num_env_runners"),
+            lambda n: {"evaluation_num_env_runners": n},
             lambda n: (
                 f"{count(n, 'evaluation runner')}: "
                 f"evaluation takes up to {evaluators / n:.2g}× as long"
@@ -135,7 +132,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         Lever(
             _below(gpus, 0.1),
-            one(outcome.learner_gpu_setting),
+            lambda n: {outcome.learner_gpu_setting: n},
             lambda n: f"{count(n, 'GPU')} per learner" + (f": {SHARED_GPU}" if n < 1 else ""),
         ),
         Lever(
@@ -145,12 +142,12 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         Lever(
             range(needs["num_aggregator_actors_per_learner"]),
-            one("num_aggregator_actors_per_learner"),
+            lambda n: {"num_aggregator_actors_per_learner": n},
             lambda n: f"{count(n, 'aggregator')} per learner: batches are built more slowly",
         ),
         Lever(
             range(learners),
-            one("num_learners"),
+            lambda n: {"num_learners": n},
             lambda n: (count(n, "learner") if n else "Learn in the main process") + batch,
         ),
         _switch(

@@ -54,11 +54,9 @@ def _corrections(outcome: Outcome) -> Iterator[tuple[str, Settings]]:
 def invalid_config(outcome: Outcome) -> Diagnosis | None:
     if not outcome.causes & _INVALID:
         return None
-    summaries, settings = [], dict[str, object]()
-    for summary, correction in _corrections(outcome):
-        summaries.append(summary)
-        settings.update(correction)
-    options = [settings_fix("; ".join(summaries), **settings)] if settings else []
+    corrections = dict(_corrections(outcome))
+    settings = {name: value for one in corrections.values() for name, value in one.items()}
+    options = [settings_fix("; ".join(corrections), **settings)] if settings else []
     return Diagnosis("invalid-config", "error", outcome.reasons(*_INVALID), options)
 
 
@@ -97,8 +95,9 @@ def zero_cpu_workers(outcome: Outcome) -> Diagnosis | None:
                 yield settings_fix(f"1 CPU for each; {fix.summary}", **settings)
 
     if outcome.launch == "tune":
-        message = outcome.reasons(Cause.EMPTY_BUNDLE)
-        return Diagnosis("zero-cpu-workers", "error", message, options())
+        return Diagnosis(
+            "zero-cpu-workers", "error", outcome.reasons(Cause.EMPTY_BUNDLE), options()
+        )
     message = (
         f"No CPU is reserved for {count(empty, 'worker')}, so Ray starts them however few cores "
         "there are. Under Tune the same config raises."

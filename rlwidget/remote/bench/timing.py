@@ -73,7 +73,7 @@ class Timer:
         return rows
 
     def run(self, least_s: float) -> Timing:
-        """Sums over the iterations that count, which last `least_s` or more."""
+        """The iterations that count last `least_s` or more."""
         family = configs.family(type(self._algo))
         if family.splits_batch:
             first = self._iterate()
