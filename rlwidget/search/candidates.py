@@ -11,7 +11,7 @@ from ..adapter.configs import is_async_mode
 from ..common.settings import Launch, Settings
 from ..common.words import PHASES, count
 from ..planning.needs import learner_cpus
-from ..remote.bench.results import Timing
+from ..remote.bench.timing import Timing
 
 Phases = dict[str, float]
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..remote.bench.results import Profile
+from ..remote.bench.timing import Profile
 
 Profiles = Mapping[tuple[int, bool], Profile]  # by the number of envs, and whether they are async
 # Each doubling of busy runners beyond the cores makes their work this much dearer.

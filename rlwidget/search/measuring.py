@@ -11,7 +11,7 @@ from ..common.settings import Settings
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
-from ..remote.bench.results import Profile, Reply, Timing
+from ..remote.bench.timing import Profile, Reply, Timing
 from ..remote.shipping import start_actor
 from .candidates import Knobs
 

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from operator import mul
 from typing import NamedTuple
 
 from ..common.families import Family
 from ..common.settings import Launch
 from ..common.words import count
-from ..remote.bench.results import Profile
+from ..remote.bench.timing import Profile
 from .candidates import Knobs, Measured
 from .costs import Profiles, StepCosts
 from .residuals import Residual, Residuals
@@ -177,9 +178,10 @@ class Model:
 
     def _composed(self, knobs: Knobs) -> Forecast:
         work, original = self._workload, self._workload.original
-        corrections = [part.at(knobs) for part in (self._sample, self._learn, self._evaluate)]
+        corrections = (part.at(knobs) for part in (self._sample, self._learn, self._evaluate))
+        factors, doubts = zip(*corrections, strict=True)
         formulas = self._sampling(knobs), self._learning(knobs), self._evaluation(knobs)
-        sample, learn, evaluate = (f * c.factor for f, c in zip(formulas, corrections, strict=True))
+        sample, learn, evaluate = map(mul, formulas, factors)
         training = sample + learn
         if self.is_pipeline:  # its iterations last a fixed time, however many steps they take
             evaluate *= training / (self._base.total() - self._base.phases["evaluate"])
@@ -189,8 +191,7 @@ class Model:
             limits = training, evaluate, cpu / work.cores
             evaluate = sum(s**_OVERLAP_NORM for s in limits) ** (1 / _OVERLAP_NORM) - training
         parts = sample, learn, evaluate / work.eval_interval
-        doubts = (seconds * c.doubt for seconds, c in zip(parts, corrections, strict=True))
-        return Forecast(sum(parts), math.hypot(*doubts) / sum(parts))
+        return Forecast(sum(parts), math.hypot(*map(mul, parts, doubts)) / sum(parts))
 
     def _forecast(self, knobs: Knobs) -> Forecast:
         """For a measured point too, whose own runs are then weighed against the others."""

@@ -17,11 +17,6 @@ class Residual(NamedTuple):
     noise: float  # the standard deviation of its logarithm
 
 
-class Correction(NamedTuple):
-    factor: float
-    doubt: float  # the standard deviation of its logarithm
-
-
 class Residuals:
     """A Gaussian process on the logarithms, so that one noisy run moves its neighbours little."""
 
@@ -36,7 +31,8 @@ class Residuals:
     def _with_seen(self, knobs: Knobs) -> list[float]:
         return [self._covariance(knobs, other) for other in self._points]
 
-    def at(self, knobs: Knobs) -> Correction:
+    def at(self, knobs: Knobs) -> tuple[float, float]:
+        """The factor on the formula, and the standard deviation of its logarithm."""
         shared = np.array(self._with_seen(knobs))
         variance = self._covariance(knobs, knobs) - shared @ self._inverse @ shared
-        return Correction(math.exp(shared @ self._weights), math.sqrt(max(0.0, variance)))
+        return math.exp(shared @ self._weights), math.sqrt(max(0.0, variance))

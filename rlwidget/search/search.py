@@ -15,8 +15,7 @@ from ..common.settings import Settings, merged
 from ..common.words import describe_error
 from ..planning.cluster import settled_cluster
 from ..planning.source import Source
-from ..remote.bench.results import Profile
-from ..remote.bench.timing import LONG_ITERATION_S
+from ..remote.bench.timing import LONG_ITERATION_S, Profile
 from . import choosing
 from .candidates import Candidate, Knobs, phases_of
 from .choosing import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect

@@ -193,7 +193,14 @@ def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
     return {configs.RENAMED.get(name, name) for name in names}
 
 
-def _check(planned: Planned) -> None:
+def starting_point(
+    source: Source, launch: str, keep: Collection[str], max_envs: int | None
+) -> tuple[Space, Settings]:
+    """The space around the config, and the change that it needed in order to start."""
+    if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
+        raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
+    kept, cluster = _kept_names(source, keep), settled_cluster()
+    planned = Planned.of(source, cluster, launch)
     if planned.is_search_space:
         raise ValueError("The config holds a search space. Give speed_up one of its configs.")
     if planned.verdict == "invalid":
@@ -203,17 +210,6 @@ def _check(planned: Planned) -> None:
         raise ValueError("An offline algorithm takes no env steps, so there is none to speed up.")
     if not planned.source.config.env:
         raise ValueError("The config has no env. Set one with config.environment(...).")
-
-
-def starting_point(
-    source: Source, launch: str, keep: Collection[str], max_envs: int | None
-) -> tuple[Space, Settings]:
-    """The space around the config, and the change that it needed in order to start."""
-    if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
-        raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
-    kept, cluster = _kept_names(source, keep), settled_cluster()
-    planned = Planned.of(source, cluster, launch)
-    _check(planned)
     space = Space(planned.worst, kept, max_envs)
     fix: Settings = {}
     if planned.verdict != "fits":

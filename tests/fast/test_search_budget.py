@@ -8,7 +8,7 @@ from envs import small_ppo
 
 import rlwidget
 from rlwidget.common.words import PHASES
-from rlwidget.remote.bench.results import Profile, Timing
+from rlwidget.remote.bench.timing import Profile, Timing
 from rlwidget.search import search
 from rlwidget.search.measuring import OutOfTime
 

@@ -11,8 +11,7 @@ from ...adapter import actors, algorithms, failures, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...adapter.reuse import RunnerPool
 from ..shipping import call_in
-from .results import Profile, Reply, Timing
-from .timing import Timer, profile_sampling
+from .timing import Profile, Reply, Timer, Timing, profile_sampling
 
 Measure = Callable[[Algorithm], Timing | Profile]
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable
 from time import perf_counter, thread_time
+from typing import TypedDict
 
 import psutil
 
@@ -15,7 +16,6 @@ from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
 from ..tracing.workers import trace_sampling
-from .results import Profile, Timing
 
 Row = dict[str, float]
 
@@ -23,6 +23,36 @@ Row = dict[str, float]
 # trained before. Only one that lasts this long counts.
 LONG_ITERATION_S = 2.5
 _PROFILE_S = 0.5
+
+
+# What the bench sends back is plain dicts, since its classes have other names over there.
+class Timing(TypedDict):
+    """Sums over the iterations that count."""
+
+    iterations: int
+    total_s: float
+    phases: dict[str, float]  # seconds
+    evaluation_s: float  # its whole length, also where it ran beside training
+    env_steps: float
+    updates: float  # NaN unless the learner runs beside sampling
+    has_returns: bool
+
+
+class Profile(TypedDict):
+    """Seconds per step of all of one runner's envs."""
+
+    wall: float  # without waiting for a core
+    cpu: float
+    children: float  # CPU in the processes of async envs
+    env_step: float
+    inference: float
+
+
+class Reply(TypedDict):
+    measured: Timing | Profile | None
+    error: str  # why nothing was measured
+    runners: int  # whose processes are kept for the next run
+    busy_s: float
 
 
 class _MainOnlyTracer(AlgorithmTracer):
