@@ -12,7 +12,7 @@ from .adapter.ray_types import AlgorithmConfig
 from .common.words import PHASES
 from .inputs.configs import read_source
 from .search import report
-from .search.knobs import Knobs
+from .search.candidates import Knobs
 from .search.model import Estimate
 from .search.search import Search
 from .ui.notebook import hosts
@@ -81,7 +81,7 @@ class SpeedUp:
     @property
     def python(self) -> str:
         """The change, as lines to run on the original config."""
-        return self._search.source.python(self._search.changes)
+        return self._search.python
 
     @property
     def notes(self) -> list[str]:

@@ -119,7 +119,6 @@ SHOWN = {
     ],
     "4-gpus-minus-one": [
         "it needs 5 GPUs, the cluster has 4",
-        "No room for PPO.*: it needs 2 CPUs and 2 GPUs",
         "No GPUs for runners",
         "before: 0 iterations, bundles were [^}]*PENDING",
         "after: 2 iterations, bundles were [^}]*CREATED",

@@ -84,6 +84,13 @@ def session() -> Iterator[str | None]:
             _changed.notify_all()
 
 
+def start_ray() -> None:
+    """As a user's own first call to it would."""
+    import ray
+
+    ray.init()
+
+
 def is_client() -> bool:
     client = sys.modules.get("ray.util.client")
     return bool(client and client.ray.is_connected())

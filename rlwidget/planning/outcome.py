@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,10 +11,8 @@ from ..common.resources import total
 from ..common.settings import LAUNCHES, Launch, Settings
 from ..common.states import Verdict
 from .cluster import Cluster
-from .fit import would_fit
-from .machine import torch_threads, visible_gpus
 from .needs import batch_size, learner_gpus, learner_is_local, read_needs
-from .placement import Placer
+from .placement import Placer, would_fit
 from .problems import Cause, Problem
 from .request import request_of
 from .scheduler import Placement
@@ -32,9 +31,8 @@ class Outcome:
         self.source, self.cluster, self.launch = source, cluster, launch
         self.label = label or {}
         self.needs = read_needs(source.config)
-        request = request_of(source, self.needs, launch)
-        self.bundles, self.strategy = request.bundles, request.strategy
-        self.problems = [*request.problems, *self._missing_local_gpu()]
+        self.bundles, self.strategy, self.problems = request_of(source, self.needs, launch)
+        self.problems += self._missing_local_gpu()
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
         self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
@@ -53,13 +51,15 @@ class Outcome:
         """How many GPUs torch sees in the notebook's own process."""
         if self.cluster.kind == "what-if":
             return int(self.cluster.nodes[0].total.get("GPU", 0))
-        return visible_gpus()
+        import torch
+
+        return int(torch.cuda.device_count())
 
     @property
     def notebook_threads(self) -> int:
         """How many threads torch uses in the notebook's own process; 0 if unknown."""
-        if self.cluster.kind != "what-if" and torch_threads():
-            return torch_threads()
+        if self.cluster.kind != "what-if" and "torch" in sys.modules:
+            return int(sys.modules["torch"].get_num_threads())
         return self.cluster.nodes[0].cpus.physical or 0
 
     def _missing_local_gpu(self) -> list[Problem]:
@@ -98,8 +98,7 @@ class Outcome:
         """Whether Ray can place it, whatever else is wrong with the config."""
         if any(attempt.complete for attempt in self._attempts):
             return "fits"
-        emptied = self.placer.attempts(emptied=True) if self.cluster.is_busy else ()
-        return "waits" if any(attempt.complete for attempt in emptied) else "never"
+        return "waits" if self.cluster.is_busy and self.placer.emptied().fits() else "never"
 
     @property
     def placement(self) -> Placement:

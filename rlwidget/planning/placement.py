@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import permutations
 
-from ..common.resources import Resources
+from ..common.resources import Bundle, Resources, covers, total
+from ..common.settings import EVAL_OVERRIDES, Settings
 from .cluster import Cluster
+from .needs import expected_bundles
 from .scheduler import Demand, Placement, Scheduler
 
 _SHUFFLES = 4
@@ -27,9 +29,12 @@ class Placer:
     def of(cls, cluster: Cluster, bundles: Sequence[Resources], strategy: str | None) -> Placer:
         return cls(cluster, Demand(bundles), strategy)
 
-    def attempts(self, *, emptied: bool = False) -> Iterator[Placement]:
+    def emptied(self) -> Placer:
+        return replace(self, cluster=self.cluster.emptied())
+
+    def attempts(self) -> Iterator[Placement]:
         """One placement for each way of breaking ties."""
-        return (next(copies) for copies in self._ways(emptied))
+        return (next(copies) for copies in self._ways())
 
     def fits(self) -> bool:
         return any(placement.complete for placement in self.attempts())
@@ -40,16 +45,16 @@ class Placer:
             return 1, 1  # nothing is reserved, so there is nothing to count
         counts = [
             next(n for n, copy in enumerate(copies) if n == most or not copy.complete)
-            for copies in self._ways(emptied=False)
+            for copies in self._ways()
         ]
         return min(counts), max(counts)
 
-    def _ways(self, emptied: bool) -> Iterator[Iterator[Placement]]:
+    def _ways(self) -> Iterator[Iterator[Placement]]:
         nodes = self.cluster.nodes
         spreads = (False, True) if self.strategy is None and len(nodes) > 1 else (False,)
         for ranks in self._rankings():
             for spread in spreads:
-                yield self._place_copies(Scheduler(nodes, ranks, emptied=emptied), spread)
+                yield self._place_copies(Scheduler(nodes, ranks), spread)
 
     def _place_copies(self, scheduler: Scheduler, spread: bool) -> Iterator[Placement]:
         while True:
@@ -58,16 +63,36 @@ class Placer:
             else:
                 yield scheduler.place_actors(self.demand, spread=spread)
 
-    def _rankings(self) -> Iterator[Sequence[int]]:
+    def _rankings(self) -> Iterable[Sequence[int]]:
         nodes = self.cluster.nodes
         order = range(len(nodes))
         if all(node.free == nodes[0].free and node.total == nodes[0].total for node in nodes):
-            yield order
-        elif len(nodes) + len(self.demand.shapes) > _SMALL:
-            yield from (order, order[::-1])
-        elif len(nodes) <= 3:
-            yield from permutations(order)
-        else:
-            yield from (order, order[::-1])
-            shuffler = random.Random(0)
-            yield from (shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))
+            return [order]
+        if len(nodes) + len(self.demand.shapes) > _SMALL:
+            return [order, order[::-1]]
+        if len(nodes) <= 3:
+            return permutations(order)
+        shuffler = random.Random(0)
+        return [order, order[::-1], *(shuffler.sample(order, len(order)) for _ in range(_SHUFFLES))]
+
+
+def would_fit(
+    needs: Settings,
+    change: Settings,
+    cluster: Cluster,
+    launch: str,
+    own_bundles: Sequence[Bundle] = (),
+    spare_cpus: float = 0,
+) -> bool:
+    """Quick, as RLlib is not asked. A subclass adds `own_bundles`; `spare_cpus` must stay free."""
+    changed = {**needs, **change}
+    overrides = change.get("evaluation_config", {})
+    for name, inner in EVAL_OVERRIDES.items():
+        if inner in overrides:
+            changed[name] = overrides[inner]
+    bundles = [*expected_bundles(changed, launch), *own_bundles]
+    asked = [bundle.resources for bundle in bundles if bundle.resources]
+    if not covers(cluster.free, total([*asked, {"CPU": spare_cpus}])):
+        return False
+    strategy = changed["placement_strategy"] if launch == "tune" else None
+    return Placer.of(cluster, asked, strategy).fits()

@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from operator import mul
 from typing import NamedTuple
 
 from ..common.families import Family
 from ..common.settings import Launch
 from ..common.words import count
-from ..remote.bench.results import Profile
+from ..remote.bench.timing import Profile
+from .candidates import Knobs, Measured
 from .costs import Profiles, StepCosts
-from .knobs import Knobs
 from .residuals import Residual, Residuals
 
-Phases = dict[str, float]
 # A call to a remote runner, until measurements correct it.
 _CALL_S, _CALL_PER_RUNNER_S = 0.003, 0.001
 # An async runner fetches weights, and sends its state and metrics, with each sample.
@@ -32,19 +32,6 @@ class Estimate(NamedTuple):
     env_steps_per_s: float
     is_measured: bool
     beyond: str  # what about it was never measured, or ""
-
-
-class Measured(NamedTuple):
-    phases: Phases
-    evaluation: float  # its whole length per env step, also where it ran beside training
-    runs: int
-
-    def total(self) -> float:
-        return sum(self.phases.values())
-
-    def learning(self) -> float:
-        """With syncing, replay and the rest."""
-        return self.total() - self.phases["sample"] - self.phases["evaluate"]
 
 
 class Forecast(NamedTuple):
@@ -191,9 +178,10 @@ class Model:
 
     def _composed(self, knobs: Knobs) -> Forecast:
         work, original = self._workload, self._workload.original
-        corrections = [part.at(knobs) for part in (self._sample, self._learn, self._evaluate)]
+        corrections = (part.at(knobs) for part in (self._sample, self._learn, self._evaluate))
+        factors, doubts = zip(*corrections, strict=True)
         formulas = self._sampling(knobs), self._learning(knobs), self._evaluation(knobs)
-        sample, learn, evaluate = (f * c.factor for f, c in zip(formulas, corrections, strict=True))
+        sample, learn, evaluate = map(mul, formulas, factors)
         training = sample + learn
         if self.is_pipeline:  # its iterations last a fixed time, however many steps they take
             evaluate *= training / (self._base.total() - self._base.phases["evaluate"])
@@ -203,16 +191,14 @@ class Model:
             limits = training, evaluate, cpu / work.cores
             evaluate = sum(s**_OVERLAP_NORM for s in limits) ** (1 / _OVERLAP_NORM) - training
         parts = sample, learn, evaluate / work.eval_interval
-        doubts = (seconds * c.doubt for seconds, c in zip(parts, corrections, strict=True))
-        return Forecast(sum(parts), math.hypot(*doubts) / sum(parts))
+        return Forecast(sum(parts), math.hypot(*map(mul, parts, doubts)) / sum(parts))
 
     def _forecast(self, knobs: Knobs) -> Forecast:
         """For a measured point too, whose own runs are then weighed against the others."""
-        seconds, doubt = self._composed(knobs)
         if not self._overlaps(knobs):
-            return Forecast(seconds, doubt)
-        factor, own_doubt = self._overlap.at(knobs)
-        return Forecast(seconds * factor, own_doubt)
+            return self._composed(knobs)
+        factor, doubt = self._overlap.at(knobs)
+        return Forecast(self._composed(knobs).seconds * factor, doubt)
 
     def gain(self, before: Knobs, after: Knobs) -> float:
         """How many times faster `after` is forecast to be."""

@@ -8,22 +8,19 @@ from time import perf_counter
 from typing import Literal
 
 from ..adapter import connection
-from ..adapter.starting import start_ray
 from ..common.pacing import Pace
 from ..common.resources import is_quantity
 from ..common.settings import Settings, merged
 from ..common.words import describe_error
 from ..planning.cluster import settled_cluster
 from ..planning.source import Source
-from ..remote.bench.results import Profile
-from ..remote.bench.timing import LONG_ITERATION_S
+from ..remote.bench.timing import LONG_ITERATION_S, Profile
 from . import choosing
-from .candidates import Candidate, phases_of
-from .confirming import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
-from .knobs import Knobs
+from .candidates import Candidate, Knobs, phases_of
+from .choosing import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
 from .model import Model
-from .start import starting_point
+from .space import starting_point
 
 _MOST_TRIES = 12
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
@@ -73,8 +70,8 @@ class Search:
         return merged(self.start_fix, self.winner.settings)
 
     @property
-    def ratios(self) -> list[float]:
-        return [pair.ratio for pair in self.pairs]
+    def python(self) -> str:
+        return self.source.python(self.changes)
 
     @property
     def elapsed_s(self) -> float:
@@ -98,20 +95,17 @@ class Search:
 
     def run(self) -> None:
         with connection.guarding_shutdown():
-            self._run()
-
-    def _run(self) -> None:
-        try:
-            self._search()
-        except (Cancelled, KeyboardInterrupt):
-            self.early_end = "stopped"
-        except Exception as error:
-            self.early_end, self.error = "crashed", describe_error(error)
-        finally:
-            self.candidates = [c for c in self.candidates if c.status != "measuring"]
-            self._finish()
+            try:
+                self._search()
+            except (Cancelled, KeyboardInterrupt):
+                self.early_end = "stopped"
+            except Exception as error:
+                self.early_end, self.error = "crashed", describe_error(error)
+            finally:
+                self._finish()
 
     def _finish(self) -> None:
+        self.candidates = [c for c in self.candidates if c.status != "measuring"]
         if not self._winner_stands():
             self.winner = self.original
         try:
@@ -128,7 +122,7 @@ class Search:
             self.early_end = "no-time"
             return
         if needs_start:
-            start_ray()
+            connection.start_ray()
         try:
             self._measure(self.original, self._left_s, "Measuring the original")
         except Failed as failure:

@@ -1,23 +1,58 @@
-"""Times a few iterations of a built algorithm, phase by phase."""
+"""Times a built algorithm: a few iterations phase by phase, or one step of a runner's envs."""
 
+import contextlib
 import math
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, thread_time
+from typing import TypedDict
+
+import psutil
 
 from ...adapter import algorithms, configs
 from ...adapter.patching import Patches
-from ...adapter.ray_types import Algorithm
+from ...adapter.ray_types import Algorithm, EnvRunner
 from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
-from ..tracing.events import IterationEnded, SpanEnded
+from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
-from .results import Timing
+from ..tracing.spans import trace_sampling
 
 Row = dict[str, float]
 
 # A first iteration loses some tenths of a second to warming up, even in processes that have
 # trained before. Only one that lasts this long counts.
 LONG_ITERATION_S = 2.5
+_PROFILE_S = 0.5
+
+
+# What the bench sends back is plain dicts, since its classes have other names over there.
+class Timing(TypedDict):
+    """Sums over the iterations that count."""
+
+    iterations: int
+    total_s: float
+    phases: dict[str, float]  # seconds
+    evaluation_s: float  # its whole length, also where it ran beside training
+    env_steps: float
+    updates: float  # NaN unless the learner runs beside sampling
+    has_returns: bool
+
+
+class Profile(TypedDict):
+    """Seconds per step of all of one runner's envs."""
+
+    wall: float  # without waiting for a core
+    cpu: float
+    children: float  # CPU in the processes of async envs
+    env_step: float
+    inference: float
+
+
+class Reply(TypedDict):
+    measured: Timing | Profile | None
+    error: str  # why nothing was measured
+    runners: int  # whose processes are kept for the next run
+    busy_s: float
 
 
 class _MainOnlyTracer(AlgorithmTracer):
@@ -68,7 +103,7 @@ class Timer:
         return rows
 
     def run(self, least_s: float) -> Timing:
-        """Sums over the iterations that count, which last `least_s` or more."""
+        """The iterations that count last `least_s` or more."""
         family = configs.family(type(self._algo))
         if family.splits_batch:
             first = self._iterate()
@@ -105,4 +140,44 @@ def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
         env_steps=sum(row["env_steps"] for row in rows),
         updates=math.nan,
         has_returns=any(not math.isnan(row["episode_return"]) for row in telling_returns),
+    )
+
+
+def _queueing_s() -> float:
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0.0
+
+
+def _children_cpu_s() -> float:
+    children = psutil.Process().children(recursive=True)
+    return float(sum(sum(child.cpu_times()[:2]) for child in children))
+
+
+def profile_sampling(runner: EnvRunner) -> Profile:
+    """When nothing else runs."""
+    envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
+    runner.sample(num_timesteps=envs)
+    trace_sampling(runner, "sample", Lane("", ""), log, patches)
+    try:
+        while True:
+            log.drain()
+            # Reading the children is slow, so it stays outside the other clocks.
+            children, queueing = _children_cpu_s(), _queueing_s()
+            cpu, wall = thread_time(), perf_counter()
+            runner.sample(num_timesteps=envs * steps)
+            wall, cpu = perf_counter() - wall, thread_time() - cpu
+            queueing, children = _queueing_s() - queueing, _children_cpu_s() - children
+            if wall >= _PROFILE_S / 2:
+                break
+            steps = math.ceil(steps * min(20, _PROFILE_S / wall))
+    finally:
+        patches.undo()
+    parts = {e.phase: e.row.busy_s for e in log.drain() if isinstance(e, SpanEnded)}
+    return Profile(
+        wall=(wall - queueing) / steps,
+        cpu=cpu / steps,
+        children=children / steps,
+        env_step=parts.get("env_step", 0.0) / steps,
+        inference=parts.get("inference", 0.0) / steps,
     )
