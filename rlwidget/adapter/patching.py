@@ -1,9 +1,10 @@
-"""Wrap a method so that it can be undone in any order and never ends up in a pickle."""
+"""Wrap a method so that it can be undone in any order, and never ends up in a copy or a pickle."""
 
+import copy
 import functools
 import operator
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,8 +17,18 @@ class Wrapper:
     def __init__(self, owner: object, name: str, around: Callable[..., object]) -> None:
         self.owner, self.name = owner, name
         self.around: Callable[..., object] | None = around
-        self.original = getattr(owner, name)
         self.replaced = vars(owner).get(name, _ABSENT)
+        self._original = getattr(owner, name)
+        function = getattr(self._original, "__func__", _ABSENT)
+        self._is_inherited = self.replaced is _ABSENT and function is getattr(
+            type(owner), name, None
+        )
+
+    @property
+    def original(self) -> Any:
+        if self._is_inherited:  # its class may change meanwhile: by another watch, or autoreload
+            return getattr(type(self.owner), self.name).__get__(self.owner)
+        return self._original
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         around = self.around
@@ -25,8 +36,10 @@ class Wrapper:
             return self.original(*args, **kwargs)
         return around(self.original, *args, **kwargs)
 
+    def __getattr__(self, name: str) -> object:
+        return self.original if name == "__wrapped__" else getattr(self._original, name)
+
     def __reduce__(self) -> tuple[object, ...]:
-        # Whoever pickles or copies the owner gets the method as it is without rlwidget.
         return getattr, (self.owner, self.name)
 
 
@@ -53,11 +66,26 @@ def _as_function(wrapper: Wrapper) -> object:
 class StandIn:
     """Passes everything on to `target`, and pickles as it. Subclasses add the timing."""
 
-    def __init__(self, target: Any) -> None:
+    _target: Any
+
+    def __init__(self, target: object) -> None:
         self._target = target
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._target, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "_target" and hasattr(self._target, name):
+            setattr(self._target, name, value)
+        else:
+            vars(self)[name] = value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # for `isinstance`
+        return type(_unwrapped(self))
+
+    def __copy__(self) -> object:
+        return copy.copy(self._target)
 
     def __getitem__(self, key: str) -> object:
         return self._target[key]
@@ -81,14 +109,51 @@ class StandIn:
         return operator.getitem, ((self._target,), 0)
 
 
+def _unwrapped(value: object) -> object:
+    while True:
+        if issubclass(type(value), StandIn):
+            value = vars(value)["_target"]
+        elif type(value) is Wrapper:
+            value = value.replaced
+        else:
+            return value
+
+
+def _without_ours(state: object) -> object:
+    if type(state) is tuple:  # the attributes, and the slots
+        return tuple(map(_without_ours, state))
+    if type(state) is not dict:
+        return state
+    unwrapped = {name: _unwrapped(value) for name, value in state.items()}
+    if all(unwrapped[name] is state[name] for name in state):
+        return state
+    return {name: value for name, value in unwrapped.items() if value is not _ABSENT}
+
+
+def _reduce_without_ours(original: Callable[[int], object], protocol: int) -> object:
+    match original(protocol):
+        case (make, arguments, state, *rest):
+            return make, arguments, _without_ours(state), *rest
+        case other:
+            return other
+
+
 class Patches:
     """A set of wrappers and stand-ins that are removed together."""
 
     def __init__(self) -> None:
         self._wrappers: list[Wrapper] = []
         self._stand_ins: list[tuple[object, str, StandIn]] = []
+        self._hidden_in: set[int] = set()
+
+    def _hide_from_copies(self, instance: object) -> None:
+        """`copy`, `pickle` and `torch.save` all ask the instance itself for this method."""
+        if id(instance) not in self._hidden_in and not isinstance(instance, ModuleType):
+            self._hidden_in.add(id(instance))
+            self.wrap(instance, "__reduce_ex__", _reduce_without_ours)
 
     def stand_in(self, owner: object, name: str, stand_in: StandIn) -> None:
+        self._hide_from_copies(owner)
         setattr(owner, name, stand_in)
         self._stand_ins.append((owner, name, stand_in))
 
@@ -98,10 +163,12 @@ class Patches:
         if isinstance(owner, type):
             setattr(owner, name, _as_function(wrapper))
         else:
+            self._hide_from_copies(owner)
             vars(owner)[name] = wrapper
         self._wrappers.append(wrapper)
 
     def undo(self) -> None:
+        self._hidden_in.clear()
         while self._stand_ins:
             holder, name, stand_in = self._stand_ins.pop()
             # Another watch's stand-in may lie on top of this one.
