@@ -12,7 +12,7 @@ import pandas as pd
 from .adapter import algorithms, configs, connection
 from .adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from .advice.run.findings import review
-from .common.files import FilePath
+from .common.files import FilePath, real_path
 from .common.findings import Finding, worst_first
 from .comparison import Comparison
 from .recording import frames, reading, writing
@@ -37,14 +37,19 @@ def watch(target: Algorithm | Tuner | None = None, save_to: FilePath | None = No
     Args:
         target: A built algorithm, a Tuner before `.fit()`, or None for every RLlib worker and
             placement group in the cluster. A target that is watched already gives the same run.
-        save_to: A file that is written as the run goes, for `rlwidget.load`.
+        save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
+            already is kept as NAME.1.rlrun.
     """
     _check(target)
     hosts.close_earlier_views()
+    if save_to is not None:
+        for session, _ in list(_watched.values()):
+            session.catch_up()  # one whose algorithm has just stopped then lets go of its file
     for run in attached_runs():
         session, display = _watched[run]
         if session.target.watches(target):
-            if save_to is not None:
+            paths = [sink.path for sink in session.sinks if isinstance(sink, FileSink)]
+            if save_to is not None and real_path(save_to) not in paths:
                 session.sinks.append(FileSink(session.recording, save_to))
             display.show()
             return run
@@ -78,9 +83,10 @@ def _start(target: Target, save_to: FilePath | None) -> Run:
 
 
 def attached_runs() -> list[Run]:
-    for run in [run for run in _watched if not run.is_attached]:
-        del _watched[run]
-    return list(_watched)
+    for run, (session, _) in list(_watched.items()):
+        if session.has_ended:
+            del _watched[run]
+    return [run for run in _watched if run.is_attached]
 
 
 def _check(target: object) -> None:

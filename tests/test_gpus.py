@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import pynvml
 import pytest
 from envs import RunnerWithoutCuda, small_ppo
 from helpers import built, codes, eventually, faults, finding, keep
 
 import rlwidget
+from rlwidget.remote.probe.gpus import GpuMeter
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("cc") or bool(shutil.which("nvidia-smi")),
@@ -121,3 +124,44 @@ def test_an_idle_and_nearly_full_card_is_explained(library, algo):
     run = trained_for_a_while(algo)
     keep(run, "busy-card")
     assert not codes(run) & {"gpu-idle", "gpu-memory"}
+
+
+def test_an_empty_list_of_processes_leaves_only_the_cards_figure(library, algo):
+    set_card(library, 40, GB, [])
+    usage, cards, _ = readings(algo)
+    assert usage.gpu_util.isna().all()
+    assert (usage.gpu_uuid["runner 1"], cards.gpu_util["GPU-a"]) == ("GPU-a", 0.4)
+
+
+def test_a_local_learners_idle_card_is_found_in_a_container(library):
+    set_card(library, 2, GB, [(4_000_001, 2, GB)])
+    with built(small_ppo()) as algo:
+        vars(algo.config)["num_gpus_per_learner"] = 1  # torch has no card to put it on
+        run = trained_for_a_while(algo)
+    assert "is 2% busy, although the learner is on it (main)" in finding(run, "gpu-idle").message
+    assert run.usage.gpu_util.isna().all()
+    assert set(run.gpus.gpu_reserved) == {0}
+
+
+def test_rubbish_samples_are_dropped_and_move_no_cursor(library):
+    set_card(library, 40, GB, [(11, 30, GB), (0, 50, GB), (12, 250, GB)])
+    meter = GpuMeter()
+    uses = meter.read()[0].processes
+    assert uses[11].util == 0.3
+    assert math.isnan(uses[12].util)
+    last = ctypes.c_uint64.in_dll(library, "clock_us").value
+    meter.read()
+    assert ctypes.c_uint64.in_dll(library, "last_timestamp_asked").value == last - 2
+    meter.close()
+
+
+def test_a_garbled_name_and_a_desktops_programs(library, algo, monkeypatch):
+    def garbled(_):
+        return b"\xf8\x95".decode()
+
+    desktop = [SimpleNamespace(pid=pid) for pid in (4_000_001, 4_000_002, algo.pids[0])]
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetName", garbled)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetGraphicsRunningProcesses", lambda _: desktop)
+    set_card(library, 40, GB, [(one.pid, 10, UNAVAILABLE) for one in desktop])
+    card = readings(algo)[2]._recording.cards["GPU-a"]
+    assert (card.name, card.process_count) == ("GPU", 1)

@@ -15,6 +15,7 @@ from rlwidget.cli import main
 LESSONS = sorted(path.name for path in (ROOT / "notebooks").glob("[0-9]-*.ipynb"))
 EXECUTE = """import sys, nbclient, nbformat
 notebook = nbformat.read(sys.argv[1], as_version=4)
+notebook.cells.append(nbformat.v4.new_code_cell(sys.argv[2]))
 notebook.cells.append(nbformat.v4.new_code_cell("import rlwidget; print(rlwidget.__file__)"))
 nbclient.execute(notebook, timeout=500)
 nbformat.write(notebook, sys.argv[1])"""
@@ -61,9 +62,9 @@ def install(source, folder):
     options = {"cwd": folder, "env": environment}
     call(sys.executable, "-m", "rlwidget", "demo", ".", "--no-open", **options)
 
-    def execute(name):
+    def execute(name, exercise=""):
         (folder / name).write_text(shortened((folder / name).read_text()))
-        call(sys.executable, "-c", EXECUTE, name, **options)
+        call(sys.executable, "-c", EXECUTE, name, exercise, **options)
         cells = json.loads((folder / name).read_text())["cells"]
         outputs = json.dumps([cell.get("outputs") for cell in cells], ensure_ascii=False)
         assert str(folder / "site" / "rlwidget") in outputs
@@ -96,6 +97,20 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(from_wheel, repository, 
     assert files(tmp_path) == files(from_wheel.folder)
 
 
+# Solutions of the exercises that name a result, as a student would click or type them.
+EXERCISES = {
+    "1-the-slurm-job": """planner.apply(planner.plan.findings[0].fixes[0])
+planner.num_cpus_per_env_runner = 1
+found = {finding.code: finding for finding in planner.plan.findings}
+staying = sorted(found.keys() - {"renamed-setting", "short-fragments"})
+print("exercise:", planner.plan.verdict, staying)
+ray.shutdown()
+exec(found["cpus-miscounted"].fixes[0].python.replace("init(", "init('local', "))
+planner.cluster = None
+print("exercise:", planner.plan.verdict)""",
+    "4-gpus-minus-one": """planner.num_gpus_per_env_runner = planner.num_gpus_per_learner = 0.6
+print("exercise:", planner.plan.verdict, planner.plan.findings[0].message)""",
+}
 # What each lesson's text says that the screen will show, in the order of its cells.
 SHOWN = {
     "1-the-slurm-job": [
@@ -103,6 +118,8 @@ SHOWN = {
         "This is a recording",
         "6 env runners spend .* waiting for a core",
         r"after is [\d.]+× as fast as before",
+        r"exercise: fits \['cpus-miscounted', 'too-many-threads'\]",
+        "exercise: never",
     ],
     "2-the-big-node": [
         "torch starts as many threads",
@@ -119,9 +136,11 @@ SHOWN = {
     ],
     "4-gpus-minus-one": [
         "it needs 5 GPUs, the cluster has 4",
+        "PPO_.*never-started",
         "No GPUs for runners",
         "before: 0 iterations, bundles were [^}]*PENDING",
         "after: 2 iterations, bundles were [^}]*CREATED",
+        "exercise: never.*must fit on one card",
     ],
     "5-is-my-gpu-used": [
         r"GPUs 'in use': (0\.9+|1\.0)",
@@ -140,7 +159,7 @@ SHOWN = {
 
 @pytest.mark.parametrize("name", LESSONS)
 def test_a_lesson_shows_what_it_teaches(from_wheel, name):
-    rest = outputs = from_wheel(name)
+    rest = outputs = from_wheel(name, EXERCISES.get(name.removesuffix(".ipynb"), ""))
     for shown in SHOWN[name.removesuffix(".ipynb")]:
         found = re.search(shown, rest)
         assert found, f"{shown!r} is missing"

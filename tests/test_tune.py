@@ -1,4 +1,7 @@
+import os
+import signal
 import sys
+import time
 
 import pytest
 import ray
@@ -135,3 +138,50 @@ def test_a_function_that_builds_an_algorithm_and_then_fails(tmp_path):
     assert (trial.title, trial.workers["main"].state) == ("PPO · Scripted", "ended")
     assert "(failed)" in repr(run)
     assert "a secret" not in repr(run._recording)
+
+
+def states(run):
+    return [trial.state for trial in run._recording.trials.values()]
+
+
+def slow_function(_):
+    time.sleep(0.2)
+    while True:
+        tune.report({"ready": 1})
+        time.sleep(0.2)
+
+
+class StopAll(tune.Stopper):
+    """Ends the experiment as a time budget does, but at a known moment."""
+
+    has_heard = False
+
+    def __call__(self, trial, result):
+        self.has_heard = True
+        return False
+
+    def stop_all(self):
+        return self.has_heard
+
+
+class Interrupt(tune.Callback):
+    def on_trial_result(self, *_, **__):
+        if not vars(self).setdefault("sent", False):
+            self.sent = True
+            os.kill(os.getpid(), signal.SIGINT)
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize(
+    ("ending", "first"),
+    [({"stop": StopAll()}, "stopped"), ({"callbacks": [Interrupt()]}, "interrupted")],
+)
+def test_trials_that_end_early_say_how(tmp_path, ending, first):
+    settings = tune.RunConfig(storage_path=str(tmp_path), verbose=0, **ending)
+    one_at_a_time = tune.with_resources(slow_function, {"cpu": 3})
+    tuner = tune.Tuner(
+        one_at_a_time, tune_config=tune.TuneConfig(num_samples=2), run_config=settings
+    )
+    run = rlwidget.watch(tuner)
+    tuner.fit()
+    assert (states(run), run.notices) == ([first, "never-started"], [])

@@ -2,18 +2,23 @@
 
 import gc
 import logging
+import os
 import pickle
+import subprocess
+import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 import ray
-from envs import small_ppo
+from envs import Scripted, small_ppo
 from helpers import PHASE_COLUMNS, built, eventually, faults, finding, keep, our_threads, watched
 
 import rlwidget
 from rlwidget.adapter import algorithms, tables
 from rlwidget.adapter.patching import StandIn, Wrapper
+from rlwidget.remote.probe.processes import ProcessMeters
 
 pytestmark = pytest.mark.usefixtures("ray_8")
 
@@ -103,7 +108,7 @@ def test_watching_twice_adds_nothing_and_detach_removes_everything(algo):
     assert rlwidget.watch(algo) is run
     assert traces_in(algo) == installed
     assert our_threads() == ["rlwidget-poller"]
-    assert traces_in_runner(algo) == ["Wrapper", "rlwidget-pusher"]
+    assert traces_in_runner(algo) == ["Wrapper", "Wrapper", "rlwidget-pusher"]
     spool = run._session._poller._local.folder
     run.detach()
     run.detach()
@@ -113,8 +118,6 @@ def test_watching_twice_adds_nothing_and_detach_removes_everything(algo):
 
 
 def test_a_killed_runner_is_reported_and_traced_again(algo):
-    import psutil
-
     with rlwidget.watch(algo) as run:
         eventually(lambda: "runner 1" in set(run.usage.worker))
         old_pid = run.usage.query("worker == 'runner 1'").pid.iloc[-1]
@@ -252,3 +255,31 @@ def test_wrappers_and_stand_ins_pickle_as_what_they_wrap():
     assert holder._get_args() == ["seen"]
     second.undo()
     assert vars(holder) == {"timers": {"a": 1}}
+
+
+def test_an_envs_own_actor_is_named_as_the_envs_whatever_its_class_is_called():
+    class WithSimulator(Scripted):
+        def __init__(self, options):
+            super().__init__(options)
+            self.simulator = ray.remote(num_cpus=0.5)(type("SimEnvRunner", (), {})).remote()
+
+    ray.cloudpickle.register_pickle_by_value(__import__(__name__))
+    config = small_ppo(runners=1).environment(WithSimulator)
+    with built(config) as algo, rlwidget.watch(algo) as run, rlwidget.watch() as cluster:
+        for one in (run, cluster):
+            eventually(lambda one=one: "env's SimEnvRunner 1" in set(one.usage.worker))
+            assert set(one.bundles.query("CPU == 0.5").role) == {"other"}
+
+
+def test_python_in_a_folder_named_ray_is_not_ray_itself(tmp_path):
+    (tmp_path / "ray").mkdir()
+    (tmp_path / "ray" / "python").symlink_to(sys.executable)
+    child = subprocess.Popen([tmp_path / "ray" / "python", "-c", "input()"], stdin=subprocess.PIPE)
+    meters = ProcessMeters()
+    for now in (0, 10):
+        meters.read([os.getpid()], now)
+    family = meters.family(os.getpid())
+    child.communicate(b"\n")
+    rays = [process for process in psutil.Process().children() if "raylet" in process.name()]
+    assert child.pid in family
+    assert rays and rays[0].pid not in family

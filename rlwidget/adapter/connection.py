@@ -1,5 +1,6 @@
 """Use Ray only while it runs: most of its functions would start it otherwise."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -108,3 +109,8 @@ def own_job_and_worker() -> tuple[str, str]:
 def session_folder() -> str:
     """Ray's folder on this node, which every Ray process on the node shares."""
     return str(_worker_module().global_worker.node.get_session_dir_path())
+
+
+def is_rays_own_program(path: str) -> bool:
+    folders = getattr(sys.modules.get("ray"), "__path__", ())
+    return any(path.startswith(os.path.abspath(folder) + os.sep) for folder in folders)

@@ -41,11 +41,8 @@ class ActorRow:
     worker: str = ""
     owner: str = ""
     death: str = ""
-
-    @property
-    def role(self) -> str | None:
-        """Its RLlib role as far as the class tells: runners for evaluation look like the others."""
-        return next((role for key, role in _ROLE_BY_CLASS.items() if key in self.class_name), None)
+    # Its RLlib role as far as the class tells: runners for evaluation look like the others.
+    role: str | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +148,7 @@ def _actor(raw: bytes) -> ActorRow:
         worker=data.address.worker_id.hex(),
         owner=data.owner_address.worker_id.hex(),
         death=_death(data.death_cause),
+        role=next((role for key, role in _ROLE_BY_CLASS.items() if key in data.class_name), None),
     )
 
 

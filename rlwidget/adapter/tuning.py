@@ -1,7 +1,8 @@
 """Follow Tune's trials by wrapping its own classes: a callback would be saved with the Tuner."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Literal, Protocol, TypeVar
 
 from ..common.states import TrialState
 from . import configs
@@ -18,12 +19,19 @@ _STATES: dict[str, TrialState] = {
 }
 
 
+EarlyEnd = Literal["stopped", "interrupted"]
+
+
 class TrialListener(Protocol):
     """Its methods run on Tune's thread and must not raise."""
 
     def trial_changed(self, trial: Trial) -> None: ...
     def trial_got_actor(self, trial: Trial, actor: ActorHandle) -> None: ...
     def tune_stepped(self) -> None: ...
+    def ending_early(self, how: EarlyEnd | None) -> None:
+        """The trials that end from now on have not finished; or with None, they have again."""
+
+    def experiment_ended(self, trials: list[Trial]) -> None: ...
 
 
 def _after(then: Callable[..., None]) -> Callable[..., object]:
@@ -49,8 +57,32 @@ def follow_trials(patches: Patches, listener: TrialListener) -> None:
     from ray.tune.experiment.trial import Trial
     from ray.tune.progress_reporter import JupyterNotebookReporter
 
+    def ending(how: EarlyEnd, original: Callable[..., T], controller: TuneController) -> T:
+        listener.ending_early(how)
+        try:
+            return original(controller)
+        finally:
+            listener.ending_early(None)
+
+    def step(original: Callable[..., None], controller: TuneController) -> None:
+        try:
+            original(controller)
+        except KeyboardInterrupt:  # a second one, after which Tune does not clean up
+            listener.experiment_ended(controller.get_trials())
+            raise
+        listener.tune_stepped()
+
+    def clean_up(original: Callable[..., None], controller: TuneController) -> None:
+        """Whatever still runs or waits by now was interrupted."""
+        try:
+            ending("interrupted", original, controller)
+        finally:
+            listener.experiment_ended(controller.get_trials())
+
     patches.wrap(TuneController, "add_trial", _after(lambda _, t: listener.trial_changed(t)))
-    patches.wrap(TuneController, "step", _after(lambda _: listener.tune_stepped()))
+    patches.wrap(TuneController, "step", step)
+    patches.wrap(TuneController, "_stop_experiment_if_needed", partial(ending, "stopped"))
+    patches.wrap(TuneController, "cleanup", clean_up)
     patches.wrap(Trial, "set_status", _after(lambda trial, _: listener.trial_changed(trial)))
     # Tune calls this just before it queues the trial's first `restore` or `train`.
     patches.wrap(Trial, "set_ray_actor", _after(listener.trial_got_actor))

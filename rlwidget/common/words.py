@@ -36,8 +36,9 @@ SAMPLING_PARTS = {
 }
 
 
-def worker_name(role: str, index: int) -> str:
-    return "main" if role == "main" else f"{_SHORT_ROLE_NAMES.get(role, role)} {index}"
+def worker_name(role: str, index: int, kind: str = "") -> str:
+    """`kind` says what an actor is that has no role in RLlib."""
+    return "main" if role == "main" else f"{kind or _SHORT_ROLE_NAMES.get(role, role)} {index}"
 
 
 def number(value: float) -> str:

@@ -43,7 +43,7 @@ def iterations(recording: Recording) -> pd.DataFrame:
     phases = " ".join(f"{phase}_s" for phase in PHASES)
     columns = (
         f"trial iteration start_s end_s total_s {phases} "
-        "env_steps env_steps_per_s episodes episode_return eval_return"
+        "env_steps env_steps_per_s episodes episode_return eval_return count"
     )
     return _frame(parts, columns, "start_s").astype({"iteration": "int64"})
 

@@ -54,10 +54,11 @@ class HeldBundle:
     state: BundleState
     resources: Amounts
     index: int | None = None  # of the worker in it, among its role
+    kind: str = ""  # of that worker
 
     @property
     def worker(self) -> str | None:
-        return None if self.index is None else worker_name(self.role, self.index)
+        return None if self.index is None else worker_name(self.role, self.index, self.kind)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Notice:
     time: Finite
     text: str
     is_fault: bool = False
+    is_warning: bool = False  # about the user's files, so a script must hear of it too
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Worker(HasStates):
     processes: list[Process] = field(default_factory=list)
     open_spans: dict[str, Finite] = field(default_factory=dict)  # when each phase began
     gpu_note: str = ""  # why its use of a GPU is unknown
+    kind: str = ""  # for the role "other", such as "env's Simulator"
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
@@ -123,7 +126,7 @@ class Worker(HasStates):
 
     @property
     def name(self) -> str:
-        return worker_name(self.role, self.index)
+        return worker_name(self.role, self.index, self.kind)
 
     @property
     def process(self) -> Process | None:
@@ -153,10 +156,10 @@ class Trial(HasStates):
     def traits(self) -> Family:
         return FAMILIES.get(self.family, UNKNOWN)
 
-    def worker(self, role: str, index: int) -> Worker:
-        name = worker_name(role, index)
+    def worker(self, role: str, index: int, kind: str = "") -> Worker:
+        name = worker_name(role, index, kind)
         if name not in self.workers:
-            self.workers[name] = Worker(role, index)
+            self.workers[name] = Worker(role, index, kind=kind)
         return self.workers[name]
 
     def by_role(self) -> dict[str, list[Worker]]:
@@ -174,8 +177,9 @@ class Card:
     name: str
     memory_total: Finite | None
     users: list[str] = field(default_factory=list)  # the watched workers on it
-    process_count: int = 0  # of anyone's processes on it
+    process_count: int = 0  # of anyone's processes on it, but for a desktop's programs
     note: str = ""  # why only the whole card's figures are known
+    unreserved_share: Finite = 0  # what learners in the notebook's own process ask for
 
     def __post_init__(self) -> None:
         self.readings = Series(CARDS)

@@ -4,22 +4,27 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 
+from ..common import words
 from ..common.files import FilePath
 from .migration import from_version_1
 from .model import CARDS, ITERATIONS, SPANS, USAGE
 from .series import Layout, Series
-from .store import Recording, SeriesKey, series_key
+from .store import Recording, SeriesKey, logger, series_key
 from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
 _KNOWN_RULES = {layout.table: layout.rules for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
+_PIECE_BYTES = 1 << 20
+_SEAM = b"\0\0\0\0\x78\x01"
+_MOST_DEFLATION = 1032  # zlib packs no tighter, so a larger claim is damage
+_MOST_DAMAGED_FRAMES = 1000
+_WRONG_SIZE = "a frame does not have its stated size"
 _DAMAGE = (
     ArithmeticError,
     AttributeError,
@@ -32,48 +37,138 @@ _DAMAGE = (
 )
 
 
+Found = dict[SeriesKey, Series[Any]]
+
+
 class _Refused(Exception):
     pass
 
 
-def _frames(file: BinaryIO, *, growing: bool) -> Iterator[tuple[bytes, bytes]]:
-    size, unpacked = os.fstat(file.fileno()).st_size, 0
-    while (head := file.read(FRAME_SIZES.size)) or not unpacked:
-        packed, document, numbers = FRAME_SIZES.unpack(head.ljust(FRAME_SIZES.size, b"\0"))
-        if len(head) < FRAME_SIZES.size or file.tell() + packed > size:
-            if growing and unpacked:
-                return  # its writer was killed, or is still at it
-            raise _Refused("it is cut short")
-        unpacked += document + numbers
-        if max(unpacked, packed) > MAX_UNPACKED_BYTES or document > MAX_DOCUMENT_BYTES:
-            raise _Refused(
-                f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB "
-                f"({MAX_DOCUMENT_BYTES >> 20} MiB for its description)"
-            )
-        inflater = zlib.decompressobj()
-        content = inflater.decompress(file.read(packed), document + numbers + 1)
-        if not document or len(content) != document + numbers or not inflater.eof:
-            raise ValueError("a frame does not have its stated size")
-        yield content[:document], content[document:]
+class _CutShort(Exception):
+    pass
 
 
-def _add_rows(found: dict[SeriesKey, Series[Any]], contents: Contents, numbers: bytes) -> None:
+class _Inflater:
+    """One frame's content, a piece at a time, so that a large one is never in memory twice."""
+
+    def __init__(self, file: BinaryIO, packed: int) -> None:
+        self._file, self._left, self._stream = file, packed, zlib.decompressobj()
+
+    def read(self, size: int) -> bytes:
+        """Fewer bytes only at the stream's end."""
+        pieces = []
+        while size and not self._stream.eof:
+            if not (packed := self._stream.unconsumed_tail):
+                packed = self._file.read(min(self._left, _PIECE_BYTES))
+                self._left -= len(packed)
+            pieces.append(self._stream.decompress(packed, size))
+            size -= len(pieces[-1])
+            if not (packed or pieces[-1] or self._stream.eof):
+                raise _CutShort if self._left else ValueError(_WRONG_SIZE)
+        return b"".join(pieces)
+
+    def read_exactly(self, size: int) -> bytes:
+        if len(content := self.read(size)) != size:
+            raise ValueError(_WRONG_SIZE)
+        return content
+
+    def check_end(self) -> None:
+        if self.read(1) or self._left or self._stream.unused_data:
+            raise ValueError(_WRONG_SIZE)
+
+
+def _read_rows(inflater: _Inflater, contents: Contents, size: int) -> Found:
     layouts: dict[str, Layout[Any]] = {}
     for table, rules in contents.tables.items():
         unknown = {name: rules[name] for name in rules if name not in _KNOWN_RULES.get(table, ())}
         layouts[table] = Layout(table, _KNOWN_RULES.get(table, {}) | unknown)
-    offset = 0
+    if size != sum(8 * b.rows * len(contents.tables[b.table]) for b in contents.series):
+        raise ValueError(_WRONG_SIZE)
+    found: Found = {}
     for block in contents.series:
         columns = np.dtype([(name, "<f8") for name in contents.tables[block.table]])
-        rows = np.frombuffer(numbers, columns, block.rows, offset)
-        offset += rows.nbytes
-        if not np.isfinite([rows["start_s"], rows["end_s"]]).all():
-            raise ValueError("a row has no time")
-        key = series_key(block.table, block.labels)
-        found.setdefault(key, Series(layouts[block.table])).extend(rows)
+        series = found.setdefault(
+            series_key(block.table, block.labels), Series(layouts[block.table])
+        )
+        at_once = 1 + _PIECE_BYTES // columns.itemsize
+        for first in range(0, block.rows, at_once):
+            piece = inflater.read_exactly(min(at_once, block.rows - first) * columns.itemsize)
+            rows = np.frombuffer(piece, columns)
+            if not np.isfinite([rows["start_s"], rows["end_s"]]).all():
+                raise ValueError("a row has no time")
+            series.extend(rows)
+    return found
 
 
-def _attach(recording: Recording, found: dict[SeriesKey, Series[Any]]) -> None:
+class _Frames:
+    """Reads frame after frame. Of a growing file, it passes over those that are damaged."""
+
+    def __init__(self, file: BinaryIO, version: int, *, growing: bool) -> None:
+        self._file, self._version, self._growing = file, version, growing
+        self._unpacked = 0
+        self.document: dict[str, object] = {}  # the last one
+        self.found: Found = {}
+        self.damaged = 0
+
+    def read_all(self) -> None:
+        start: int | None = self._file.tell()
+        while start is not None and self.damaged < _MOST_DAMAGED_FRAMES:
+            self._file.seek(start)
+            try:
+                self._read_one()
+                start = self._file.tell()
+            except _CutShort:
+                if not self._growing or (start := self._next_frame(start)) is None:
+                    break  # the end, or its writer was killed or is still at it
+                self.damaged += 1
+            except _DAMAGE:
+                if not self._growing:
+                    raise
+                self.damaged += 1
+                start = self._next_frame(start)
+        if not self.document:
+            raise _Refused("it is damaged" if self.damaged else "it is cut short")
+
+    def _read_one(self) -> None:
+        if len(head := self._file.read(FRAME_SIZES.size)) < FRAME_SIZES.size:
+            raise _CutShort
+        packed, document_size, rows_size = FRAME_SIZES.unpack(head)
+        if self._growing and document_size + rows_size > _MOST_DEFLATION * packed:
+            raise ValueError(_WRONG_SIZE)
+        self._unpacked += document_size + rows_size
+        if self._unpacked > MAX_UNPACKED_BYTES or document_size > MAX_DOCUMENT_BYTES:
+            raise _Refused(
+                f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB "
+                f"({MAX_DOCUMENT_BYTES >> 20} MiB for its description)"
+            )
+        inflater = _Inflater(self._file, packed)
+        text = inflater.read_exactly(document_size)
+        if not rows_size:
+            inflater.check_end()
+        document = from_version_1(json.loads(text)) if self._version == 1 else json.loads(text)
+        added = _read_rows(inflater, msgspec.convert(document, Contents), rows_size)
+        inflater.check_end()
+        self.document = document
+        for key, series in added.items():
+            if key in self.found:
+                self.found[key].extend(series.rows())
+            else:
+                self.found[key] = series
+
+    def _next_frame(self, after: int) -> int | None:
+        """Where the next one seems to start: a size's zero bytes stand just before zlib's own."""
+        position = after + FRAME_SIZES.size
+        while True:
+            self._file.seek(position)
+            piece = self._file.read(_PIECE_BYTES)
+            if (at := piece.find(_SEAM)) >= 0:
+                return position + at + 4 - FRAME_SIZES.size
+            if len(piece) < _PIECE_BYTES:
+                return None
+            position += _PIECE_BYTES - len(_SEAM)
+
+
+def _attach(recording: Recording, found: Found) -> None:
     for key, series in found.items():
         labels = dict(key.labels)
         match key.table, sorted(labels):
@@ -87,7 +182,7 @@ def _attach(recording: Recording, found: dict[SeriesKey, Series[Any]]) -> None:
             case "usage", ["trial", "worker"]:
                 worker = recording.trials[labels["trial"]].workers[labels["worker"]]
                 worker.usage = series
-                if not np.isin(series.rows()["process"], range(len(worker.processes))).all():
+                if not np.isin(series.column("process"), range(len(worker.processes))).all():
                     raise ValueError("a reading is of no known process")
             case _:
                 recording.unknown_series[key] = series
@@ -103,13 +198,18 @@ def _read(file: BinaryIO) -> Recording:
             f"it has format version {version}, from a newer rlwidget; this one reads "
             f"up to {VERSION}. Upgrade rlwidget"
         )
-    found: dict[SeriesKey, Series[Any]] = {}
-    for text, numbers in _frames(file, growing=header[2] == b"growing"):
-        document = from_version_1(json.loads(text)) if version == 1 else json.loads(text)
-        _add_rows(found, msgspec.convert(document, Contents), numbers)
-    recording = msgspec.convert(document, Recording)
-    recording.ended, recording.document_as_read = True, document
-    _attach(recording, found)
+    frames = _Frames(file, version, growing=header[2] == b"growing")
+    frames.read_all()
+    recording = msgspec.convert(frames.document, Recording)
+    recording.ended, recording.document_as_read = True, frames.document
+    _attach(recording, frames.found)
+    if frames.damaged:
+        lost = words.count(frames.damaged, "part")
+        recording.notice(
+            f"This file is damaged: the rows of {lost} of it are missing. The rest is here.",
+            is_warning=True,
+        )
+        logger.warning("rlwidget: %s", recording.notices[-1].text)
     return recording
 
 

@@ -32,6 +32,7 @@ class Layout(Generic[R]):
         hints = get_type_hints(row, include_extras=True)
         return Layout(table, {name: get_args(hint)[1] for name, hint in hints.items()})
 
+    @np.errstate(invalid="ignore")  # returns of both infinities have no mean
     def summarise(self, rows: Rows, most: int) -> Rows:
         """About `most` rows, of equal lengths of time. Sums and time-weighted means are kept."""
         if len(rows) <= most:
@@ -86,6 +87,9 @@ class Series(Generic[R]):
 
     def rows(self, first: int = 0) -> Rows:
         return np.frombuffer(self._values[first * self._width :], self.layout.dtype)
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        return np.frombuffer(self._values[self.layout.names.index(name) :: self._width])
 
     def last(self, count: int) -> Rows:
         return self.rows(max(0, len(self) - count))

@@ -44,6 +44,7 @@ class Revision(NamedTuple):
 
     begun: list[Finding]
     ended: list[FindingPeriod]
+    failures: dict[str, Exception]  # by the name of the rule that raised
 
 
 @dataclass(eq=False)
@@ -108,10 +109,10 @@ class Recording:
         self.findings += [FindingPeriod(finding, self.now) for finding in revision.begun]
         self.version += len(revision.begun) + len(revision.ended)
 
-    def notice(self, text: str, *, is_fault: bool = False) -> None:
+    def notice(self, text: str, *, is_fault: bool = False, is_warning: bool = False) -> None:
         """A fault that repeats is told once."""
         if not is_fault or all(notice.text != text for notice in self.notices):
-            self.notices.append(Notice(self.now, text, is_fault))
+            self.notices.append(Notice(self.now, text, is_fault, is_warning))
             del self.notices[:-_MOST_CHANGES]
             self.version += 1
 
@@ -121,9 +122,17 @@ class Recording:
         try:
             yield
         except Exception as error:
-            logger.debug(lost, exc_info=True)
-            with self.lock:
-                self.notice(f"{lost} ({describe_error(error)[:300]}).", is_fault=True)
+            self.fault(lost, error)
+
+    def fault(self, lost: str, error: Exception) -> None:
+        logger.debug(lost, exc_info=error)
+        with self.lock:
+            self.notice(f"{lost} ({describe_error(error)[:300]}).", is_fault=True)
+
+    def has_unfinished_build(self) -> bool:
+        """Whether a build raised or was interrupted, and no other is under way."""
+        states = {trial.state for trial in self.trials.values() if trial.launch == "build"}
+        return bool(states & {"failed", "interrupted"}) and "starting" not in states
 
     def active_findings(self) -> list[FindingPeriod]:
         return [period for period in self.findings if period.until is None]

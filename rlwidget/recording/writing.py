@@ -1,4 +1,4 @@
-"""Writes a recording as an `.rlrun` file, whole or growing. `docs/format.md` describes it."""
+"""Writes a recording as an `.rlrun` file. `docs/format.md` describes it."""
 
 import json
 import struct
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from ..common.files import FilePath, write_atomically
@@ -46,7 +47,7 @@ def _with_unknown(known: object, as_read: object) -> Any:
     return known
 
 
-class _Frame:
+class Frame:
     """Made under the recording's lock, and packed after it. With `marks`, of newer rows only."""
 
     def __init__(self, recording: Recording, marks: dict[SeriesKey, int] | None = None) -> None:
@@ -66,45 +67,22 @@ class _Frame:
             document = msgspec.to_builtins(recording, enc_hook=lambda number: number.item())
         document = _with_unknown(document, recording.document_as_read)
         self._document = json.dumps(document | msgspec.to_builtins(contents)).encode()
-        self._numbers = b"".join(block.tobytes() for block in blocks)
-        self.size = len(self._document) + len(self._numbers)
+        self._blocks = blocks
+        self._rows_size = sum(block.nbytes for block in blocks)
+        self.size = len(self._document) + self._rows_size
 
-    def packed(self) -> bytes:
-        packed = zlib.compress(self._document + self._numbers, 1)
-        return FRAME_SIZES.pack(len(packed), len(self._document), len(self._numbers)) + packed
+    def packed(self) -> list[bytes]:
+        deflater = zlib.compressobj(1)
+        parts = [deflater.compress(self._document)]
+        parts += [deflater.compress(block.view(np.uint8).data) for block in self._blocks]
+        parts.append(deflater.flush())
+        sizes = FRAME_SIZES.pack(sum(map(len, parts)), len(self._document), self._rows_size)
+        return [sizes, *parts]
 
-    def replace_file(self, path: FilePath, mode: str) -> None:
-        write_atomically(path, f"rlwidget run {VERSION} {mode}\n".encode() + self.packed())
+    def replace_file(self, path: FilePath, mode: str, keep_old_as: Path | None = None) -> None:
+        header = f"rlwidget run {VERSION} {mode}\n".encode()
+        write_atomically(path, header, *self.packed(), keep_old_as=keep_old_as)
 
 
 def save(recording: Recording, path: FilePath) -> None:
-    _Frame(recording).replace_file(path, "whole")
-
-
-class GrowingFile:
-    """Appends what is new, and starts afresh when the additions outweigh the recording."""
-
-    def __init__(self, recording: Recording, path: FilePath) -> None:
-        # Tune and users change the working directory.
-        self.path = Path(path).expanduser().absolute()
-        self._recording = recording
-        self._rewrite()
-
-    def _rewrite(self) -> None:
-        frame = _Frame(self._recording)
-        frame.replace_file(self.path, "growing")
-        self._marks, self._spare_bytes = frame.marks, max(frame.size, 1 << 20)
-
-    def update(self) -> None:
-        frame = _Frame(self._recording, self._marks)
-        spare_bytes = self._spare_bytes - frame.size
-        if spare_bytes < 0 or frame.has_gaps or not self.path.exists():
-            self._rewrite()
-            return
-        self._spare_bytes = -1  # after a failed append, the next must not follow a torn frame
-        with self.path.open("ab") as file:
-            file.write(frame.packed())
-        self._marks, self._spare_bytes = frame.marks, spare_bytes
-
-    def finish(self) -> None:
-        save(self._recording, self.path)
+    Frame(recording).replace_file(path, "whole")

@@ -15,6 +15,7 @@ from .workers import KnownWorker, KnownWorkers
 # News that a trial has stopped its workers may arrive after they are gone.
 _GRACE_S = 2.0
 _NO_REASON = "Ray gives no reason."
+_HAVE_ENVS = ("env_runner", "eval_runner")
 
 
 class ActorChanges(NamedTuple):
@@ -31,6 +32,17 @@ class ActorRecorder:
         self._found: dict[str, Trial] = {}  # by the process that owns its workers
         self.node_names: dict[str, str] = {}
         self.nodes_in_use: set[str] = set()
+
+    def with_true_roles(self, seen: Tables) -> Tables:
+        """What a runner has started is its env's, whatever the name of its class suggests."""
+        runners = set()
+        for actor in seen.actors.values():
+            known = self._workers.by_actor.get(actor.id)
+            if actor.pid and (known.worker.role if known else actor.role) in _HAVE_ENVS:
+                runners.add(actor.worker)
+        of_envs = [actor for actor in seen.actors.values() if actor.role and actor.owner in runners]
+        corrected = {actor.id: replace(actor, role=None) for actor in of_envs}
+        return replace(seen, actors=seen.actors | corrected)
 
     def look_up(self, seen: Tables) -> ActorChanges:
         """The one method that asks Ray."""
@@ -98,11 +110,15 @@ class ActorRecorder:
     def _add_children(self, seen: Tables) -> None:
         """Actors that a worker has made, such as an env's simulator."""
         workers = self._workers.by_actor.values()
-        parents = {m.actor.worker: m.trial for m in workers if m.actor and not m.ended}
+        parents = {one.actor.worker: one for one in workers if one.actor and not one.ended}
         for actor in seen.actors.values():
             is_new = actor.id not in self._workers.by_actor and actor.role is None
-            if is_new and actor.resources and (trial := parents.get(actor.owner)):
-                self._workers.add(trial, "other", self._next_index(trial, "other"), actor.id)
+            if is_new and actor.resources and (parent := parents.get(actor.owner)):
+                kind = actor.class_name.rpartition(".")[2]
+                if parent.worker.role in _HAVE_ENVS:
+                    kind = f"env's {kind}"
+                index = self._next_index(parent.trial, "other")
+                self._workers.add(parent.trial, "other", index, actor.id, kind)
 
     def _add_untraced(self, seen: Tables) -> None:
         """Every RLlib worker in the cluster, as one trial per process that owns some."""

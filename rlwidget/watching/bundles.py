@@ -131,7 +131,7 @@ class BundleRecorder:
         name = self._names.get(node or "")
         if worker is None:
             return HeldBundle(role, name, state, held)
-        return HeldBundle(worker.role, name, state, held, worker.index)
+        return HeldBundle(worker.role, name, state, held, worker.index, worker.kind)
 
     def _publish(self, held: dict[str, dict[int, HeldBundle]]) -> None:
         for name, before in self._held.items():

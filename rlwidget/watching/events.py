@@ -41,6 +41,8 @@ class EventRecorder:
     def record(self, arrived: Iterable[Event], origin: float) -> None:
         for event in arrived:
             self._record(event, origin)
+        if len(self._early) > _MOST_EARLY_EVENTS:
+            self._recording.notice("Some spans were lost: their worker is unknown.", is_fault=True)
         waiting, self._early = self._early[-_MOST_EARLY_EVENTS:], []
         for event, its_origin in waiting:
             self._record_in_lane(event, its_origin)
@@ -68,8 +70,11 @@ class EventRecorder:
                 if trial.state in (*ENDED_STATES, "paused"):
                     self._workers.end(known)
             case events.TrainRaised():
-                what = "was interrupted" if event.is_interrupt else f"raised {event.error_type}"
-                recording.notice(f"{event.trial}: train() {what}.")
+                # Tune ends a trial by making its process exit, and the trial's state says why.
+                if not (event.how == "exit" and recording.trials[event.trial].launch == "tune"):
+                    is_interrupt = event.how == "interrupt"
+                    what = "was interrupted" if is_interrupt else f"raised {event.error_type}"
+                    recording.notice(f"{event.trial}: train() {what}.")
             case events.AlgorithmStopped():
                 trial = recording.trials[event.trial]
                 if trial.launch == "build":
@@ -101,7 +106,7 @@ class EventRecorder:
         # Tune passes through TERMINATED on its way to PAUSED.
         if event.state == "paused" and trial.state == "finished":
             trial.changes.pop()
-        self._recording.set_state(trial, event.state)
+        self._recording.set_state(trial, event.state, event.reason)
         self._workers.changed = True
         if event.state in (*ENDED_STATES, "paused"):
             self._end_workers(trial)

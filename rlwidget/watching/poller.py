@@ -129,6 +129,7 @@ class Poller:
         self._workers.changed = False
         seen = tables.read(self._actor_table)
         self._record_own_events()  # an algorithm tells us that it stops before it kills its workers
+        seen = self._actors.with_true_roles(seen)
         changes = self._actors.look_up(seen)
         restarted = []
         with self._writing("Workers and bundles are unknown"):
@@ -155,6 +156,8 @@ class Poller:
             if not is_known and actor.role and actor.owner == seen.own_worker:
                 (being_built if is_new else leftovers).append(actor)
         recording = self._recording
+        if recording.has_unfinished_build():
+            leftovers += being_built
         recording.leftovers = [actor.resources for actor in leftovers]
         self._bundles.record(seen, self._actors.node_names, being_built, self._target.whole_cluster)
         recording.waits = self._waits.find(seen, ours, self._bundles.trial_of_group, recording.now)

@@ -48,6 +48,10 @@ class Session:
     def is_attached(self) -> bool:
         return self._thread is not None and not self._ending.is_set()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
     def start(self, thread_class: type[threading.Thread] = threading.Thread) -> None:
         self.target.attach(self.end)
         atexit.register(self.end)
@@ -73,7 +77,9 @@ class Session:
         self._ending.set()
         if self._thread and self._thread is not threading.current_thread():
             self._requests.put((Fresh.NOTHING, threading.Event()))  # wakes it
-            self._thread.join(_END_PATIENCE_S)
+            # Not by `join`: after an interrupted one, Python may take the thread for ended.
+            if self._ended.wait(_END_PATIENCE_S):
+                self._thread.join(1)
             self.target.log.guarded(self.target.log.on_milestone)
 
     @contextmanager
@@ -118,6 +124,8 @@ class Session:
             revision = self._review(self.recording, reword)
             with self.recording.lock:
                 self.recording.revise(revision)
+            for rule, error in revision.failures.items():
+                self.recording.fault(f"The check for {rule} cannot be made", error)
 
     def _update_sinks(self, *, at_once: bool) -> None:
         for sink in list(self.sinks):

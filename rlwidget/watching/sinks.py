@@ -5,8 +5,9 @@ from typing import Protocol
 
 from ..common.files import FilePath
 from ..common.pacing import Pace
+from ..recording.growing import GrowingFile
+from ..recording.model import Notice
 from ..recording.store import Recording
-from ..recording.writing import GrowingFile
 
 logger = logging.getLogger("rlwidget")
 _LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "info": logging.INFO}
@@ -27,7 +28,8 @@ class FileSink:
 
     def __init__(self, recording: Recording, path: FilePath) -> None:
         self._file, self._pace = GrowingFile(recording, path), Pace(1.9, 0.02)
-        self.lost = f"The run cannot be saved to {self._file.path.name}"
+        self.path = self._file.path
+        self.lost = f"The run cannot be saved to {self.path.name}"
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         if recording.ended:
@@ -38,14 +40,14 @@ class FileSink:
 
 
 class LogSink:
-    """Each finding as it begins, and each fault once."""
+    """Each finding as it begins, and each notice once."""
 
     lost = "Findings cannot be logged"
 
     def __init__(self) -> None:
         self._version = -1
         self._active: set[tuple[str | None, str]] = set()
-        self._faults: set[str] = set()
+        self._told: set[Notice] = set()
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         if recording.version == self._version:
@@ -57,6 +59,7 @@ class LogSink:
                 logger.log(_LEVELS[finding.severity], "%s", finding)
         self._active = {(finding.trial, finding.code) for finding in findings}
         for notice in recording.notices:
-            if notice.is_fault and notice.text not in self._faults:
-                self._faults.add(notice.text)
-                logger.warning("rlwidget: %s", notice.text)
+            if notice not in self._told:
+                level = logging.WARNING if notice.is_fault or notice.is_warning else logging.INFO
+                logger.log(level, "rlwidget: %s", notice.text)
+        self._told = set(recording.notices)

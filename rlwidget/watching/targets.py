@@ -128,8 +128,13 @@ class CellTarget(Target):
         self.log.emit(TrialChanged(name, "build", "starting"))
         self._before_build(algo, config)
 
-    def _failed(self, algo: Algorithm) -> None:
-        self.log.emit(TrialChanged(self._being_built.pop(id(algo)), "build", "failed"))
+    def _failed(self, algo: Algorithm, error: BaseException) -> None:
+        name = self._being_built.pop(id(algo))
+        if isinstance(error, KeyboardInterrupt):
+            self.log.emit(TrialChanged(name, "build", "interrupted", "Its build was interrupted."))
+        else:
+            reason = f"Its build raised {type(error).__name__}."
+            self.log.emit(TrialChanged(name, "build", "failed", reason))
 
     def _found(self, algo: Algorithm) -> None:
         if not self.watches(algo):

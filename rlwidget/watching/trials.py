@@ -4,11 +4,17 @@ import threading
 
 from ..adapter import actors, configs, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
+from ..common.states import ENDED_STATES, TrialState
 from ..inputs.configs import read_source
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
 from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined
 from ..remote.tracing.log import EventLog
+
+_REASONS = {
+    "stopped": "Tune ended the experiment: by its time budget, a stopper or fail_fast.",
+    "interrupted": "The experiment was interrupted.",
+}
 
 
 class TrialNames:
@@ -32,6 +38,9 @@ class TrialFollower:
         self._known: dict[str, str] = {}
         self._actors: dict[str, ActorHandle] = {}
         self._agents = Agents(watch_id)
+        self._started: set[str] = set()
+        self._ended: set[str] = set()
+        self._early_end: tuning.EarlyEnd | None = None
 
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
@@ -49,15 +58,44 @@ class TrialFollower:
             self._log.guarded(self._agents.raise_failures, lost="A trial cannot be traced")
         self._log.guarded(self._log.on_milestone)
 
+    def ending_early(self, how: tuning.EarlyEnd | None) -> None:
+        if self._is_ours():
+            self._early_end = how
+
+    def experiment_ended(self, trials: list[Trial]) -> None:
+        if self._is_ours():
+            self._log.guarded(self._end_the_rest, trials, lost="Tune's trials cannot be followed")
+
+    def _end_the_rest(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            if (name := self._known.get(trial.trial_id)) and name not in self._ended:
+                self._end_early(name, "interrupted")
+
+    def _end_early(self, name: str, how: tuning.EarlyEnd) -> None:
+        self._ended.add(name)
+        state: TrialState = how if name in self._started else "never-started"
+        self._log.emit(TrialChanged(name, "tune", state, _REASONS[how]))
+
     def _report(self, trial: Trial) -> str:
         if trial.trial_id not in self._known:
             self._known[trial.trial_id] = self._names.unique(str(trial))
         name, state = self._known[trial.trial_id], tuning.trial_state(trial)
+        if state not in ("pending", "running"):
+            self._actors.pop(name, None)  # a handle of ours would keep the actor alive
+        if state == "finished" and name in self._ended:
+            return name  # Tune says so again as it cleans up
+        if state == "finished" and self._early_end:
+            self._end_early(name, self._early_end)
+            return name
+        if state in ENDED_STATES:
+            self._ended.add(name)
+        else:
+            self._ended.discard(name)
+        if state == "running":
+            self._started.add(name)
         self._log.emit(TrialChanged(name, "tune", state))
         if state == "pending" and (request := _request(name, trial)):
             self._log.emit(request)
-        elif state not in ("pending", "running"):
-            self._actors.pop(name, None)  # a handle of ours would keep the actor alive
         return name
 
     def _trace(self, trial: Trial, actor: ActorHandle | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..common.rows import CardRow
+from ..planning.needs import learner_gpus, learner_is_local
 from ..recording.model import Card
 from ..recording.store import Recording
 from ..remote.probe.gpus import CardReading, GpuUse
@@ -16,15 +17,31 @@ _OTHER_PIDS = (
     "NVML lists processes that match no worker, as it does inside a container, "
     "so only the whole card's figures are known."
 )
+_EMPTY_LIST = (
+    "NVML lists no process on it, as before its first use or inside a container, "
+    "so only the whole card's figures are known."
+)
 _NO_LIST = "The driver lists no processes here, so only the whole card's figures are known."
 
 
+def _local_learner_gpus(known: KnownWorker) -> float:
+    """What the learner of a built algorithm uses in its main process. Ray reserves none of it."""
+    settings = known.trial.settings
+    if known.trial.launch != "build" or known.worker.role != "main" or not settings:
+        return 0.0
+    return learner_gpus(settings) if learner_is_local(settings) else 0.0
+
+
 def _assigned(known: KnownWorker, cards: Sequence[CardReading]) -> list[CardReading]:
-    """The cards that Ray gave a worker, from its CUDA_VISIBLE_DEVICES."""
+    """The cards that a worker was given, from its CUDA_VISIBLE_DEVICES."""
     process = known.worker.process
-    if not process or not process.gpu_reserved:
-        return []
     names = [name.strip() for name in (known.visible_cards or "").split(",") if name.strip()]
+    if _local_learner_gpus(known):
+        names = names or [str(card.index) for card in cards]
+        index = known.trial.settings.get("local_gpu_idx", 0)
+        names = names[index : index + 1]
+    elif not process or not process.gpu_reserved:
+        return []
     # CUDA numbers cards by speed, so its indices are NVML's only among equal cards.
     same_order = len({card.name for card in cards}) == 1
     return [
@@ -68,13 +85,14 @@ class UsageRecorder:
         gpu_use = self._gpu_use[node] = {}
         for known in workers:
             worker, process = known.worker, known.worker.process
-            if process is None or not (cards or process.gpu_reserved):
+            wants_gpu = process and (process.gpu_reserved or _local_learner_gpus(known))
+            if process is None or not (cards or wants_gpu):
                 continue
             family = gpus.families.get(process.pid or 0, set())
             mine = [card for card in cards if family & set(card.processes or ())]
             mine = mine or _assigned(known, cards)
             note = next(filter(None, (notes[card.uuid] for card in mine)), "")
-            if not mine and process.gpu_reserved:
+            if not mine and wants_gpu:
                 note = gpus.why_none or "It is not known which card it has."
             if note != worker.gpu_note:
                 worker.gpu_note = note
@@ -90,18 +108,20 @@ class UsageRecorder:
                     sum(use.util for use in used), sum(use.memory_bytes for use in used)
                 )
         for card in cards:
-            self._record_card(node, card, notes[card.uuid], users[card.uuid], now)
+            self._record_card(node, card, watched, users[card.uuid], now)
 
     def _note(self, card: CardReading, watched: set[int]) -> str:
         if card.processes is None:
             return _NO_LIST
-        return _OTHER_PIDS if card.processes and not watched & set(card.processes) else ""
+        if not card.processes:
+            return _EMPTY_LIST
+        return "" if watched & card.processes.keys() else _OTHER_PIDS
 
     def _record_card(
         self,
         node: str,
         reading: CardReading,
-        note: str,
+        watched: set[int],
         users: list[tuple[KnownWorker, float]],
         now: float,
     ) -> None:
@@ -112,10 +132,16 @@ class UsageRecorder:
         names = [known.worker.name for known, _ in users]
         if len(self._recording.trials) > 1:
             names = [f"{known.trial.name}: {known.worker.name}" for known, _ in users]
-        about = (names or card.users, len(reading.processes or ()), note)
+        note = self._note(reading, watched) if users or reading.processes != {} else ""
+        sharers = [
+            pid in watched or not use.draws for pid, use in (reading.processes or {}).items()
+        ]
+        about = (names or card.users, sum(sharers), note)
         if about != (card.users, card.process_count, card.note) or not len(card.readings):
             card.users, card.process_count, card.note = about
             self._recording.version += 1
+        if users:
+            card.unreserved_share = sum(_local_learner_gpus(known) for known, _ in users)
         previous = card.readings.latest("end_s")
         start = previous if now - previous < 5 else now - 1
         reserved = round(sum(share for _, share in users), 4)

@@ -29,8 +29,10 @@ class KnownWorkers:
         self.requests: dict[str, GroupRequested] = {}  # by trial
         self.changed = False  # since Ray's tables were last read
 
-    def add(self, trial: Trial, role: str, index: int, actor_id: str | None) -> KnownWorker:
-        worker = trial.worker(role, index)
+    def add(
+        self, trial: Trial, role: str, index: int, actor_id: str | None, kind: str = ""
+    ) -> KnownWorker:
+        worker = trial.worker(role, index, kind)
         lane = Lane(trial.name, worker.name)
         before = self.by_lane.get(lane)
         if before and before.actor_id == actor_id and not before.ended:

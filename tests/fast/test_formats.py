@@ -51,6 +51,8 @@ def test_a_format_1_file_opens_as_it_did_and_survives_being_saved_again(name, tm
     read["findings"] = digest(run.findings, repr(run.findings))
     for frame in FRAMES:
         rows = getattr(run, frame)
+        if frame == "iterations":
+            rows = rows.drop(columns="count")  # format 1 held it, but the frame did not
         read[frame] = digest(rows, rows.to_csv(lineterminator="\n"))
     assert read == AS_FIRST_READ[name]
     run.save(tmp_path / "again.rlrun")

@@ -3,16 +3,22 @@
 `make recordings` makes the files, from the tests that provoke each finding.
 """
 
+import logging
+
 import pytest
 from helpers import RECORDINGS
 
 import rlwidget
+from rlwidget.advice.run import sampling
 from rlwidget.advice.run.findings import RUN_RULES, TRIAL_RULES, WARM_TRIAL_RULES, review
+from rlwidget.common.rows import IterationRow
+from rlwidget.watching.session import Session
+from rlwidget.watching.targets import ClusterTarget
 
 # The rule, where it fires, words that it must say there, and where it must not fire.
 CASES = [
     ("stuck_pending", "actor-without-room", "1 Simulator actor: it needs 64 CPUs", "healthy-PPO"),
-    ("leaked_workers", "leaked-workers", "2 workers of an algorithm", "healthy-PPO"),
+    ("leaked_workers", "leaked-workers", "has left 2 workers behind", "healthy-PPO"),
     ("gpu_idle", "idle-card", "is 2% busy", "busy-card"),
     ("gpu_memory", "idle-card", "80% full", "busy-card"),
     ("accelerator_label", "idle-card", "accelerator_type:G", "healthy-PPO"),
@@ -29,11 +35,17 @@ CASES = [
 ]
 
 
-def findings_in(name):
-    """As the rules see its end, with no memory of what they said while it ran."""
+def recording_of(name):
+    """With no memory of what the rules said while it ran."""
     recording = rlwidget.load(RECORDINGS / "rules" / f"{name}.rlrun")._recording
     recording.findings = []
-    found = review(recording).begun
+    return recording
+
+
+def findings_in(name):
+    recording = recording_of(name)
+    found, _, failures = review(recording)
+    assert failures == {}
     assert recording.findings == [], "a rule wrote to the recording"
     return {finding.code: finding for finding in found}
 
@@ -55,3 +67,37 @@ def test_a_healthy_run_gets_no_warning(algorithm):
     assert {finding.severity for finding in findings_in(f"healthy-{algorithm}").values()} <= {
         "info"
     }
+
+
+def test_a_rule_that_raises_costs_that_rule_alone(monkeypatch, caplog):
+    monkeypatch.setattr(sampling.statistics, "median", lambda _: 1 / 0)
+    session = Session(ClusterTarget(), review)
+    session.recording = recording_of("slow-runner")
+    with caplog.at_level(logging.DEBUG, "rlwidget"):
+        session._revise_findings(reword=True)
+    run = rlwidget.Run(session.recording)
+    assert {finding.code for finding in run.findings} == {"sampling-bound", "idle-reservation"}
+    assert run.notices[-1].startswith("The check for straggler cannot be made (ZeroDivisionError")
+    assert "Traceback" in caplog.text
+
+
+@pytest.mark.parametrize(("sampling_s", "learning_s", "stays"), [(48, 40, True), (44, 47, False)])
+def test_a_finding_lingers_only_while_its_phase_is_the_largest(sampling_s, learning_s, stays):
+    recording = recording_of("slow-runner")
+    recording.revise(review(recording))
+    (trial,) = recording.trials.values()
+    phases = {"sample_s": sampling_s, "learn_s": learning_s}
+    for number in range(5, 10):
+        start, recording.now = recording.now, recording.now + 100
+        trial.iterations.append(IterationRow(start, recording.now, number, 1, 100, **phases))
+    recording.set_state(trial, "running")
+    recording.revise(review(recording))
+    assert ("sampling-bound" in {p.finding.code for p in recording.active_findings()}) == stays
+
+
+def test_one_starved_runner_is_spoken_of_in_the_singular():
+    recording = recording_of("shared-core")
+    (trial,) = recording.trials.values()
+    del trial.workers["runner 2"], trial.workers["runner 3"]
+    (starved,) = [finding for finding in review(recording).begun if finding.code == "cpu-starved"]
+    assert starved.message.startswith("The env runner spends")

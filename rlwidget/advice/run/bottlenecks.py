@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from ...adapter.configs import vector_mode
 from ...common.findings import Fix
 from ...common.settings import Settings, settings_fix
-from ...common.words import PHASE_NAMES, SAMPLING_PARTS, count, seconds
+from ...common.words import PHASE_NAMES, PHASES, SAMPLING_PARTS, count, seconds
 from ...planning.needs import learner_gpus
 from ..diagnosis import Diagnosis
 from ..plan.rollouts import keeps_async_batch
-from .recent import RecentIterations
+from .recent import USUAL_ITERATIONS, RecentIterations
 
 _MOST = 0.55
 _SATURATED, _SLACK = 0.8, 0.4
@@ -20,6 +20,13 @@ MEASURE = Fix("Measure which settings are faster here", None, "rlwidget.speed_up
 
 def _share(recent: RecentIterations, phase: str) -> float:
     return recent.spent(f"{phase}_s") / recent.training_s
+
+
+def _dominates(recent: RecentIterations, code: str, phase: str) -> bool:
+    """A finding lingers below its threshold, but never against the figures on screen."""
+    shown = recent.rows[-USUAL_ITERATIONS:]
+    leaders = {max(PHASES, key=lambda one: rows[f"{one}_s"].sum()) for rows in (recent.rows, shown)}
+    return leaders == {phase} and recent.passes(code, _share(recent, phase), _MOST)
 
 
 def _gain(share: float) -> str:
@@ -109,7 +116,7 @@ def sampling_bound(recent: RecentIterations) -> Diagnosis | None:
             f"The runners sample {sampling:.0%} of the time while the learner works "
             f"{learning:.0%} of it, so faster sampling makes training {_gain(1 - learning)}."
         )
-    elif recent.passes("sampling-bound", _share(recent, "sample"), _MOST):
+    elif _dominates(recent, "sampling-bound", "sample"):
         message = _takes(recent, "sample")
     else:
         return None
@@ -151,7 +158,7 @@ def learner_bound(recent: RecentIterations) -> Diagnosis | None:
             f"The learner works {learning:.0%} of the time and the runners sample {sampling:.0%} "
             "of it. More runners would only add samples that wait or are dropped."
         )
-    elif recent.passes("learner-bound", _share(recent, "learn"), _MOST):
+    elif _dominates(recent, "learner-bound", "learn"):
         message = f"{_takes(recent, 'learn')} More runners would not help."
     else:
         return None

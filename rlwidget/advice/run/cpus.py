@@ -25,11 +25,18 @@ def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
     threshold = recent.family.usual_core_wait
     if not (used > 0.05 and recent.passes("cpu-starved", waited / (used + waited), threshold)):
         return None
-    message = (
-        f"The {count(len(runners), 'env runner')} spend {waited / (used + waited):.0%} of their "
-        f"working time waiting for a core: they get {used:.1f} cores and want {used + waited:.1f}. "
-        "Adding runners cannot help; fewer would do the same work with less overhead."
-    )
+    share, wanted = waited / (used + waited), used + waited
+    if len(runners) == 1:
+        message = (
+            f"The env runner spends {share:.0%} of its working time waiting for a core: it gets "
+            f"{used:.1f} cores and wants {wanted:.1f}. Adding runners cannot help."
+        )
+    else:
+        message = (
+            f"The {count(len(runners), 'env runner')} spend {share:.0%} of their working time "
+            f"waiting for a core: they get {used:.1f} cores and want {wanted:.1f}. Adding runners "
+            "cannot help; fewer would do the same work with less overhead."
+        )
 
     def options() -> Iterator[Fix]:
         keep = max(1, round(len(runners) * used / (used + waited)))

@@ -1,6 +1,7 @@
 """Runs the rules on a recording, and tells which findings have begun and which have ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 from ...common.findings import Finding, Fix
 from ...common.states import ENDED_STATES
@@ -38,19 +39,38 @@ def _would_start(recording: Recording, trial: Trial, fix: Fix) -> bool:
     return bool(nodes) and would_fit(trial.settings, fix.settings, cluster, trial.launch)
 
 
-def _diagnose(recording: Recording, trial: Trial | None, held: list[str]) -> Iterator[Diagnosis]:
+def _rules(
+    recording: Recording, trial: Trial | None, held: list[str]
+) -> dict[str, Callable[[], Diagnosis | None]]:
+    """By code, each ready to call."""
     if trial is None:
-        found = [rule(recording, held) for rule in RUN_RULES]
-    else:
-        recent = RecentIterations(recording, trial, held)
-        rules = TRIAL_RULES + WARM_TRIAL_RULES if recent.is_enough else TRIAL_RULES
-        found = [rule(recent) for rule in rules]
-    return filter(None, found)
+        return {code_of(rule): partial(rule, recording, held) for rule in RUN_RULES}
+    recent = RecentIterations(recording, trial, held)
+    rules = TRIAL_RULES + WARM_TRIAL_RULES if recent.is_enough else TRIAL_RULES
+    return {code_of(rule): partial(rule, recent) for rule in rules}
+
+
+def code_of(rule: Callable[..., object]) -> str:
+    return rule.__name__.replace("_", "-")
+
+
+def _finding(recording: Recording, trial: Trial | None, diagnosis: Diagnosis) -> Finding:
+    code, severity, message, options = diagnosis
+    if trial is None:
+        return Finding(code, severity, message, tuple(options))
+    fixes = tuple(fix for fix in options if _would_start(recording, trial, fix))
+    return Finding(code, severity, message, fixes, trial.name)
+
+
+def _stands(period: FindingPeriod, diagnosis: Diagnosis, age_s: float, reword: bool) -> bool:
+    is_recent = age_s < _REWORD_AFTER_S and not reword
+    is_same = is_recent or period.finding.message == diagnosis.message
+    return is_same and period.finding.severity == diagnosis.severity
 
 
 def review(recording: Recording, reword: bool = False) -> Revision:
     """With `reword`, a finding's text gets its present numbers, however recent it is."""
-    now, revision = recording.now, Revision([], [])
+    now, revision = recording.now, Revision([], [], {})
     active: dict[str | None, dict[str, FindingPeriod]] = {}
     for period in recording.active_findings():
         active.setdefault(period.finding.trial, {})[period.finding.code] = period
@@ -60,16 +80,17 @@ def review(recording: Recording, reword: bool = False) -> Revision:
         if trial.state not in ENDED_STATES or now - trial.changes[-1].time < _SETTLED_AFTER_S
     ]
     for trial in [None, *trials]:
-        name = trial.name if trial else None
-        outdated = active.get(name, {})
-        for code, severity, message, options in _diagnose(recording, trial, list(outdated)):
-            before = outdated.get(code)
-            is_recent = before and now - before.since < _REWORD_AFTER_S and not reword
-            is_same = before and (is_recent or before.finding.message == message)
-            if before and is_same and before.finding.severity == severity:
-                del outdated[code]
-                continue
-            fixes = tuple(f for f in options if not trial or _would_start(recording, trial, f))
-            revision.begun.append(Finding(code, severity, message, fixes, name))
+        outdated = active.get(trial.name if trial else None, {})
+        for code, rule in _rules(recording, trial, list(outdated)).items():
+            try:
+                if not (diagnosis := rule()):
+                    continue
+                before = outdated.get(code)
+                if before and _stands(before, diagnosis, now - before.since, reword):
+                    del outdated[code]
+                else:
+                    revision.begun.append(_finding(recording, trial, diagnosis))
+            except Exception as error:
+                revision.failures[code] = error
         revision.ended.extend(outdated.values())
     return revision

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ...common import words
 from ...common.findings import Fix
 from ...common.resources import total
-from ...common.words import listing
+from ...common.words import count, listing
 from ...recording.model import Card
 from ...recording.series import mean_over
 from ...recording.store import Recording
@@ -33,23 +33,25 @@ def _named(card: Card) -> str:
 
 def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     below = 0.15 if "gpu-idle" in held else 0.1
-    idle = [
-        (util, reserved, card)
-        for card in recording.cards.values()
-        if card.users
-        and (reserved := _recent(recording, card, "gpu_reserved")) > 0
-        and (util := _recent(recording, card, "gpu_util")) < below * min(1, reserved)
-    ]
+    idle = []
+    for card in recording.cards.values():
+        reserved = _recent(recording, card, "gpu_reserved") + card.unreserved_share
+        util = _recent(recording, card, "gpu_util")
+        if card.users and util < below * min(reserved, 1):
+            idle.append((util, reserved, card))
     if not idle:
         return None
     util, reserved, card = idle[0]
-    message = (
-        f"{_named(card)} is {util:.0%} busy, with {reserved:.2g} of it reserved by "
-        f"{listing(card.users, most=3)}. Ray's count of GPUs in use is what is reserved, not what "
-        "is done."
-    )
+    users = listing(card.users, most=3)
+    if card.unreserved_share:
+        message = f"{_named(card)} is {util:.0%} busy, although the learner is on it ({users})."
+    else:
+        message = (
+            f"{_named(card)} is {util:.0%} busy, with {reserved:.2g} of it reserved by {users}. "
+            "Ray's count of GPUs in use is what is reserved, not what is done."
+        )
     if len(idle) > 1:
-        message += f" {len(idle) - 1} more cards are as idle."
+        message += f" The same holds for {count(len(idle) - 1, 'more card')}."
     fixes = [
         Fix("Feed it faster: see which phase takes the time", None, 'run.chart("phases")'),
         Fix(
@@ -58,7 +60,8 @@ def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
             f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})",
         ),
     ]
-    return Diagnosis("gpu-idle", "warning", message, fixes if len(card.users) == 1 else fixes[:1])
+    is_own = len(card.users) == 1 and not card.unreserved_share
+    return Diagnosis("gpu-idle", "warning", message, fixes if is_own else fixes[:1])
 
 
 def gpu_memory(recording: Recording, held: Collection[str]) -> Diagnosis | None:

@@ -18,6 +18,11 @@ _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
     "run": "info",
 }
 _PLAN = Fix("See what to change", None, "rlwidget.Planner(config)")
+END_ALL_WORKERS = Fix(
+    "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
+    None,
+    "import ray\nray.shutdown()",
+)
 _STOP = Fix("Stop each algorithm that you no longer need", None, "algo.stop()")
 
 
@@ -52,7 +57,7 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     message = f"No room for {_who(first)}: it needs {waits_for(first, recording)}{others}"
     fixes = {
         "size": [_PLAN],
-        "others": [_STOP, _PLAN],
+        "others": [_STOP, END_ALL_WORKERS, _PLAN],
         "run": [],
         "group": [
             Fix(
@@ -70,12 +75,18 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
 def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     if not recording.trials or not (holding := total(recording.leftovers)):
         return None
+    workers = count(len(recording.leftovers), "worker")
+    if recording.has_unfinished_build():
+        message = (
+            f"A build that did not finish has left {workers} behind, holding {amounts(holding)}. "
+            "There is no algorithm to stop."
+        )
+        return Diagnosis("leaked-workers", "warning", message, [END_ALL_WORKERS])
     message = (
-        f"{count(len(recording.leftovers), 'worker')} of an algorithm from an earlier cell still "
-        f"hold {amounts(holding)}. Assigning a new algorithm to its name does not stop it."
+        f"An algorithm from an earlier cell has left {workers} behind, holding "
+        f"{amounts(holding)}. Assigning a new algorithm to its name does not stop it."
     )
-    restart = Fix("If no name is left for it, stop all of Ray's workers", None, "ray.shutdown()")
-    return Diagnosis("leaked-workers", "warning", message, [_STOP, restart])
+    return Diagnosis("leaked-workers", "warning", message, [_STOP, END_ALL_WORKERS])
 
 
 RULES = (stuck_pending, leaked_workers)

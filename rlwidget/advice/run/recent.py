@@ -14,7 +14,7 @@ from ...recording.model import Trial, Worker
 from ...recording.series import mean_over, sum_over
 from ...recording.store import Recording
 
-_LEAST_ITERATIONS, _USUAL_ITERATIONS = 2, 5
+_LEAST_ITERATIONS, USUAL_ITERATIONS = 2, 5
 _USUAL_WINDOW_S = 10.0
 
 
@@ -31,7 +31,7 @@ class RecentIterations:
         lately = (
             int((rows["end_s"] > rows["end_s"][-1] - _USUAL_WINDOW_S).sum()) if len(rows) else 0
         )
-        length = min(len(rows), max(lately, _USUAL_ITERATIONS, multiple))
+        length = min(len(rows), max(lately, USUAL_ITERATIONS, multiple))
         self.rows = rows = rows[len(rows) - length // multiple * multiple :]
         self.is_enough = len(self.rows) >= _LEAST_ITERATIONS
         self.start = float(rows["start_s"][0]) if len(rows) else 0.0

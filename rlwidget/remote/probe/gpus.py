@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from ...adapter.tables import nvml_binding
@@ -13,6 +14,7 @@ _NOT_FOUND = 6  # NVML_ERROR_NOT_FOUND: no process was busy since the timestamp
 class GpuUse:
     util: float  # a share of the card, from 0 to 1
     memory_bytes: float
+    draws: bool = False  # it uses the card for graphics too, as a desktop's programs do
 
 
 @dataclass
@@ -26,7 +28,7 @@ class CardReading:
 
 
 def _text(value: object) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 class GpuMeter:
@@ -51,7 +53,7 @@ class GpuMeter:
     def _ask(self, function: str, *args: object) -> Any:
         try:
             return getattr(self._nvml, function)(*args)
-        except self._nvml.NVMLError:
+        except Exception:  # not only NVML's own: a driver too old, a name that WSL garbles
             return None
 
     def read(self) -> list[CardReading]:
@@ -81,10 +83,12 @@ class GpuMeter:
         if running is None:
             return None
         busy = self._busy(handle, uuid)
+        drawing = self._ask("nvmlDeviceGetGraphicsRunningProcesses", handle) or ()
         return {
             process.pid: GpuUse(
                 math.nan if busy is None else busy.get(process.pid, 0.0),  # idle ones are left out
                 math.nan if process.usedGpuMemory is None else process.usedGpuMemory,
+                draws=any(other.pid == process.pid for other in drawing),
             )
             for process in running
         }
@@ -97,6 +101,8 @@ class GpuMeter:
             return {} if error.value == _NOT_FOUND else None
         shares: dict[int, list[float]] = {}
         for sample in samples:
-            shares.setdefault(sample.pid, []).append(sample.smUtil / 100)
-            self._seen_until[uuid] = max(sample.timeStamp, self._seen_until.get(uuid, 0))
-        return {pid: sum(values) / len(values) for pid, values in shares.items()}
+            valid = shares.setdefault(sample.pid, [])
+            if sample.pid and sample.smUtil <= 100:  # drivers pad the list with rubbish
+                valid.append(sample.smUtil / 100)
+                self._seen_until[uuid] = max(sample.timeStamp, self._seen_until.get(uuid, 0))
+        return {pid: fmean(valid) if valid else math.nan for pid, valid in shares.items()}

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 import psutil
 
+from ...adapter import connection
 from ...common.rows import UsageRow
 
 _THREAD_SCAN_S = 10.0
@@ -34,7 +35,7 @@ def _cpu_seconds(process: psutil.Process) -> float:
 
 def _is_ray_itself(process: psutil.Process) -> bool:
     """A notebook that started Ray is the parent of the whole cluster."""
-    return f"{os.sep}ray{os.sep}" in " ".join(process.cmdline()[:3])
+    return any(map(connection.is_rays_own_program, process.cmdline()[:3]))
 
 
 class _Meter:

@@ -80,6 +80,7 @@ class AlgorithmTracer:
         title = " · ".join(filter(None, [type(self.algo).__name__, configs.env_name(config)]))
         settings = read_needs(config)
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
+        settings["local_gpu_idx"] = config.local_gpu_idx
         self._log.emit(
             events.AlgorithmFound(
                 self.trial, title, self._family.name, settings, algorithms.versions()
@@ -119,15 +120,19 @@ class AlgorithmTracer:
             self._in_iteration = True
             result = original(*args, **kwargs)
         except BaseException as error:
-            is_interrupt = isinstance(error, KeyboardInterrupt)
-            raised = events.TrainRaised(self.trial, type(error).__name__, is_interrupt)
-            self._log.guarded(self._log.emit, raised)
+            self._log.guarded(self._tell_of, error)
             raise
         finally:
             self._in_iteration = False
         if before:
             self._log.guarded(self._finish_iteration, start, before, result)
         return result
+
+    def _tell_of(self, error: BaseException) -> None:
+        raised = events.TrainRaised(self.trial, type(error).__name__, "error")
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            raised.how = "exit" if isinstance(error, SystemExit) else "interrupt"
+        self._log.emit(raised)
 
     def _begin_iteration(self) -> _Before:
         self._clock.reset()
@@ -191,7 +196,7 @@ def catch_algorithms(
     log: EventLog,
     found: Callable[[Algorithm], None],
     building: Callable[[Algorithm, AlgorithmConfig], None] = lambda algo, config: None,
-    failed: Callable[[Algorithm], None] = lambda algo: None,
+    failed: Callable[[Algorithm, BaseException], None] = lambda algo, error: None,
 ) -> None:
     """Call `found` for each algorithm that this process builds or trains."""
     lost = "An algorithm cannot be traced"
@@ -206,8 +211,8 @@ def catch_algorithms(
         log.guarded(building, algo, config, lost="The build could not be planned")
         try:
             original(algo, *args, **kwargs)
-        except BaseException:
-            log.guarded(failed, algo, lost=lost)
+        except BaseException as error:
+            log.guarded(failed, algo, error, lost=lost)
             raise
         log.guarded(found, algo, lost=lost)
 

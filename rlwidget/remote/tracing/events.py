@@ -1,7 +1,7 @@
 """What tracers report. Times are `time.perf_counter()` on the node where it happened."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ...common.resources import Bundle
 from ...common.rows import IterationRow, SpanRow
@@ -38,6 +38,7 @@ class TrialChanged:
     trial: str
     launch: TrialLaunch
     state: TrialState
+    reason: str = ""
 
 
 @dataclass
@@ -77,7 +78,7 @@ class IterationEnded:
 class TrainRaised:
     trial: str
     error_type: str  # its message might hold a secret
-    is_interrupt: bool
+    how: Literal["error", "interrupt", "exit"]
 
 
 @dataclass

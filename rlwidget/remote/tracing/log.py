@@ -101,6 +101,8 @@ class EventLog:
         self.changed.clear()
         with self._lock:
             self._close_short_spans()
+            if len(self._events) == _MOST_EVENTS:
+                self.fault("Some spans were lost", OverflowError("nobody collected them in time"))
             events = [self._events.popleft() for _ in range(len(self._events))]
             events += [SpansOpen(lane, dict(self._open[lane])) for lane in self._touched]
             self._touched.clear()

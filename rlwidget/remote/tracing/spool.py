@@ -7,8 +7,10 @@ file costs it microseconds and cannot block on the network or on whoever reads.
 import contextlib
 import json
 import os
+import re
 import threading
 import time
+from collections import deque
 from dataclasses import is_dataclass
 from pathlib import Path
 
@@ -20,6 +22,8 @@ from .log import EventLog
 _SEGMENT_BYTES = 1 << 20
 _MOST_SEGMENTS = 16
 _GATHER_S = 0.2
+_MOST_UNSENT = 5_000  # lines, kept while the disk is full
+_SEGMENT_NAME = re.compile(r"\d+-\d+-\d+")
 
 
 def spool_folder(watch_id: str) -> Path:
@@ -36,10 +40,10 @@ class Pusher:
     """Writes a log's events out: at once after a milestone, else a few times a second."""
 
     def __init__(self, log: EventLog, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self._log, self._folder = log, folder
         self._stem, self._segment = f"{os.getpid()}-{time.time_ns()}", 0
-        self._file = self._path(0).open("ab", buffering=0)
+        self._written = 0  # bytes in the present segment
+        self._unsent: deque[bytes] = deque()
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="rlwidget-pusher", daemon=True)
         log.on_milestone = self._push
@@ -56,25 +60,49 @@ class Pusher:
 
     def _push(self) -> None:
         with self._lock:
-            events = [{"kind": type(one).__name__, **vars(one)} for one in self._log.drain()]
-            if not events or self._file.closed:
-                return
-            self._file.write(json.dumps(events, default=_plain).encode() + b"\n")
-            if self._file.tell() > _SEGMENT_BYTES:
-                self._file.close()
-                self._segment += 1
-                self._file = self._path(self._segment).open("ab", buffering=0)
-                if (unread := self._path(self._segment - _MOST_SEGMENTS)).exists():
-                    unread.unlink()
-                    raise OSError("no probe has read this node for too long")
+            if events := [{"kind": type(one).__name__, **vars(one)} for one in self._log.drain()]:
+                self._unsent.append(json.dumps(events, default=_plain).encode() + b"\n")
+            try:
+                while self._unsent:
+                    self._append(self._unsent[0])
+                    self._unsent.popleft()
+            except OSError as error:
+                self._log.fault("Some spans came late: a worker could not write them", error)
+                if len(self._unsent) > _MOST_UNSENT:
+                    del self._unsent[_MOST_UNSENT // 2]  # the first ones introduce the worker
+                    self._log.fault("Some spans were lost: a worker could not write them", error)
+                self._log.changed.set()  # so that it tries again
+
+    def _append(self, line: bytes) -> None:
+        path = self._path(self._segment)
+        size = path.stat().st_size if path.exists() else 0
+        if size < self._written:
+            if self._stopping.is_set():
+                return  # the watch has ended, and has removed it
+            self._log.fault("Some spans may be lost", OSError("their file was deleted"))
+        if size != self._written:  # if it is longer, a failed write has left half a line
+            self._next_segment()
+        if not self._written:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        with open(self._path(self._segment), "ab") as file:
+            file.write(line)
+        self._written += len(line)
+        if self._written > _SEGMENT_BYTES:
+            self._next_segment()
+
+    def _next_segment(self) -> None:
+        self._segment, self._written = self._segment + 1, 0
+        if (unread := self._path(self._segment - _MOST_SEGMENTS)).exists():
+            unread.unlink()
+            error = OSError("no probe has read this node for too long")
+            self._log.fault("Some spans were lost", error)
 
     def stop(self) -> None:
         self._stopping.set()
         self._log.changed.set()
         self._thread.join(1)
         self._log.guarded(self._push)
-        with self._lock:
-            self._file.close()
+        self._log.on_milestone = lambda: None
 
 
 def read_spool(
@@ -91,20 +119,28 @@ def read_spool(
         names = sorted(os.listdir(folder))
     except FileNotFoundError:
         return events, cursors
-    for name in names:
+    for name in filter(_SEGMENT_NAME.fullmatch, names):
         path, cursor = f"{folder}{os.sep}{name}", cursors.get(name, 0)
         with contextlib.suppress(FileNotFoundError, PermissionError):
             moved[name] = cursor
+            is_finished = tidy and _is_finished(name, names)  # asked first: it may still write
             if os.stat(path).st_size > cursor:
                 with open(path, "rb") as file:
                     file.seek(cursor)
                     *whole_lines, _unfinished = file.read().split(b"\n")
                 for line in whole_lines:
                     moved[name] += len(line) + 1
-                    events += json.loads(line)
-            elif tidy and _is_finished(name, names):
+                    events += _parsed(line)
+            if is_finished and moved[name] == cursor:
                 os.unlink(path)
     return events, moved
+
+
+def _parsed(line: bytes) -> list[dict[str, object]]:
+    try:
+        return list(json.loads(line))
+    except ValueError:
+        return [{"kind": "Fault", "lost": "Some spans were lost", "error": "their file is damaged"}]
 
 
 def _is_finished(name: str, names: list[str]) -> bool:

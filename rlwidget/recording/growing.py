@@ -1,0 +1,94 @@
+"""The file of a run that goes on. It has one writer, and never replaces another run's data."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+import filelock
+
+from ..common.files import FilePath, real_path, unused_name
+from .reading import load
+from .store import Recording
+from .writing import Frame
+
+
+def _claim(path: Path) -> filelock.BaseFileLock:
+    """It holds among this user's processes on this machine, and ends with its process."""
+    name = hashlib.sha256(bytes(Path.home()) + bytes(path)).hexdigest()[:24]
+    claim = filelock.FileLock(
+        Path(tempfile.gettempdir(), f"rlwidget-{name}.lock"), thread_local=False
+    )
+    try:
+        claim.acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(
+            f"Another watch is writing to {path}. Choose another path, or end that watch with "
+            "run.detach()."
+        ) from None
+    return claim
+
+
+def _fingerprint(path: Path) -> tuple[int, int] | None:
+    """None if there is nothing there to lose."""
+    if not path.is_file() or not (status := path.stat()).st_size:
+        return None
+    return status.st_ino, status.st_size
+
+
+class GrowingFile:
+    """Appends what is new, and starts afresh when the additions outweigh the recording."""
+
+    def __init__(self, recording: Recording, path: FilePath) -> None:
+        self.path = real_path(path)  # now, since Tune and users change the working directory
+        self._recording, self._claim = recording, _claim(self.path)
+        aside = unused_name(self.path) if _fingerprint(self.path) else None
+        try:
+            self._rewrite("growing", keep_old_as=aside)
+        except BaseException:
+            self._claim.release()
+            raise
+        if aside:
+            self._tell(f"The file that was at {self.path.name} is now {aside.name}.")
+
+    def _tell(self, text: str) -> None:
+        with self._recording.lock:
+            self._recording.notice(text, is_warning=True)
+
+    def _rewrite(self, mode: str, keep_old_as: Path | None = None) -> None:
+        frame = Frame(self._recording)
+        frame.replace_file(self.path, mode, keep_old_as)
+        self._marks, self._spare_bytes = frame.marks, max(frame.size, 1 << 20)
+        self._as_left = _fingerprint(self.path)
+
+    def _holds_this_run(self) -> bool:
+        try:
+            return load(self.path).started_at == self._recording.started_at
+        except ValueError:
+            return False
+
+    def _make_way_if_taken(self) -> None:
+        """`run.save`, an editor or a writer on another machine may have replaced the file."""
+        found = _fingerprint(self.path)
+        if found and found != self._as_left and not self._holds_this_run():
+            taken, self.path = self.path, unused_name(self.path)
+            self._tell(f"Something else wrote {taken.name}. This run goes on in {self.path.name}.")
+
+    def update(self) -> None:
+        self._make_way_if_taken()
+        frame = Frame(self._recording, self._marks)
+        spare_bytes = self._spare_bytes - frame.size
+        if spare_bytes < 0 or frame.has_gaps or _fingerprint(self.path) != self._as_left:
+            self._rewrite("growing")
+            return
+        self._spare_bytes = -1  # after a failed append, the next must not follow a torn frame
+        with self.path.open("ab") as file:
+            file.write(b"".join(frame.packed()))
+        self._marks, self._spare_bytes = frame.marks, spare_bytes
+        self._as_left = _fingerprint(self.path)
+
+    def finish(self) -> None:
+        try:
+            self._make_way_if_taken()
+            self._rewrite("whole")
+        finally:
+            self._claim.release()
