@@ -1,36 +1,21 @@
 """Clusters that a user describes, as a list of nodes or as text."""
 
-import ast
-import re
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import groupby
+from numbers import Real
 
 from ..common.nodes import CpuCounts, Node, node_name
 from ..common.resources import is_quantity
 from ..planning.cluster import Cluster, current_cluster
+from .cluster_text import HOW, PRESETS, check_node_count, read_text
+from .resource_names import BUILT_IN, NODES, SIZES, built_in, resembled
+from .sizes import check_size, read_size, size_text
 
-MAX_NODES = 10_000
+__all__ = ["PRESETS", "as_text", "custom_resources", "resolve_cluster"]
+
+MAX_CPUS_PER_NODE = 100_000
 MAX_GPUS_PER_NODE = 1024
-_MAX_TEXT = 1_000_000
-PRESETS = {
-    "colab": "CPU=2 GPU=1",
-    "laptop": "CPU=8",
-    "workstation": "CPU=32 GPU=2",
-    "gpu-server": "CPU=64 GPU=8",
-    "cpu-cluster": "8 x CPU=32",
-    "gpu-cluster": "4 x CPU=64 GPU=8",
-}
-_HOW = (
-    'Give one dict per node, as [{"CPU": 16, "GPU": 1}, {"CPU": 64}], '
-    f'text such as "CPU=16 GPU=1; 4 x CPU=64", or one of {", ".join(PRESETS)}.'
-)
-_REPEAT = re.compile(r"\s*(\d{1,9})\s*(?:[x×*]|nodes?\b(?:\s+(?:with|of)\b)?:?)\s*", re.I)
-_NUMBER = r"-?\d*\.?\d+(?:e[+-]?\d+)?"
-_AMOUNT = re.compile(
-    rf"(?:(?P<name>[^\s=,]+?)\s*(?:=|:(?![^\s=,]*=))\s*(?P<value>{_NUMBER})"
-    rf"|(?P<count>{_NUMBER})\s*(?P<unit>[CG]PU)s?)(?:\s*,\s*|\s+and\s+|\s+|$)",
-    re.I,
-)
 
 
 def resolve_cluster(cluster: object) -> Cluster:
@@ -40,12 +25,12 @@ def resolve_cluster(cluster: object) -> Cluster:
     if isinstance(cluster, Cluster):
         return cluster
     if isinstance(cluster, str):
-        cluster = _parse(PRESETS.get(cluster.strip().lower(), cluster))
+        cluster = read_text(cluster)
     if not isinstance(cluster, list | tuple):
-        raise TypeError(f"cluster cannot be a {type(cluster).__name__}. {_HOW}")
+        raise TypeError(f"cluster cannot be a {type(cluster).__name__}. {HOW}")
     if not cluster:
-        raise ValueError(f"The cluster has no nodes. {_HOW}")
-    _check_size(len(cluster))
+        raise ValueError(f"The cluster has no nodes. {HOW}")
+    check_node_count(len(cluster))
     return Cluster(tuple(_node(*pair) for pair in enumerate(cluster)), "what-if")
 
 
@@ -55,65 +40,75 @@ def as_text(cluster: Cluster) -> str:
     def line(node: Node) -> str:
         facts = {"cores": node.cpus.physical, "allowed_cpus": node.cpus.allowed}
         amounts = {**node.total, **facts}
-        return " ".join(f"{name}={value:.12g}" for name, value in amounts.items() if value)
+        figures = [
+            f"{name}={size_text(value)}" if name in SIZES else f"{name}={value:.12g}"
+            for name, value in amounts.items()
+            if value
+        ]
+        if "CPU" not in node.total and (node.total.keys() != {"GPU"} or any(facts.values())):
+            figures.insert(0, "CPU=0")  # left out, it would be taken for a slip
+        return " ".join(figures)
 
     runs = [(text, len(list(same))) for text, same in groupby(map(line, cluster.nodes))]
     return "; ".join(text if times == 1 else f"{times} x {text}" for text, times in runs)
 
 
-def _check_size(node_count: int) -> None:
-    if node_count > MAX_NODES:
-        raise ValueError(f"The cluster has {node_count:,} nodes; the limit is {MAX_NODES:,}.")
+def custom_resources(cluster: Cluster) -> list[str]:
+    return [name for name in cluster.total if name not in BUILT_IN]
 
 
-def _parse(text: str) -> object:
-    if len(text) > _MAX_TEXT:
-        raise ValueError(f"The cluster's text is longer than {_MAX_TEXT:,} characters.")
-    if text.lstrip().startswith(("[", "{")):
-        try:
-            return ast.literal_eval(text.strip())
-        except (SyntaxError, ValueError, TypeError, RecursionError):
-            raise ValueError(f"Cannot read the cluster {text[:80]!r}. {_HOW}") from None
-    nodes: list[dict[str, float]] = []
-    for part in filter(str.strip, re.split(r"[;\r\n]", text)):
-        times = 1
-        if repeat := _REPEAT.match(part):
-            times, part = int(repeat[1]), part[repeat.end() :]
-        _check_size(len(nodes) + times)
-        nodes += [_parse_node(part.strip())] * times
-    return nodes
+def _check_names(node: str, given: Mapping[object, object]) -> None:
+    for resource in given:
+        if not isinstance(resource, str) or not resource:
+            raise ValueError(f"The cluster's {node} has a resource named {resource!r}.")
+        if resource in BUILT_IN:
+            continue
+        sure, likely = _likeness(resource)
+        has = f"The cluster's {node} has {resource!r}"
+        if sure == NODES:
+            raise ValueError(f'{has}. A dict is one node; for four, write [{{"CPU": 16}}] * 4.')
+        if sure:
+            raise ValueError(f"{has}; Ray calls it {sure!r}.")
+        if likely in BUILT_IN and likely not in given:
+            raise ValueError(
+                f"{has}. Did you mean {likely!r}? If it is a custom resource, state {likely!r} too."
+            )
+    if "CPU" not in given and given.keys() & {"cores", "allowed_cpus"}:
+        raise ValueError(
+            f"The cluster's {node} states its cores but not CPU, which is what Ray counts. "
+            "Write CPU=16, say; cores= and allowed_cpus= only go beside it."
+        )
 
 
-def _parse_node(text: str) -> dict[str, float]:
-    node: dict[str, float] = {}
-    while text or not node:
-        match = _AMOUNT.match(text[:200])
-        if not match:
-            raise ValueError(f"Cannot read {text[:80]!r} in the cluster. {_HOW}")
-        name = match["name"] or match["unit"]
-        name = name[:3].upper() if name.upper() in ("CPU", "GPU", "CPUS", "GPUS") else name
-        if name in node:
-            raise ValueError(f"A node of the cluster has {name} twice. Put ';' between nodes.")
-        node[name] = float(match["value"] or match["count"])
-        text = text[match.end() :]
-    return node
+@lru_cache(maxsize=256)  # thousands of nodes have the same names
+def _likeness(resource: str) -> tuple[str | None, str | None]:
+    return built_in(resource), resembled(resource)
+
+
+def _amount(node: str, resource: str, value: object) -> float:
+    if resource in SIZES and isinstance(value, str) and (size := read_size(value)) is not None:
+        value = size
+    if not isinstance(value, Real) or not is_quantity(value) or value > 1e15:
+        raise ValueError(
+            f"The cluster's {node} has {resource}={value!r:.80}; it must be a number, 0 to 1e15."
+        )
+    if resource in SIZES:
+        check_size(resource, float(value))
+    return float(value)
 
 
 def _node(position: int, given: object) -> Node:
     name = node_name(position)
     if not isinstance(given, Mapping) or not given:
-        raise ValueError(f"The cluster's {name} is {given!r:.80}, not a dict of resources. {_HOW}")
-    for resource, value in given.items():
-        if not isinstance(resource, str) or not resource:
-            raise ValueError(f"The cluster's {name} has a resource named {resource!r}.")
-        meant = resource.upper().removeprefix("NUM_").removesuffix("S")
-        if meant in ("CPU", "GPU") and resource != meant:
-            raise ValueError(f"The cluster's {name} has {resource!r}; Ray calls it {meant!r}.")
-        if not is_quantity(value) or value > 1e15:
-            raise ValueError(
-                f"The cluster's {name} has {resource}={value!r}; it must be a number, 0 or more."
-            )
-    resources = {resource: float(value) for resource, value in given.items() if value}
+        raise ValueError(f"The cluster's {name} is {given!r:.80}, not a dict of resources. {HOW}")
+    _check_names(name, given)
+    amounts = {resource: _amount(name, resource, value) for resource, value in given.items()}
+    resources = {resource: value for resource, value in amounts.items() if value}
+    if resources.get("CPU", 0) > MAX_CPUS_PER_NODE:
+        raise ValueError(
+            f"The cluster's {name} has {resources['CPU']:,.0f} CPUs; "
+            f"the limit is {MAX_CPUS_PER_NODE:,} on one node."
+        )
     gpus = resources.get("GPU", 0)
     if gpus % 1 or gpus > MAX_GPUS_PER_NODE:
         raise ValueError(

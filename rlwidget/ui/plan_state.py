@@ -1,13 +1,16 @@
 """A plan as the front end is sent it, and as plain text."""
 
 from collections import Counter
+from textwrap import shorten
 from weakref import WeakKeyDictionary
 
 from ..adapter.configs import env_name
 from ..advice.plan.findings import label_text
 from ..advice.plan.planned import Planned
 from ..common.resources import shortfall
-from ..common.words import ROLE_NAMES, amounts, count
+from ..common.words import ROLE_NAMES, amounts, count, listing
+from ..inputs.clusters import as_text, custom_resources
+from ..planning.cluster import Cluster
 from ..planning.outcome import Outcome
 from .finding_state import finding_state
 from .node_map import Item, node_map
@@ -16,6 +19,7 @@ from .state import PlanState
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
 _MOST_LINES = 20
+_MOST_CLUSTER_TEXT = 600
 # While it measures, a planner shows the same plan again twice a second.
 _states: WeakKeyDictionary[Planned, PlanState] = WeakKeyDictionary()
 
@@ -49,6 +53,20 @@ def _left_over(planned: Planned) -> str:
     return f"Left over: {amounts(shown)}. Room for {fit} at once."
 
 
+def _cluster_in_words(cluster: Cluster) -> str:
+    """With all that was read of a what-if cluster, so that a misreading shows."""
+    if cluster.kind != "what-if":
+        return cluster.description
+    first = cluster.nodes[0]
+    has_more = first.total.keys() - {"CPU", "GPU"} or first.cpus.physical or first.cpus.allowed
+    if len(cluster.nodes) == 1 and not has_more:
+        return cluster.description
+    read = shorten(as_text(cluster), _MOST_CLUSTER_TEXT, placeholder=" ...")
+    if custom := custom_resources(cluster):
+        read += f"; custom resources: {listing(custom, most=12)}"
+    return f"{cluster.description} ({read})"
+
+
 def plan_title(planned: Planned) -> str:
     parts = (planned.source.algorithm.__name__, env_name(planned.worst.source.config))
     return " · ".join(filter(None, parts))
@@ -62,7 +80,7 @@ def plan_state(planned: Planned) -> PlanState:
             "headline": planned.headline,
             "verdict": planned.verdict,
             "launch": planned.launch,
-            "cluster": planned.cluster.description,
+            "cluster": _cluster_in_words(planned.cluster),
             "map": node_map(planned.cluster.nodes, _items(planned.worst)),
             "left_over": _left_over(planned),
             "findings": [finding_state(finding) for finding in planned.findings],
@@ -77,7 +95,8 @@ def plan_state(planned: Planned) -> PlanState:
 
 def plan_text(planned: Planned) -> str:
     cluster, worst = planned.cluster, planned.worst
-    lines = [f"{plan_title(planned)}: {planned.headline}", f"Planned for {cluster.description}."]
+    lines = [f"{plan_title(planned)}: {planned.headline}"]
+    lines.append(f"Planned for {_cluster_in_words(cluster)}.")
     placed = zip(worst.bundles, worst.placement.nodes, strict=True)
     rows = Counter((role, amounts(resources), at) for (role, resources), at in placed)
     for (role, resources, at), times in list(rows.items())[:_MOST_LINES]:
