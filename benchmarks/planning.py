@@ -4,6 +4,7 @@ from time import perf_counter
 
 from harness import jupyterlab, spread
 from helpers import python
+from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlwidget
@@ -39,6 +40,13 @@ def plan_ms(bundles, strategy, *, fits, with_findings):
     return 1000 * (perf_counter() - start)
 
 
+def grid_s(cluster, **axes):
+    grids = {name: tune.grid_search(list(values)) for name, values in axes.items()}
+    start = perf_counter()
+    repr(rlwidget.plan({"env": "CartPole-v1", **grids}, cluster, algorithm="PPO"))
+    return perf_counter() - start
+
+
 print("%load_ext, ms:", spread([float(python(LOAD)) for _ in range(5)], 0))
 plan_ms(100, "PACK", fits=True, with_findings=True)
 for strategy in ("PACK", "SPREAD"):
@@ -48,7 +56,16 @@ for strategy in ("PACK", "SPREAD"):
         growth = sorted(large)[3] / sorted(small)[3]
         print(strategy, options, f"1,000 bundles, ms: {spread(small, 0)}; ten times: {growth:.1f}×")
 
+GRIDS = {
+    "32 × 32": {"num_env_runners": range(1, 33), "num_envs_per_env_runner": range(1, 33)},
+    "1 to 1,024 runners": {"num_env_runners": range(1, 1025)},
+}
+for name, axes in GRIDS.items():
+    seconds = [grid_s("CPU=16 GPU=1", **axes) for _ in range(5)]
+    print(f"a grid of {name}, with findings and repr, s:", spread(seconds, 2))
+
 SETUP = """%load_ext rlwidget
+from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 config = PPOConfig().environment("CartPole-v1")"""
 PLANNERS = {

@@ -18,10 +18,11 @@ def load(shell: InteractiveShell) -> None:
         NODES is a list such as [{"CPU": 16, "GPU": 1}], text such as 4 x CPU=64 GPU=8, or a
         preset such as gpu-cluster. `planner = %rlplan config` keeps it, for `planner.config`.
         """
-        config, options = magics.parse_plan_line(line, shell.ev)
+        name, config, options = magics.parse_plan_line(line, shell.ev)
+        from .inputs.configs import Named
         from .planner import Planner
 
-        planner = Planner(config, **options)
+        planner = Planner(Named(name, config), **options)
         if hosts.shows_widgets():
             hosts.close_on_rerun(planner.close)
             planner._ipython_display_()

@@ -41,6 +41,9 @@ def test_unloading_undoes_it_all(shell):
         ("config --launch=tune --cluster gpu-cluster", "fits"),
         ("config --cluster 3 x CPU=1", "fits"),
         ('{"num_workers": 9} --algorithm PPO --cluster "CPU=8"', "never"),
+        ("config --cluster laptop  # won't it start? --launch x", "fits"),
+        ('config --cluster "--num-cpus=2 --num-gpus=1" # "a"', "never"),
+        ('{"env": "a#b --c"} --algorithm PPO --cluster CPU=8', "fits"),
     ],
 )
 def test_rlplan(shell, line, verdict):
@@ -55,6 +58,20 @@ def test_rlplan(shell, line, verdict):
 def test_a_wrong_line_names_its_cause(shell, line, cause):
     with pytest.raises(UsageError, match=cause):
         shell.run_line_magic("rlplan", line)
+
+
+@pytest.mark.parametrize(
+    ("expression", "name"),
+    [("mine", "mine"), ("mine.training(lr=0.1)", "mine"), ('kept["a"]', "kept['a']")],
+)
+def test_the_code_of_a_planner_names_the_users_variable(shell, expression, name):
+    mine = small_ppo(runners=9)
+    shell.push({"mine": mine, "kept": {"a": mine}})
+    planner = shell.run_line_magic("rlplan", f"{expression} --cluster laptop  # note")
+    assert planner.plan.findings[0].fixes[0].python.startswith(f"{name}.env_runners(")
+    planner.num_env_runners = 3
+    shell.ex(planner.python)
+    assert (mine.num_env_runners, shell.user_ns["config"].num_env_runners) == (3, 2)
 
 
 def test_a_watched_cell_behaves_as_any_other(shell):

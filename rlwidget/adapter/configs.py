@@ -1,5 +1,6 @@
 """Algorithm classes, configs and tuners, read without building anything."""
 
+import copy
 import difflib
 import logging
 import sys
@@ -109,6 +110,29 @@ def setting_names(default: AlgorithmConfig) -> set[str]:
         if isinstance(member, property) and member.fset
     }
     return {*vars(default), *default.to_dict(), *settable, "multiagent", "rl_module_spec"}
+
+
+@cache
+def common_setting_names() -> frozenset[str]:
+    """The names that every algorithm understands."""
+    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+    with quietly():
+        return frozenset(setting_names(AlgorithmConfig()))
+
+
+def own_batch_size(config: AlgorithmConfig) -> tuple[str, object]:
+    """The setting that the batch's size comes from, and its value as it was given."""
+    if config._train_batch_size_per_learner is None:
+        return "train_batch_size", config.train_batch_size
+    return "train_batch_size_per_learner", config._train_batch_size_per_learner
+
+
+def shallow_copy(config: AlgorithmConfig) -> AlgorithmConfig:
+    """A tenth of a full copy's cost, and deep enough for the few writes that validation makes."""
+    copied = copy.copy(config)
+    vars(copied).update({k: v.copy() for k, v in vars(config).items() if type(v) is dict})
+    return copied
 
 
 def attribute_name(config: AlgorithmConfig, setting: str) -> str:

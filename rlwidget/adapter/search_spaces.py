@@ -1,12 +1,18 @@
 """The values that Tune would try for a setting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 from .configs import is_instance
 
 _MAX_RANGE = 64
+_RANGES = {
+    ("Float", "_Uniform"): "uniform",
+    ("Float", "_LogUniform"): "loguniform",
+    ("Integer", "_Uniform"): "randint",
+    ("Integer", "_LogUniform"): "lograndint",
+}
 
 
 def is_searched(value: object) -> bool:
@@ -44,6 +50,24 @@ def choices(domain: Any) -> list[object]:
         multiples = range(first, last + 1) if last - first < _MAX_RANGE else (first, last)
         return [round(multiple * step, 10) for multiple in multiples]
     return [low, high]
+
+
+def size(domain: object) -> int:
+    """Of a grid, which may be a range too long to list."""
+    values = domain.get("grid_search") if isinstance(domain, dict) else None
+    return len(values) if isinstance(values, Sized) else 0
+
+
+def as_call(domain: Any) -> tuple[str, list[object]] | None:
+    """The function of Tune that makes this domain, and its arguments; None for the rarer kinds."""
+    if not is_instance(domain, "ray.tune.search.sample", "Domain"):
+        return None
+    kind = type(domain).__name__
+    sampler = type(domain.get_sampler()).__name__
+    if kind == "Categorical" and sampler == "_Uniform":
+        return "choice", [list(domain.categories)]
+    function = _RANGES.get((kind, sampler))
+    return (function, [domain.lower, domain.upper]) if function else None
 
 
 def sampled(values: dict[str, object]) -> Iterator[dict[str, object]]:

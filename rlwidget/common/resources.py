@@ -10,6 +10,7 @@ Resources = Mapping[str, float]
 
 # Ray counts in ten-thousandths, and cuts off the rest.
 UNIT = 10_000
+_NUMBERS = (int, float, numbers.Real)  # the last takes in the others, but is slow to test
 
 
 class Bundle(NamedTuple):
@@ -38,5 +39,5 @@ def shortfall(need: Resources, have: Resources) -> dict[str, float]:
 
 def is_quantity(value: Any) -> bool:
     """A finite number that is not negative."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = isinstance(value, _NUMBERS) and not isinstance(value, bool)
     return is_number and bool(0 <= value < math.inf)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from .findings import Fix
+from .literals import Writer, plain
 
 Settings = Mapping[str, Any]
 Launch = Literal["tune", "build"]
@@ -45,7 +46,9 @@ _METHODS = {
     "offline_data": ("dataset_num_iters_per_learner", "map_batches_kwargs"),
     "training": ("train_batch_size_per_learner", "minibatch_size", "num_epochs"),
 }
-_METHOD_OF = {name: method for method, names in _METHODS.items() for name in names}
+METHOD_OF = {name: method for method, names in _METHODS.items() for name in names}
+# Their method raises on a search space.
+_CHECKED = ("num_envs_per_env_runner", "rollout_fragment_length", "batch_mode")
 
 # RLlib has no settings of these names: they are overrides inside `evaluation_config`.
 EVAL_OVERRIDES = {
@@ -55,9 +58,9 @@ EVAL_OVERRIDES = {
 
 
 def in_rllib_terms(settings: Settings) -> dict[str, Any]:
-    plain = {name: value for name, value in settings.items() if name not in EVAL_OVERRIDES}
+    direct = {name: value for name, value in settings.items() if name not in EVAL_OVERRIDES}
     nested = {inner: settings[name] for name, inner in EVAL_OVERRIDES.items() if name in settings}
-    return merged(plain, {"evaluation_config": nested}) if nested else plain
+    return merged(direct, {"evaluation_config": nested}) if nested else direct
 
 
 def merged(settings: Settings, more: Settings) -> dict[str, Any]:
@@ -70,17 +73,29 @@ def merged(settings: Settings, more: Settings) -> dict[str, Any]:
 
 def as_python(settings: Settings) -> str:
     """Lines that make this change to an AlgorithmConfig named `config`."""
+    writer = Writer()
+    return writer.program(config_calls(settings, "config", writer))
+
+
+def config_calls(settings: Settings, config: str, writer: Writer) -> list[str]:
     calls: dict[str, list[str]] = {}
     assignments = []
     for name, value in settings.items():
+        code = writer.write(value)
         if name == "framework":
-            calls["framework"] = [repr(value)]
-        elif name in _METHOD_OF:
-            calls.setdefault(_METHOD_OF[name], []).append(f"{name}={value!r}")
+            calls["framework"] = [code]
+        elif name in METHOD_OF and (name not in _CHECKED or _passes_check(plain(value))):
+            calls.setdefault(METHOD_OF[name], []).append(f"{name}={code}")
         else:
-            assignments.append(f"config[{name!r}] = {value!r}")
-    lines = [f"config.{method}({', '.join(arguments)})" for method, arguments in calls.items()]
-    return "\n".join(lines + assignments)
+            assignments.append(f"{config}[{name!r}] = {code}")
+    lines = [f"{config}.{method}({', '.join(arguments)})" for method, arguments in calls.items()]
+    return lines + assignments
+
+
+def _passes_check(value: object) -> bool:
+    if isinstance(value, str):
+        return value in ("auto", "truncate_episodes", "complete_episodes")
+    return isinstance(value, int) and value > 0
 
 
 def settings_fix(summary: str, **settings: object) -> Fix:

@@ -88,7 +88,7 @@ def _likeness(resource: str) -> tuple[str | None, str | None]:
 def _amount(node: str, resource: str, value: object) -> float:
     if resource in SIZES and isinstance(value, str) and (size := read_size(value)) is not None:
         value = size
-    if not isinstance(value, Real) or not is_quantity(value) or value > 1e15:
+    if not isinstance(value, Real) or not is_quantity(value) or not value <= 1e15:
         raise ValueError(
             f"The cluster's {node} has {resource}={value!r:.80}; it must be a number, 0 to 1e15."
         )

@@ -1,29 +1,42 @@
 """Reads a config, a dict of settings or a Tuner, and notes the keys that RLlib does not know."""
 
 import copy
-import difflib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..adapter import configs
-from ..adapter.ray_types import AlgorithmConfig, Tuner
+from ..adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from ..common.settings import Settings
-from ..common.words import describe_error
+from ..common.words import describe_error, listing
+from ..planning.original import Original, OriginalDict
 from ..planning.problems import Problem
-from ..planning.source import Source, UnknownKey, forget
+from ..planning.source import Source, forget
+from . import layouts, setting_names
 
 _T = TypeVar("_T")
 
 
+class Named(NamedTuple):
+    """A config or a dict, with the code that the user calls it by."""
+
+    name: str
+    value: object
+
+
 def read_source(target: object, algorithm: object = None) -> Source:
+    if isinstance(target, Named):
+        source = read_source(target.value, algorithm)
+        if configs.is_tuner(target.value):  # the edits are for its param_space
+            return source
+        return replace(source, original=replace(source.original, name=target.name))
     with configs.quietly():
         if configs.is_tuner(target):
             return _from_tuner(target, algorithm)
         if configs.is_config(target):
             return _from_config(target, algorithm)
         if isinstance(target, Mapping):
-            return _from_dict(target, algorithm)
+            return _from_any_dict(target, algorithm)
     hint = " Pass its .config." if configs.is_config(getattr(target, "config", None)) else ""
     if isinstance(target, type):
         hint = " Make an instance of it first."
@@ -52,49 +65,56 @@ def _from_config(config: AlgorithmConfig, algorithm: object) -> Source:
         base = base.copy(copy_frozen=False)
     else:
         base = copy.deepcopy(default).update_from_dict(base.to_dict())
-    unknown_keys = []
-    for unknown in _unknown_keys(vars(base), default):
+    unknown_keys, held = [], dict(vars(base))
+    for unknown in setting_names.unknown_keys(vars(base), default):
         # A config of the user's own class may have any attribute, so only near misses count.
-        if unknown.meant and (unknown.is_old_name or type(config) is type(default)):
+        is_near = unknown.meant or unknown.counts_cpus
+        if is_near and (unknown.is_old_name or type(config) is type(default)):
             unknown_keys.append(unknown)
-            if unknown.is_old_name:
+            if unknown.is_old_name and unknown.meant:
                 forget(base, unknown.key)
                 setattr(base, unknown.meant, unknown.value)
     base.algo_class = cls
-    return Source(cls, base, tuple(unknown_keys), was_frozen=configs.is_frozen(config))
+    original = Original(is_frozen=configs.is_frozen(config))
+    return Source(cls, base, tuple(unknown_keys), original=original, held=held)
 
 
-def _unknown_keys(settings: Settings, default: AlgorithmConfig) -> list[UnknownKey]:
-    known = configs.setting_names(default)
-    unknown_keys = []
-    for key, value in settings.items():
-        if isinstance(value, int) and value == configs.RETIRED and key in vars(default):
-            continue
-        if key in configs.RENAMED:
-            unknown_keys.append(UnknownKey(key, value, configs.RENAMED[key], is_old_name=True))
-        elif key not in known and not key.startswith("_"):
-            unknown_keys.append(UnknownKey(key, value, _nearest(key, known), is_old_name=False))
-    return unknown_keys
-
-
-def _nearest(key: str, known: set[str]) -> str | None:
-    current = [name for name in known if not name.startswith("_") and name not in configs.RENAMED]
-    nearest = difflib.get_close_matches(key[:100], [*current, *configs.RENAMED], n=1, cutoff=0.85)
-    return configs.RENAMED.get(nearest[0], nearest[0]) if nearest else None
-
-
-def _from_dict(given: Settings, algorithm: object) -> Source:
-    settings = _copied(dict(given))
-    named = settings.pop("algorithm", None)
-    algorithm = algorithm or named
+def _from_any_dict(given: Mapping[object, object], algorithm: object) -> Source:
+    experiment = layouts.find_experiment(_copied(dict(given)))
+    algorithm = algorithm or experiment.algorithm
     if algorithm is None:
         raise ValueError(
             'A dict does not say which algorithm it is for. Pass algorithm="PPO", say.'
         )
-    if odd := [key for key in settings if not isinstance(key, str)]:
-        raise TypeError(f"The names of settings are strings, not {odd[0]!r}.")
     cls = configs.algorithm_class(algorithm)
-    unknown_keys = _unknown_keys(settings, cls.get_default_config())
+    is_setting = _setting_test(cls)
+    settings, original = layouts.flat_settings(experiment, is_setting)
+    source = _from_settings(settings, cls, original)
+    strange = [one for one in source.unknown_keys if not one.meant and not one.counts_cpus]
+    if strange and len(strange) == len(settings):
+        raise ValueError(
+            f"The dict has none of RLlib's settings, only {listing(map(repr, settings))}. "
+            'Pass the dict that holds "env", "num_env_runners" and the like.'
+        )
+    return source
+
+
+def _from_space(space: Settings, algorithm: object) -> Source:
+    """Tune hands RLlib this dict as it is, so only its top level counts."""
+    settings = _copied(layouts.named(space))
+    settings.pop("algorithm", None)
+    original = OriginalDict(homes=dict.fromkeys(settings, ()))
+    return _from_settings(settings, configs.algorithm_class(algorithm), original)
+
+
+def _setting_test(cls: type[Algorithm]) -> layouts.IsSetting:
+    return {*configs.setting_names(cls.get_default_config()), *configs.RENAMED}.__contains__
+
+
+def _from_settings(given: Settings, cls: type[Algorithm], original: OriginalDict) -> Source:
+    layouts.check_understood(given, _setting_test(cls))
+    settings = dict(given)
+    unknown_keys = setting_names.unknown_keys(settings, cls.get_default_config())
     for unknown in unknown_keys:
         if unknown.is_old_name and unknown.meant:
             settings.setdefault(unknown.meant, settings.pop(unknown.key))
@@ -117,16 +137,16 @@ def _from_dict(given: Settings, algorithm: object) -> Source:
         for unknown in unknown_keys
     ]
     base.algo_class = cls
-    return Source(cls, base, tuple(unknown_keys), all_refusals=refusals, dict_keys=tuple(given))
+    return Source(cls, base, tuple(unknown_keys), refusals, original, held=given)
 
 
 def _from_tuner(tuner: Tuner, algorithm: object) -> Source:
     trainable, space = configs.tuner_parts(tuner)
     if isinstance(trainable, str) or configs.is_algorithm_class(trainable):
-        return _from_dict(space, trainable)
+        return _from_space(space, trainable)
     if algorithm is None or isinstance(trainable, type):
         raise ValueError(
             f"This Tuner runs {getattr(trainable, '__name__', trainable)!s}, which is no RLlib "
             'algorithm. If it is a function that builds one from its config, pass algorithm="PPO".'
         )
-    return replace(_from_dict(space, algorithm), function=trainable)
+    return replace(_from_space(space, algorithm), function=trainable)

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from ..adapter import configs
 from ..adapter.ray_types import AlgorithmConfig
+from ..common.literals import plain
 from ..common.resources import Bundle, Resources, covers, is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings
 
 MAX_BUNDLES = 100_000
+MAX_AMOUNT = 10**9
 COUNTS = (
     "num_env_runners",
     "num_envs_per_env_runner",
@@ -55,13 +57,16 @@ def check_setting(name: str, value: Any) -> None:
     if name in COUNTS:
         if not is_quantity(value) or not isinstance(value, numbers.Integral):
             raise ValueError(f"{name} must be a whole number, 0 or more, not {value!r:.80}.")
+        most = MAX_AMOUNT if name == "num_envs_per_env_runner" else MAX_BUNDLES
+        if int(value) > most:
+            raise ValueError(f"{name} is too large; the limit is {most:,}.")
     elif name in QUANTITIES or name in EVAL_OVERRIDES:
-        is_auto = name == "num_cpus_per_learner" and value == "auto"
-        if not is_auto and not (is_quantity(value) and value <= 1e9):
-            raise ValueError(f"{name} must be a number, 0 or more, not {value!r:.80}.")
+        is_auto = name == "num_cpus_per_learner" and isinstance(value, str) and value == "auto"
+        if not is_auto and not (is_quantity(value) and value <= MAX_AMOUNT):
+            raise ValueError(f"{name} must be a number from 0 to 1e9, not {value!r:.80}.")
     elif name in CUSTOM and not (
         isinstance(value, Mapping)
-        and all(isinstance(key, str) and is_quantity(v) for key, v in value.items())
+        and all(isinstance(key, str) and is_quantity(v) and v <= 1e15 for key, v in value.items())
     ):
         raise ValueError(f"{name} must map names to numbers, 0 or more, not {value!r:.80}.")
     elif name == "evaluation_interval" and value is not None and not is_quantity(value):
@@ -74,6 +79,11 @@ def read_needs(config: AlgorithmConfig) -> dict[str, Any]:
     needs |= {name: getattr(config, name, None) or {} for name in CUSTOM}
     needs |= {name: getattr(config, name, None) for name in OTHERS}
     overrides = config.evaluation_config or {}
+    if not isinstance(overrides, Mapping) and not configs.is_config(overrides):
+        raise ValueError(f"evaluation_config must be a dict of settings, not {overrides!r:.80}.")
+    for name in ("num_envs_per_env_runner", "num_offline_eval_runners"):
+        if overrides.get(name) is not None:
+            check_setting(name, overrides.get(name))
     for name, inner in EVAL_OVERRIDES.items():
         if overrides.get(inner) is not None:
             needs[name] = overrides.get(inner)
@@ -81,18 +91,21 @@ def read_needs(config: AlgorithmConfig) -> dict[str, Any]:
         check_setting("custom_resources_per_env_runner", custom)
         needs["custom_resources_per_eval_runner"] = custom
     for name, value in needs.items():
-        check_setting(name, value)
+        needs[name] = plain(value)
+        check_setting(name, needs[name])
     needs["offline"] = configs.is_offline(config)
-    count = 1 + sum(times for _, _, times in _workers(needs, "build"))
+    count = 1 + sum(times for _, _, times in _workers({**needs, "offline": False}, "build"))
     if count > MAX_BUNDLES:
         raise ValueError(f"This config asks for {count:,} bundles; the limit is {MAX_BUNDLES:,}.")
     return needs
 
 
 def batch_size(config: AlgorithmConfig) -> int | None:
+    if not is_quantity(configs.own_batch_size(config)[1]):
+        return None
     try:
         return int(config.total_train_batch_size)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 
 from ..adapter import configs
-from ..common.resources import total
+from ..common.resources import is_quantity, total
 from ..common.settings import LAUNCHES, Launch, Settings
 from ..common.states import Verdict
 from .cluster import Cluster
 from .needs import batch_size, learner_gpus, learner_is_local, read_needs
 from .placement import Placer, would_fit
 from .problems import Cause, Problem
-from .request import request_of
+from .request import Precedents, request_of
 from .scheduler import Placement
 from .source import Source
-from .variants import variants_of
+from .variants import rank, variants_of
 
 VERDICTS: tuple[Verdict, ...] = ("fits", "waits", "never", "invalid")
 
@@ -26,12 +27,19 @@ class Outcome:
     """All that a rule may read, facts about this process and its RLlib included."""
 
     def __init__(
-        self, source: Source, cluster: Cluster, launch: Launch, label: Settings | None = None
+        self,
+        source: Source,
+        cluster: Cluster,
+        launch: Launch,
+        label: Settings | None = None,
+        precedents: Precedents | None = None,
     ) -> None:
         self.source, self.cluster, self.launch = source, cluster, launch
         self.label = label or {}
         self.needs = read_needs(source.config)
-        self.bundles, self.strategy, self.problems = request_of(source, self.needs, launch)
+        self.bundles, self.strategy, self.problems = request_of(
+            source, self.needs, launch, precedents or Precedents()
+        )
         self.problems += self._missing_local_gpu()
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
@@ -66,13 +74,18 @@ class Outcome:
         if self.launch == "tune" or not (learner_is_local(self.needs) and learner_gpus(self.needs)):
             return []
         index, visible = self.source.config.local_gpu_idx, self.notebook_gpus
-        if index < visible:
+        if not is_quantity(index) or index < visible:
             return []
         reason = (
             f"The learner runs in the notebook's own process and needs GPU {index}, "
             f"but that process sees {visible or 'no'} {'GPUs' if visible > 1 else 'GPU'}."
         )
         return [Problem(reason, Cause.GPU_INVISIBLE)]
+
+    @cached_property
+    def rank(self) -> list[tuple[int, float, str]]:
+        """Its place among the variants, whatever order their values were given in."""
+        return [rank(self.label[name]) for name in sorted(self.label)]
 
     @property
     def causes(self) -> set[Cause]:
@@ -134,22 +147,36 @@ class Outcome:
 
 
 def outcomes_of(source: Source, cluster: Cluster, launch: object) -> list[Outcome]:
-    """One outcome, or for a search space one per distinct request."""
+    """One outcome, or for a search space one per variant."""
     if launch not in LAUNCHES:
         raise ValueError(f'launch must be "tune" or "build", not {launch!r}.')
     if not (variants := variants_of(source)):
         return [Outcome(source, cluster, launch)]
-    distinct: dict[tuple[str, str | None, bool], Outcome] = {}
-    for label, variant in variants:
-        outcome = Outcome(variant, cluster, launch, label)
-        if launch == "build":
-            reason = "The config holds a search space, which only Tune can resolve."
+    return variant_outcomes(variants, cluster, launch)
+
+
+def variant_outcomes(
+    variants: Sequence[tuple[Settings, Source]], cluster: Cluster, launch: Launch
+) -> list[Outcome]:
+    precedents = Precedents()
+    outcomes = [Outcome(variant, cluster, launch, label, precedents) for label, variant in variants]
+    if launch == "build":
+        reason = "The config holds a search space, which only Tune can resolve."
+        for outcome in outcomes:
             outcome.problems.append(Problem(reason))
-        request = repr(outcome.bundles), outcome.strategy, bool(outcome.problems)
-        distinct.setdefault(request, outcome)
-    return list(distinct.values())
+    return outcomes
+
+
+def distinct_requests(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """One variant for each request that they make."""
+    alike: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
+        runs = [(bundle, len(list(same))) for bundle, same in groupby(outcome.bundles)]
+        alike.setdefault(repr((runs, outcome.strategy, outcome.verdict)), []).append(outcome)
+    return [min(same, key=lambda outcome: outcome.rank) for same in alike.values()]
 
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:
     """The one that decides the verdict; among equals, the largest."""
-    return max(outcomes, key=lambda o: (VERDICTS.index(o.verdict), sum(o.demand.values())))
+    in_order = sorted(outcomes, key=lambda outcome: outcome.rank)
+    return max(in_order, key=lambda o: (VERDICTS.index(o.verdict), sum(o.demand.values())))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 class Cause(Enum):
     REFUSED = auto()  # by RLlib or Ray, for a reason not listed here
+    SENSELESS_SIZE = auto()
+    NO_EVALUATION_ENVS = auto()
     ASYNC_MULTI_AGENT = auto()
     UNKNOWN_STRATEGY = auto()
     EMPTY_BUNDLE = auto()

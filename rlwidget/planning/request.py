@@ -1,34 +1,82 @@
 """What a config asks of Ray, and why launching it would raise."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from ..adapter import configs
+from ..adapter.ray_types import AlgorithmConfig
 from ..common import words
 from ..common.resources import UNIT, Bundle, covers
 from ..common.settings import Launch, Settings
-from .needs import MAX_BUNDLES, expected_bundles, name_bundles
+from . import sampling
+from .needs import CUSTOM, MAX_BUNDLES, expected_bundles, name_bundles
 from .problems import Cause, Problem
 from .scheduler import STRATEGIES
 from .source import Source
 
 _PINNED_ROLES = ("env_runner", "eval_runner", "offline_eval_runner")
+# Whether each of these is set decides which bundles there are.
+_SHAPING = (
+    *CUSTOM,
+    "num_env_runners",
+    "evaluation_num_env_runners",
+    "evaluation_interval",
+    "num_offline_eval_runners",
+    "num_learners",
+    "num_aggregator_actors_per_learner",
+    "num_cpus_for_main_process",
+    "enable_rl_module_and_learner",
+    "offline",
+)
+
+
+class Precedents:
+    """Shapes of config for which RLlib asked for just the bundles that we expected.
+
+    Asking takes milliseconds, nearly all in copies. Another variant of such a shape is only
+    validated.
+    """
+
+    def __init__(self) -> None:
+        self._shapes: set[str] = set()
+
+    def add(self, source: Source, needs: Settings) -> None:
+        if not source.overrides_resources and not configs.has_own_request(source.algorithm):
+            self._shapes.add(self._shape(source, needs))
+
+    def cover(self, source: Source, needs: Settings) -> bool:
+        return bool(self._shapes) and self._shape(source, needs) in self._shapes
+
+    @staticmethod
+    def _shape(source: Source, needs: Settings) -> str:
+        present = [bool(needs[name]) for name in _SHAPING]
+        # Evaluation's own config is validated only when RLlib is asked.
+        evaluation = source.config.evaluation_config, source.config.evaluation_duration_unit
+        return repr((present, needs["num_learners"] > 1, needs["placement_strategy"], evaluation))
 
 
 def request_of(
-    source: Source, needs: Settings, launch: Launch
+    source: Source, needs: Settings, launch: Launch, precedents: Precedents
 ) -> tuple[list[Bundle], str | None, list[Problem]]:
     """The strategy is None when built: there is no group."""
     bundles = expected_bundles(needs, launch)
     strategy = needs["placement_strategy"] if launch == "tune" else None
-    problems = [*source.refusals.values(), *_unchecked_by_rllib(source, needs)]
+    senseless = _senseless(source, needs)
+    problems = [*source.refusals.values(), *_unchecked_by_rllib(source, needs), *senseless]
+    asked, is_asked = None, False
     try:
         with configs.quietly():
-            asked = _ask(source, launch)
+            if senseless:
+                pass  # RLlib might never answer
+            elif precedents.cover(source, needs):
+                _to_check(source, needs).validate()
+            else:
+                asked, is_asked = _ask(source, _to_check(source, needs), launch), True
     except Exception as error:
-        asked = None
         blamed = configs.blamed_settings(error, (unknown.key for unknown in source.unknown_keys))
         problems.append(Problem(configs.refusal_text(error), blamed=blamed))
-    if asked:
+    is_as_expected = is_asked and asked in (None, ([one.resources for one in bundles], strategy))
+    if asked and not is_as_expected:
         requested, strategy = asked
         if len(requested) > MAX_BUNDLES:
             raise ValueError(
@@ -36,6 +84,10 @@ def request_of(
                 f"the limit is {MAX_BUNDLES:,}."
             )
         bundles = name_bundles(requested, bundles)
+    # Without a head the bundles shift, and whether each worker fits its own must be worked out.
+    is_aligned = is_as_expected and (launch == "build" or bool(bundles[0].resources))
+    if is_aligned:
+        precedents.add(source, needs)
     if launch == "tune" and strategy not in STRATEGIES:
         reason = f"Ray has no placement strategy {strategy!r}: {', '.join(STRATEGIES)}."
         problems.append(Problem(reason, Cause.UNKNOWN_STRATEGY))
@@ -43,23 +95,39 @@ def request_of(
     if bundles and bundles[0] == Bundle("main", {}):
         del bundles[0]
     problems += _refused_by_ray(bundles, launch)
-    if launch == "tune" and asked and not problems:
+    if launch == "tune" and asked and not is_aligned and not problems:
         is_overridden = source.overrides_resources
         cause = Cause.OVERRIDDEN_BUNDLE_TOO_SMALL if is_overridden else Cause.BUNDLE_TOO_SMALL
         problems += _misfits(bundles, expected_bundles(needs, "build"), cause)
     return bundles, strategy, problems
 
 
-def _ask(source: Source, launch: Launch) -> tuple[list[dict[str, float]], str] | None:
+def _senseless(source: Source, needs: Settings) -> list[Problem]:
+    problems = list(sampling.senseless_sizes(source.config, needs))
+    if not problems and configs.family(source.algorithm).splits_batch:
+        problems += sampling.endless_check(source.config, needs)
+    return problems
+
+
+def _to_check(source: Source, needs: Settings) -> AlgorithmConfig:
+    config = configs.shallow_copy(source.config)
+    if configs.family(source.algorithm).splits_batch:
+        vars(config).update(sampling.quicker_to_check(config, needs))
+    return config
+
+
+def _ask(
+    source: Source, config: AlgorithmConfig, launch: Launch
+) -> tuple[list[dict[str, float]], str] | None:
     """Validate as that launch would, and under Tune return the class's own request."""
     if launch == "build" or source.overrides_resources:
-        config = source.fresh_config()
-        config.validate()
-        if evaluation := config.get_evaluation_config_object():
+        fresh = config.copy(copy_frozen=False)
+        fresh.validate()
+        if evaluation := fresh.get_evaluation_config_object():
             evaluation.validate()
     if launch == "build":
         return None
-    settings = source.config.to_dict()
+    settings = config.to_dict()
     if source.function is not None:
         return configs.unpack_request(configs.function_request(source.function, settings))
     return configs.unpack_request(source.algorithm.default_resource_request(settings))
@@ -79,14 +147,12 @@ def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[Problem]:
                 f"Only IMPALA and APPO can use aggregators: {source.algorithm.__name__}'s learner "
                 "raises at its first update."
             )
-    if not needs["num_envs_per_env_runner"]:
-        yield Problem("num_envs_per_env_runner must be 1 or more.")
     if configs.is_async_mode(needs["gym_env_vectorize_mode"]) and config.is_multi_agent:
         yield Problem("The async vector mode raises on multi-agent envs.", Cause.ASYNC_MULTI_AGENT)
 
 
 def _refused_by_ray(bundles: list[Bundle], launch: Launch) -> Iterator[Problem]:
-    distinct = {(bundle.role, *bundle.resources.items()): bundle for bundle in bundles}
+    distinct = {(bundle.role, *bundle.resources.items()): bundle for bundle, _ in groupby(bundles)}
     for role, resources in distinct.values():
         name = words.ROLE_NAMES[role]
         gpus = resources.get("GPU", 0)

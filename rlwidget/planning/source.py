@@ -9,7 +9,8 @@ from functools import cached_property
 
 from ..adapter import configs
 from ..adapter.ray_types import Algorithm, AlgorithmConfig
-from ..common.settings import Settings, as_python, in_rllib_terms, merged
+from ..common.settings import Settings, in_rllib_terms, merged
+from .original import Original
 from .problems import Problem
 
 
@@ -22,6 +23,12 @@ class UnknownKey:
     meant: str | None
     is_old_name: bool
 
+    @property
+    def counts_cpus(self) -> bool:
+        """As `num_cpus` does, for which RLlib has no one setting."""
+        name = self.key.lower()
+        return "cpu" in name and (name.startswith(("num", "n_", "cpus")) or name == "cpu")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -30,8 +37,8 @@ class Source:
     all_unknown_keys: tuple[UnknownKey, ...] = ()
     # Why RLlib would not take keys of the dict, by the setting that replaces each.
     all_refusals: Mapping[str, Problem] = field(default_factory=dict)
-    dict_keys: tuple[str, ...] | None = None  # if the user's object is a dict
-    was_frozen: bool = False
+    original: Original = field(default_factory=Original)
+    held: Settings = field(default_factory=dict)  # the values in `base`, by the user's keys
     function: object = None  # what a Tuner runs, if that is not the algorithm itself
     changes: Settings = field(default_factory=dict)
 
@@ -89,26 +96,11 @@ class Source:
         return config
 
     def python(self, settings: Settings) -> str:
-        """Lines that make this change to the user's own object, named `config`."""
+        """Lines that make this change to the user's own object."""
         if not settings:
             return ""
         mended = [unknown.key for unknown in self.all_unknown_keys if unknown.meant in settings]
-        if self.dict_keys is not None:
-            lines = [f"config.pop({key!r}, None)" for key in mended]
-            for name, value in settings.items():
-                if name == "evaluation_config" and name in self.dict_keys:
-                    value_text = f"{{**(config[{name!r}] or {{}}), **{value!r}}}"
-                else:
-                    value_text = repr(value)
-                lines.append(f"config[{name!r}] = {value_text}")
-            return "\n".join(lines)
-        lines = ["config = config.copy(copy_frozen=False)"] if self.was_frozen else []
-        lines += [f"vars(config).pop({key!r}, None)" for key in mended]
-        plain = dict(settings)
-        if configs.is_config(self.base.evaluation_config):
-            for name, value in plain.pop("evaluation_config", {}).items():
-                lines.append(f"config.evaluation_config[{name!r}] = {value!r}")
-        return "\n".join(filter(None, [*lines, as_python(plain)]))
+        return self.original.edits(settings, mended, self.held)
 
 
 def forget(config: AlgorithmConfig, key: str) -> None:

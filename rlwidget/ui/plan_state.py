@@ -5,7 +5,7 @@ from textwrap import shorten
 from weakref import WeakKeyDictionary
 
 from ..adapter.configs import env_name
-from ..advice.plan.findings import label_text
+from ..advice.plan.grids import label_text
 from ..advice.plan.planned import Planned
 from ..common.resources import shortfall
 from ..common.words import ROLE_NAMES, amounts, count, listing

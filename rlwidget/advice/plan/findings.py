@@ -1,17 +1,20 @@
 """The findings of a plan. A change of settings is planned again before it is offered."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 from ...common.findings import SEVERITIES, Finding, Fix, worst_first
-from ...common.settings import Settings, settings_fix
-from ...common.words import listing
+from ...common.settings import Settings
+from ...common.words import describe_error, listing
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
-from ...planning.variants import searched_values
 from ..diagnosis import Diagnosis
-from . import capacity, cpus, gpus, rollouts, validity
+from . import capacity, cpus, gpus, grids, rollouts, validity
+
+logger = logging.getLogger("rlwidget")
 
 # Findings of one severity are listed in this order.
 RULES = (
@@ -40,77 +43,128 @@ _MOST_FIXES = 4
 CAPACITY_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")
 
 
-def label_text(label: Settings) -> str:
-    return ", ".join(f"{name}={value!r:.40}" for name, value in label.items())
+class _Case(NamedTuple):
+    outcome: Outcome
+    diagnosis: Diagnosis
 
 
-def _diagnose(outcomes: Sequence[Outcome]) -> dict[str, Diagnosis]:
-    """One diagnosis per code: the gravest among the variants."""
-    found: dict[str, list[tuple[Outcome, Diagnosis]]] = {}
-    decisive = worst(outcomes)
-    for outcome in sorted(outcomes, key=lambda other: other is not decisive):
+class _Diagnoses:
+    """What the rules find in these outcomes. A rule that raises costs only its own finding."""
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.cases: dict[str, list[_Case]] = {}
+        self.faults: dict[str, str] = {}
+        decisive = worst(outcomes)
+        in_order = sorted(outcomes, key=lambda other: (other is not decisive, other.rank))
         for rule in RULES:
-            if diagnosis := rule(outcome):
-                found.setdefault(diagnosis.code, []).append((outcome, diagnosis))
-    diagnoses = {}
-    for code, cases in found.items():
-        outcome, diagnosis = min(cases, key=lambda case: SEVERITIES.index(case[1].severity))
-        if outcome.label and (len(cases) < len(outcomes) or code in CAPACITY_CODES):
-            others = f" (and {len(cases) - 1} more variants)" if len(cases) > 1 else ""
-            message = f"With {label_text(outcome.label)}{others}: {diagnosis.message}"
-            diagnosis = diagnosis._replace(message=message)
-        diagnoses[code] = diagnosis
-    return diagnoses
+            for outcome in in_order:
+                try:
+                    diagnosis = rule(outcome)
+                except Exception as error:
+                    name = getattr(rule, "__name__", "?").replace("_", "-")
+                    self.note_fault(f"the check {name}", error)
+                    continue
+                if diagnosis:
+                    self.cases.setdefault(diagnosis.code, []).append(_Case(outcome, diagnosis))
+
+    def note_fault(self, lost: str, error: Exception) -> None:
+        if lost not in self.faults:
+            logger.debug("A plan lost %s", lost, exc_info=error)
+            self.faults[lost] = describe_error(error)[:300]
+
+    def gravest(self, code: str) -> _Case:
+        return min(self.cases[code], key=lambda case: SEVERITIES.index(case.diagnosis.severity))
+
+    @property
+    def errors(self) -> set[str]:
+        return {code for code in self.cases if self.gravest(code).diagnosis.severity == "error"}
 
 
-def _errors(diagnoses: dict[str, Diagnosis]) -> set[str]:
-    return {code for code, diagnosis in diagnoses.items() if diagnosis.severity == "error"}
+class _FixChecker:
+    """Plans a change again, to see that it removes its finding and adds no error."""
 
+    def __init__(self, source: Source, outcomes: Sequence[Outcome], before: _Diagnoses) -> None:
+        self._source, self._outcomes = source, outcomes
+        self._errors, self._faults = before.errors, set(before.faults)
+        by_finding = [[case.outcome for case in cases] for cases in before.cases.values()]
+        self._sample = grids.extremes(outcomes, by_finding)
+        self._replanned: list[tuple[Settings, _Diagnoses | None]] = []
 
-def _narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:
-    """Keep the values of one searched setting for which every variant starts."""
-    cluster, launch = outcomes[0].cluster, outcomes[0].launch
-    for name, values in searched_values(source).items():
-        kept = [
-            value
-            for value in values
-            if worst(outcomes_of(source.changed({name: value}), cluster, launch)).verdict == "fits"
-        ]
-        if kept:
-            summary = f"Search {name} over {listing(map(str, kept))} only, as a grid"
-            yield settings_fix(summary, **{name: {"grid_search": kept}})
+    def mends(self, code: str, fix: Fix) -> bool:
+        if fix.settings is None:
+            return True
+        after = self._after(fix.settings)
+        if after is None or code in after.cases:
+            return False
+        return after.errors <= self._errors and after.faults.keys() <= self._faults
 
-
-def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
-    cluster, launch = outcomes[0].cluster, outcomes[0].launch
-    diagnoses = _diagnose(outcomes)
-    replanned: list[tuple[Settings, dict[str, Diagnosis] | None]] = []
-
-    def diagnoses_with(settings: Settings) -> dict[str, Diagnosis] | None:
-        for tried, after in replanned:  # several findings may offer the same change
+    def _after(self, settings: Settings) -> _Diagnoses | None:
+        for tried, after in self._replanned:  # several findings may offer the same change
             if tried == settings:
                 return after
         try:
-            after = _diagnose(outcomes_of(source.changed(settings), cluster, launch))
+            after = _Diagnoses(self._replan(settings))
         except ValueError:  # a misspelt key's value may be no count at all
             after = None
-        replanned.append((settings, after))
+        self._replanned.append((settings, after))
         return after
 
-    def mends(code: str, fix: Fix) -> bool:
-        if fix.settings is None:
-            return True
-        after = diagnoses_with(fix.settings)
-        return after is not None and code not in after and _errors(after) <= _errors(diagnoses)
+    def _replan(self, settings: Settings) -> Sequence[Outcome]:
+        if len(self._sample) < len(self._outcomes):
+            return grids.replanned(self._source, self._outcomes, self._sample, settings)
+        first = self._outcomes[0]
+        return outcomes_of(self._source.changed(settings), first.cluster, first.launch)
+
+
+def _message(found: _Diagnoses, code: str, outcomes: Sequence[Outcome]) -> str:
+    """For a search space, with the variant that its figures are of, and all that it holds for."""
+    cases, (outcome, diagnosis) = found.cases[code], found.gravest(code)
+    is_same_for_all = len(cases) == len(outcomes) and all(
+        case.diagnosis.message == diagnosis.message for case in cases
+    )
+    if not outcome.label or (is_same_for_all and code not in CAPACITY_CODES):
+        return diagnosis.message
+    message = f"With {grids.label_text(outcome.label)}: {diagnosis.message}"
+    if len(cases) > 1:
+        message += f" It holds for {grids.which([case.outcome for case in cases], outcomes)}."
+    return message
+
+
+def _for_user(fix: Fix, source: Source) -> Fix:
+    code = source.python(fix.settings) if fix.settings else source.original.adapt(fix.python)
+    return replace(fix, python=code)
+
+
+def _lost(faults: dict[str, str]) -> Diagnosis:
+    lost = listing(f"{what} ({error})" for what, error in faults.items())
+    message = (
+        f"A fault in rlwidget cost this plan {lost}. The verdict and the other findings stand. "
+        'The "rlwidget" logger has the traceback, at debug level.'
+    )
+    return Diagnosis("rule-failed", "warning", message)
+
+
+def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
+    found = _Diagnoses(outcomes)
+    checker = _FixChecker(source, outcomes, found)
+
+    def offered(diagnosis: Diagnosis) -> Iterator[Fix]:
+        options = diagnosis.options
+        if len(outcomes) > 1 and diagnosis.code in CAPACITY_CODES:
+            options = chain(grids.narrowings(source, outcomes), options)
+        try:
+            yield from (
+                _for_user(fix, source) for fix in options if checker.mends(diagnosis.code, fix)
+            )
+        except Exception as error:
+            found.note_fault(f"some fixes for {diagnosis.code}", error)
 
     findings = []
-    for code, severity, message, options in diagnoses.values():
-        if len(outcomes) > 1 and code in CAPACITY_CODES:
-            options = chain(_narrowings(source, outcomes), options)
-        offered = islice((fix for fix in options if mends(code, fix)), _MOST_FIXES)
-        fixes = tuple(
-            replace(fix, python=source.python(fix.settings)) if fix.settings else fix
-            for fix in offered
-        )
-        findings.append(Finding(code, severity, message, fixes))
+    for code in found.cases:
+        diagnosis = found.gravest(code).diagnosis
+        fixes = tuple(islice(offered(diagnosis), _MOST_FIXES))
+        findings.append(Finding(code, diagnosis.severity, _message(found, code, outcomes), fixes))
+    if found.faults:
+        lost = _lost(found.faults)
+        findings.append(Finding(lost.code, lost.severity, lost.message))
     return worst_first(findings)

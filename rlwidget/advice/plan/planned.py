@@ -11,7 +11,7 @@ from ...common.findings import Finding, Fix
 from ...common.resources import shortfall
 from ...common.settings import Launch, Settings, merged
 from ...planning.cluster import Cluster
-from ...planning.outcome import Outcome, outcomes_of, worst
+from ...planning.outcome import Outcome, distinct_requests, outcomes_of, worst
 from ...planning.source import Source
 from .findings import CAPACITY_CODES, RULES, findings_of
 from .resizing import most_runners, ways_to_start, with_runners
@@ -30,7 +30,9 @@ class Planned:
     """Immutable. `Plan` is its public face."""
 
     def __init__(self, source: Source, outcomes: Sequence[Outcome]) -> None:
-        self.source, self.outcomes, self.worst = source, outcomes, worst(outcomes)
+        self.source, self.worst = source, worst(outcomes)
+        self._every_variant = outcomes
+        self.outcomes = distinct_requests(outcomes) if len(outcomes) > 1 else outcomes
         self.cluster, self.launch = self.worst.cluster, self.worst.launch
         self.verdict = self.worst.verdict
         self.is_search_space = self.worst.source is not source
@@ -53,11 +55,15 @@ class Planned:
         """How many Ray would place at once, at the least and at the most over its ties."""
         if self.verdict != "fits":
             return 0, 0
-        return min((outcome.placer.copies(most) for outcome in self.outcomes), key=max)
+        # The largest goes first, as no other need be counted further than it gets.
+        fewest = self.worst.placer.copies(most)
+        for outcome in self.outcomes if len(self.outcomes) > 1 else ():
+            fewest = min(fewest, outcome.placer.copies(max(fewest)), key=max)
+        return fewest
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings_of(self.source, self.outcomes)
+        return findings_of(self.source, self._every_variant)
 
     @cached_property
     def headline(self) -> str:

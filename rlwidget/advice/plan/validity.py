@@ -16,7 +16,25 @@ from ..diagnosis import Diagnosis
 from .resizing import most_runners, ways_to_start, with_runners
 
 # The other causes have findings of their own.
-_INVALID = {Cause.REFUSED, Cause.ASYNC_MULTI_AGENT, Cause.UNKNOWN_STRATEGY, Cause.BUNDLE_TOO_SMALL}
+_INVALID = {
+    Cause.REFUSED,
+    Cause.ASYNC_MULTI_AGENT,
+    Cause.UNKNOWN_STRATEGY,
+    Cause.BUNDLE_TOO_SMALL,
+    Cause.SENSELESS_SIZE,
+    Cause.NO_EVALUATION_ENVS,
+}
+_SIZES = {
+    "train_batch_size",
+    "train_batch_size_per_learner",
+    "minibatch_size",
+    "num_epochs",
+    "local_gpu_idx",
+}
+_WHERE_CPUS_ARE_SET = (
+    " CPUs are set for each kind of process, with num_cpus_per_env_runner, num_cpus_per_learner "
+    "and num_cpus_for_main_process; the cluster's own count with ray.init(num_cpus=...)."
+)
 
 
 def _corrections(outcome: Outcome) -> Iterator[tuple[str, Settings]]:
@@ -25,7 +43,11 @@ def _corrections(outcome: Outcome) -> Iterator[tuple[str, Settings]]:
     if config.framework_str != "torch" and outcome.is_new_stack:
         yield "Use torch: a custom TensorFlow model must be rewritten", {"framework": "torch"}
     if "rollout_fragment_length" in blamed:
-        yield "Let RLlib size the fragments", {"rollout_fragment_length": "auto"}
+        if outcome.family.is_pipeline:  # these cannot work it out
+            length = outcome.source.algorithm.get_default_config().rollout_fragment_length
+            yield f"Fragments of {length} steps", {"rollout_fragment_length": length}
+        else:
+            yield "Let RLlib size the fragments", {"rollout_fragment_length": "auto"}
     for name in ("num_gpus_per_learner", "num_gpus_per_env_runner", "num_gpus"):
         if needs[name] > 1 and needs[name] % 1:
             whole = math.floor(needs[name])
@@ -36,6 +58,11 @@ def _corrections(outcome: Outcome) -> Iterator[tuple[str, Settings]]:
         yield "Evaluate after training", {"evaluation_parallel_to_training": False}
     if not needs["num_envs_per_env_runner"]:
         yield "1 env per runner", {"num_envs_per_env_runner": 1}
+    if Cause.NO_EVALUATION_ENVS in causes:
+        yield "1 env per evaluation runner", {"evaluation_config": {"num_envs_per_env_runner": 1}}
+    for name in sorted(blamed & _SIZES if Cause.SENSELESS_SIZE in causes else ()):
+        default = getattr(outcome.source.algorithm.get_default_config(), name)
+        yield f"RLlib's default {name}", {name: default}
     if "dataset_num_iters_per_learner" in blamed:
         yield "One update from the data per iteration", {"dataset_num_iters_per_learner": 1}
     if Cause.ASYNC_MULTI_AGENT in causes:
@@ -149,8 +176,11 @@ def unknown_setting(outcome: Outcome) -> Diagnosis | None:
         f"{one.key!r}" + (f" (did you mean {one.meant}?)" if one.meant else "") for one in unknown
     )
     message = f"RLlib has no setting {names}, so it has no effect unless your own code reads it."
+    counts_cpus = any(one.counts_cpus and not one.meant for one in unknown)
+    if counts_cpus:
+        message += _WHERE_CPUS_ARE_SET
     if not (renaming := _renaming(unknown)):
-        return Diagnosis("unknown-setting", "info", message)
+        return Diagnosis("unknown-setting", "warning" if counts_cpus else "info", message)
     # With a key left over the finding stays, so the rename is only a line to run.
     settings = renaming if all(one.meant for one in unknown) else None
     fix = Fix(f"Set {listing(renaming)} instead", settings, outcome.source.python(renaming))

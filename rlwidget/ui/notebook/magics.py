@@ -13,6 +13,10 @@ from IPython.core.interactiveshell import InteractiveShell
 
 _PLAN_USAGE = "%rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]"
 _OPTIONS = ("cluster", "launch", "algorithm")
+_PLAN_SIGNS = re.compile(
+    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|“[^”]*”"""
+    r"|(?P<comment>#.*)|(?:^|\s)--(?P<option>[a-zA-Z][\w-]*)=?"
+)
 
 
 def _value(text: str, evaluate: Callable[[str], object]) -> object:
@@ -23,22 +27,52 @@ def _value(text: str, evaluate: Callable[[str], object]) -> object:
         return " ".join(shlex.split(text))
 
 
-def parse_plan_line(line: str, evaluate: Callable[[str], object]) -> tuple[object, dict[str, Any]]:
-    expression, *rest = re.split(r"(?:^|\s)--([a-zA-Z][\w-]*)[=\s]?", line)
+def _split_options(line: str) -> list[str]:
+    """The config's code, then each option's name and text. Signs inside quotes are only text."""
+    parts, start = [], 0
+    for match in _PLAN_SIGNS.finditer(line):
+        if match["comment"]:
+            line = line[: match.start()]
+        elif match["option"]:
+            parts += [line[start : match.start()], match["option"]]
+            start = match.end()
+    return [*parts, line[start:].rstrip().removesuffix(";")]
+
+
+def _name_of(expression: str, value: object, evaluate: Callable[[str], object]) -> str:
+    """Code that can be assigned to and holds this value, as `mine` does for `mine.training()`."""
+    node = ast.parse(expression, mode="eval").body
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        if not any(isinstance(inner, ast.Call) for inner in ast.walk(node)):
+            break
+        node = node.func if isinstance(node, ast.Call) else node.value
+        if isinstance(node, ast.Attribute):  # a method
+            node = node.value
+    is_place = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+    return ast.unparse(node) if is_place and evaluate(ast.unparse(node)) is value else "config"
+
+
+def parse_plan_line(
+    line: str, evaluate: Callable[[str], object]
+) -> tuple[str, object, dict[str, Any]]:
+    """What the user calls the config, the config, and the options."""
+    expression, *rest = _split_options(line)
     if not expression.strip():
         raise UsageError(f"Name a config: {_PLAN_USAGE}")
     options = {}
     for name, text in zip(rest[::2], map(str.strip, rest[1::2]), strict=True):
         if name not in _OPTIONS or not text:
             problem = "needs a value" if name in _OPTIONS else "is no option"
-            raise UsageError(f"--{name} {problem}: {_PLAN_USAGE}")
+            hint = " (put one that has flags in quotes)" if name == "cluster" else ""
+            raise UsageError(f"--{name} {problem}{hint}: {_PLAN_USAGE}")
         # A variable may well be called `tune` or `build`.
         is_word = name == "launch" and text in ("tune", "build")
         options[name] = text if is_word else _value(text, evaluate)
     try:
-        return evaluate(expression.strip()), options
+        config = evaluate(expression.strip())
     except (NameError, SyntaxError) as error:
         raise UsageError(f"Cannot read the config {expression.strip()!r}: {error}") from None
+    return _name_of(expression.strip(), config, evaluate), config, options
 
 
 def parse_watch_line(line: str) -> str | None:
