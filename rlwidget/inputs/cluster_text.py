@@ -4,12 +4,14 @@ import ast
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 
 from .resource_names import NODES, SIZES, built_in, resembled
 from .sizes import UNIT_PATTERN, check_size, read_size
 
 MAX_NODES = 10_000
 _MAX_TEXT = 1_000_000
+_MAX_FIGURES = 1000
 PRESETS = {
     "colab": "CPU=2 GPU=1",
     "laptop": "CPU=8",
@@ -49,6 +51,8 @@ def check_node_count(count: float) -> None:
 def read_text(text: str) -> object:
     if len(text) > _MAX_TEXT:
         raise ValueError(f"The cluster's text is longer than {_MAX_TEXT:,} characters.")
+    if re.search("^#SBATCH", text, re.M):  # it would be dropped as a comment
+        raise ValueError("Leave out #SBATCH, and put the cluster's flags on one line.")
     text = _tidied(text)
     if text.startswith(("[", "{")):
         try:
@@ -61,7 +65,7 @@ def read_text(text: str) -> object:
 
 def _tidied(text: str) -> str:
     visible = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
-    spaced = re.sub(r"[^\S\r\n]", " ", visible.translate(_PLAIN_SIGNS))
+    spaced = re.sub(r"[^\S\r\n]+", " ", visible.translate(_PLAIN_SIGNS))
     return _COMMENT.sub("", spaced).strip()
 
 
@@ -71,16 +75,17 @@ def _read_nodes(text: str) -> list[dict[str, float]]:
     for line in lines:
         for part in filter(None, map(str.strip, line.split(";"))):
             times, node = _read_part(part)
-            if len(lines) > 1 and part == line and "CPU" not in node:
-                raise ValueError(
-                    f"Each line of the cluster is a node, and {part[:80]!r} states no CPUs. "
-                    "Put a node's figures on one line, or add CPU=0."
-                )
             check_node_count(len(nodes) + times)
             nodes += [node] * times
+    names = [name for node in nodes for name in node]
+    if len(nodes) == len(lines) > 1 and len(names) == len(set(names)):
+        raise ValueError(
+            "The cluster's lines are ambiguous: they may be nodes, or the figures of one node. "
+            "Put a node's figures on one line, and ';' between nodes."
+        )
     if not any("CPU" in node for node in nodes):
-        for name in (name for node in nodes for name in node if not built_in(name)):
-            if not name.startswith("accelerator_type:"):
+        for name in names:
+            if not built_in(name) and not name.startswith("accelerator_type:"):
                 raise ValueError(
                     f"The cluster states no CPUs, and {name!r} would be a custom resource. {HOW}"
                 )
@@ -95,7 +100,9 @@ def _read_part(text: str) -> tuple[int, dict[str, float]]:
         node[NODES], rest = int(repeat[1]), rest[repeat.end() :]
     if rest[:1] + rest[-1:] in ("()", "{}"):
         rest = rest[1:-1].strip()
-    figures = list(_figures(rest))
+    figures = list(islice(_figures(rest), _MAX_FIGURES + 1))
+    if len(figures) > _MAX_FIGURES:
+        raise ValueError(f"A typed node has too many resources; the limit is {_MAX_FIGURES:,}.")
     for typed, value in figures:
         for name, amount in _meaning(typed, value):
             if name in node:
@@ -134,7 +141,7 @@ def _figures(text: str) -> Iterator[tuple[str, str]]:
 
 def _meaning(typed: str, value: str) -> Iterator[tuple[str, float]]:
     kind, _, model = typed.partition(":")
-    if model and built_in(kind) == "GPU":  # SLURM's gpu:a100:2
+    if model and not model.isdigit() and built_in(kind) == "GPU":  # SLURM's gpu:a100:2
         yield f"accelerator_type:{model.upper()}", 1
         typed = kind
     name = built_in(typed) or _custom(typed)

@@ -1,7 +1,6 @@
 """Clusters that a user describes, as a list of nodes or as text."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import groupby
 from numbers import Real
 
@@ -63,7 +62,7 @@ def _check_names(node: str, given: Mapping[object, object]) -> None:
             raise ValueError(f"The cluster's {node} has a resource named {resource!r}.")
         if resource in BUILT_IN:
             continue
-        sure, likely = _likeness(resource)
+        sure, likely = built_in(resource), resembled(resource)
         has = f"The cluster's {node} has {resource!r}"
         if sure == NODES:
             raise ValueError(f'{has}. A dict is one node; for four, write [{{"CPU": 16}}] * 4.')
@@ -78,11 +77,6 @@ def _check_names(node: str, given: Mapping[object, object]) -> None:
             f"The cluster's {node} states its cores but not CPU, which is what Ray counts. "
             "Write CPU=16, say; cores= and allowed_cpus= only go beside it."
         )
-
-
-@lru_cache(maxsize=256)  # thousands of nodes have the same names
-def _likeness(resource: str) -> tuple[str | None, str | None]:
-    return built_in(resource), resembled(resource)
 
 
 def _amount(node: str, resource: str, value: object) -> float:

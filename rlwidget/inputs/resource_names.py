@@ -1,6 +1,7 @@
 """Which of a node's built-in figures a name stands for, or comes too close to."""
 
 import re
+from functools import lru_cache
 
 NODES = "nodes"
 SIZES = ("memory", "object_store_memory")
@@ -26,10 +27,11 @@ _VAGUE = {
     "objectstore": "object_store_memory",
 }
 _QUALIFIERS = re.compile(
-    r"^(?:total|max|min|available|free|system)"
-    r"|(?:total|available|limit|size|num|[kmgt]i?b|bytes|per(?:task|cpu|gpu|host|machine))$"
+    r"^(?:total|max|min|available|free|system|nvidia)"
+    r"|(?:total|available|limit|size|num|cards|devices|[kmgt]i?b|bytes|per(?:task|cpu|gpu|host|machine))$"
 )
 _OTHER_ACCELERATOR = re.compile(r"[a-z]pus?|gcu")  # TPU, NPU, HPU and their kin
+_LABEL = re.compile(r"(?:[cg]pu|node|core)(?:[\W_]?\d+|[\W_][a-z])", re.I)  # node1, gpu_a
 
 
 def _squashed(name: str) -> str:
@@ -41,6 +43,7 @@ def _stem(word: str) -> str:
     return counted[1] if counted else word
 
 
+@lru_cache(maxsize=256)  # thousands of nodes have the same names
 def built_in(name: str) -> str | None:
     """The figure that this name surely means."""
     word = _squashed(name)
@@ -48,8 +51,14 @@ def built_in(name: str) -> str | None:
     return _SPELLINGS.get(bare) or _SPELLINGS.get(_stem(word))
 
 
+@lru_cache(maxsize=256)
 def resembled(name: str) -> str | None:
     """The figure that a name which is not built in may have been meant as."""
+    if _LABEL.fullmatch(name):
+        return None
+    prefix, _, model = name.partition(":")
+    if model and prefix != "accelerator_type" and _is_slip(_squashed(prefix), "acceleratortype"):
+        return f"accelerator_type:{model}"
     word = _squashed(name)
     for form in (word, _stem(word)):
         if meant := _VAGUE.get(form) or built_in(_QUALIFIERS.sub("", form)):

@@ -73,12 +73,28 @@ def check_setting(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be None or a number, 0 or more, not {value!r:.80}.")
 
 
+def _or_empty(value: Any) -> Any:
+    return {} if value is None or (isinstance(value, numbers.Real | str) and not value) else value
+
+
+def _check_data_workers(options: object) -> None:
+    if isinstance(options, Mapping):
+        pool = options.get("concurrency") or 0
+        sizes = pool if isinstance(pool, tuple | list) else [pool]
+        if all(map(is_quantity, [*sizes, options.get("num_cpus", 1)])):
+            return
+    raise ValueError(
+        "map_batches_kwargs must be a dict whose concurrency and num_cpus are numbers, "
+        f"not {options!r:.80}."
+    )
+
+
 def read_needs(config: AlgorithmConfig) -> dict[str, Any]:
     """An override for evaluation is in the result only if the config has it."""
     needs = {name: getattr(config, name, 0) for name in (*COUNTS, *QUANTITIES)}
-    needs |= {name: getattr(config, name, None) or {} for name in CUSTOM}
+    needs |= {name: _or_empty(getattr(config, name, None)) for name in CUSTOM}
     needs |= {name: getattr(config, name, None) for name in OTHERS}
-    overrides = config.evaluation_config or {}
+    overrides = _or_empty(config.evaluation_config)
     if not isinstance(overrides, Mapping) and not configs.is_config(overrides):
         raise ValueError(f"evaluation_config must be a dict of settings, not {overrides!r:.80}.")
     for name in ("num_envs_per_env_runner", "num_offline_eval_runners"):
@@ -93,11 +109,21 @@ def read_needs(config: AlgorithmConfig) -> dict[str, Any]:
     for name, value in needs.items():
         needs[name] = plain(value)
         check_setting(name, needs[name])
+    if config.is_offline:
+        _check_data_workers(_or_empty(config.map_batches_kwargs))
     needs["offline"] = configs.is_offline(config)
     count = 1 + sum(times for _, _, times in _workers({**needs, "offline": False}, "build"))
     if count > MAX_BUNDLES:
         raise ValueError(f"This config asks for {count:,} bundles; the limit is {MAX_BUNDLES:,}.")
     return needs
+
+
+def changed_needs(needs: Settings, change: Settings) -> dict[str, Any]:
+    overrides = change.get("evaluation_config", {})
+    lifted = {
+        name: overrides[inner] for name, inner in EVAL_OVERRIDES.items() if inner in overrides
+    }
+    return {**needs, **change, **lifted}
 
 
 def batch_size(config: AlgorithmConfig) -> int | None:

@@ -70,3 +70,14 @@ def test_the_largest_grid_is_not_planned_again_for_each_fix(monkeypatch):
     assert "800 of 1,024 variants: num_env_runners from 8 to 32" in found.message
     assert len(validated) < 1500
     assert "exceeds-cluster" not in codes(large.apply(found.fixes[0]))
+
+
+def test_a_fix_holds_for_the_middle_of_a_large_grid_too():
+    space = grid(
+        num_env_runners=range(12),
+        num_gpus_per_env_runner=[0, 0.25, 0.6],
+        evaluation_num_env_runners=range(4),
+    )
+    before = plan(space, "2 x CPU=7 GPU=1")
+    for fix in finding(before, "no-node-fits").fixes:
+        assert "no-node-fits" not in codes(before.apply(fix))

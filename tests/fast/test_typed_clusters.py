@@ -26,10 +26,12 @@ READ = {
     "[{“CPU”: 8, “memory”: “2 GiB”}] # mine": "CPU=8 memory=2GiB",
     "Laptop # mine": "CPU=8",
     "CPU=8; GPU=1; CPU=0": "CPU=8; GPU=1; CPU=0",
+    "CPU=8\n2 x GPU=1": "CPU=8; 2 x GPU=1",
     "CPU=8 b=1 g = 2": "CPU=8 b=1 g=2",
 }
 CUSTOM = """TPU NPU HPU neuron_cores accelerator_type:T4 node:10.0.0.1 node:__internal_head__
-TPU-v4-8-head licence worker head gpu_memory cpu_node worker_node vram sim disk env""".split()  # noqa: SIM905
+TPU-v4-8-head licence worker head gpu_memory cpu_node worker_node node1 gpu_a vram
+sim disk env""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize(("text", "meant"), READ.items())
@@ -61,7 +63,9 @@ def test_a_real_custom_resource_stays_one(name):
         ("16 cores", "not CPU"),
         ("slots=16", "states no CPUs"),
         ("nodes=4; cpus=16", "node of its own"),
-        ("CPU: 16\nGPU: 2", "Each line"),
+        ("CPU: 16\nGPU: 2", "lines are ambiguous"),
+        ("#SBATCH --nodes=2\nCPU=8", "Leave out #SBATCH"),
+        ("CPU=8 Accelerator_Type:T4=1", "Did you mean accelerator_type:T4"),
         ("nodes=2.5 CPU=8", "whole number"),
         ("2 x nodes=2 CPU=8", "nodes twice"),
         ("cpu=500m", "only memory has a unit"),

@@ -88,30 +88,37 @@ class _FixChecker:
         self._errors, self._faults = before.errors, set(before.faults)
         by_finding = [[case.outcome for case in cases] for cases in before.cases.values()]
         self._sample = grids.extremes(outcomes, by_finding)
-        self._replanned: list[tuple[Settings, _Diagnoses | None]] = []
+        self._replanned: list[tuple[tuple[Settings, Sequence[Outcome]], _Diagnoses | None]] = []
 
     def mends(self, code: str, fix: Fix) -> bool:
         if fix.settings is None:
             return True
-        after = self._after(fix.settings)
+        if not self._is_mended(code, self._after(fix.settings, self._sample)):
+            return False
+        if len(self._sample) == len(self._outcomes):
+            return True
+        misfits = grids.misfits(self._outcomes, fix.settings)
+        return not misfits or self._is_mended(code, self._after(fix.settings, misfits))
+
+    def _is_mended(self, code: str, after: _Diagnoses | None) -> bool:
         if after is None or code in after.cases:
             return False
         return after.errors <= self._errors and after.faults.keys() <= self._faults
 
-    def _after(self, settings: Settings) -> _Diagnoses | None:
+    def _after(self, settings: Settings, sample: Sequence[Outcome]) -> _Diagnoses | None:
         for tried, after in self._replanned:  # several findings may offer the same change
-            if tried == settings:
+            if tried == (settings, sample):
                 return after
         try:
-            after = _Diagnoses(self._replan(settings))
+            after = _Diagnoses(self._replan(settings, sample))
         except ValueError:  # a misspelt key's value may be no count at all
             after = None
-        self._replanned.append((settings, after))
+        self._replanned.append(((settings, sample), after))
         return after
 
-    def _replan(self, settings: Settings) -> Sequence[Outcome]:
-        if len(self._sample) < len(self._outcomes):
-            return grids.replanned(self._source, self._outcomes, self._sample, settings)
+    def _replan(self, settings: Settings, sample: Sequence[Outcome]) -> Sequence[Outcome]:
+        if len(sample) < len(self._outcomes):
+            return grids.replanned(self._source, self._outcomes, sample, settings)
         first = self._outcomes[0]
         return outcomes_of(self._source.changed(settings), first.cluster, first.launch)
 

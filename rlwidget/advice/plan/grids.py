@@ -5,8 +5,10 @@ from math import prod
 
 from ...adapter.search_spaces import choices, is_searched
 from ...common.findings import Fix
+from ...common.resources import covers, total
 from ...common.settings import Settings, settings_fix
 from ...common.words import listing
+from ...planning.needs import COUNTS, CUSTOM, QUANTITIES, changed_needs, expected_bundles
 from ...planning.outcome import Outcome, outcomes_of, variant_outcomes
 from ...planning.source import Source
 from ...planning.variants import rank, searched_values, variants_of
@@ -14,6 +16,8 @@ from ...planning.variants import rank, searched_values, variants_of
 # Up to this many variants, a fix is planned again for each of them.
 _FEW = 32
 _MOST_NAMED = 8
+_FREE = {"num_envs_per_env_runner"}  # a count that reserves nothing
+_RESERVING = {*COUNTS, *QUANTITIES, *CUSTOM, "placement_strategy", "evaluation_config"} - _FREE
 
 
 def label_text(label: Settings) -> str:
@@ -77,6 +81,27 @@ def extremes(outcomes: Sequence[Outcome], groups: Iterable[Sequence[Outcome]]) -
         for place in (rank(values[0]), rank(values[-1])):
             chosen += _ends([one for one in outcomes if rank(one.label[name]) == place])[:2]
     return list(dict.fromkeys(chosen))
+
+
+def misfits(outcomes: Sequence[Outcome], settings: Settings) -> list[Outcome]:
+    """One variant that this change leaves short of resources, and one that it leaves unplaced.
+
+    Whether bundles pack does not follow their size, so the extremes do not speak for the rest.
+    """
+    if _RESERVING.isdisjoint(settings) or any(map(is_searched, settings.values())):
+        return []
+    found: dict[bool, Outcome] = {}
+    seen: set[str] = set()
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.rank):
+        kept = {k: v for k, v in outcome.label.items() if k not in settings and k not in _FREE}
+        if repr(kept) in seen:
+            continue
+        seen.add(repr(kept))
+        bundles = expected_bundles(changed_needs(outcome.needs, settings), outcome.launch)
+        is_short = not covers(outcome.cluster.total, total(one.resources for one in bundles))
+        if is_short not in found and (is_short or not outcome.would_fit(settings)):
+            found[is_short] = outcome
+    return list(found.values())
 
 
 def replanned(
