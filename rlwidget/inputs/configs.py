@@ -89,6 +89,7 @@ def _from_any_dict(given: Mapping[object, object], algorithm: object) -> Source:
     cls = configs.algorithm_class(algorithm)
     is_setting = _setting_test(cls)
     settings, original = layouts.flat_settings(experiment, is_setting)
+    layouts.check_understood(settings, is_setting)
     source = _from_settings(settings, cls, original)
     strange = [one for one in source.unknown_keys if not one.meant and not one.counts_cpus]
     if strange and len(strange) == len(settings):
@@ -99,12 +100,19 @@ def _from_any_dict(given: Mapping[object, object], algorithm: object) -> Source:
     return source
 
 
-def _from_space(space: Settings, algorithm: object) -> Source:
-    """Tune hands RLlib this dict as it is, so only its top level counts."""
-    settings = _copied(layouts.named(space))
+def read_trial(settings: Settings, algorithm: object) -> Source:
+    """As RLlib reads what Tune hands it: only the top level counts."""
+    settings = _copied(layouts.named(settings))
     settings.pop("algorithm", None)
     original = OriginalDict(homes=dict.fromkeys(settings, ()))
-    return _from_settings(settings, configs.algorithm_class(algorithm), original)
+    with configs.quietly():
+        return _from_settings(settings, configs.algorithm_class(algorithm), original)
+
+
+def _from_space(space: Settings, algorithm: object) -> Source:
+    source = read_trial(space, algorithm)
+    layouts.check_understood(space, _setting_test(source.algorithm))
+    return source
 
 
 def _setting_test(cls: type[Algorithm]) -> layouts.IsSetting:
@@ -112,7 +120,6 @@ def _setting_test(cls: type[Algorithm]) -> layouts.IsSetting:
 
 
 def _from_settings(given: Settings, cls: type[Algorithm], original: OriginalDict) -> Source:
-    layouts.check_understood(given, _setting_test(cls))
     settings = dict(given)
     unknown_keys = setting_names.unknown_keys(settings, cls.get_default_config())
     for unknown in unknown_keys:

@@ -4,7 +4,7 @@ import threading
 
 from ..adapter import actors, configs, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
-from ..inputs.configs import read_source
+from ..inputs.configs import read_trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
 from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined
@@ -87,7 +87,7 @@ def _request(name: str, trial: Trial) -> GroupRequested | None:
     title, expected = str(trial.trainable_name), []
     if algorithm := tuning.trial_algorithm(trial):
         try:
-            config = read_source(trial.config, algorithm).config
+            config = read_trial(trial.config, algorithm).config
             expected = expected_bundles(read_needs(config), "tune")
             title = " · ".join(filter(None, [algorithm.__name__, configs.env_name(config)]))
         except (TypeError, ValueError):

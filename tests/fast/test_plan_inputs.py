@@ -18,7 +18,7 @@ from rlwidget.adapter.configs import RENAMED
 from rlwidget.advice.diagnosis import Diagnosis
 from rlwidget.advice.plan import findings
 from rlwidget.common.settings import settings_fix
-from rlwidget.inputs.configs import Named, read_source
+from rlwidget.inputs.configs import Named, read_source, read_trial
 
 pytestmark = pytest.mark.timeout(120)
 ENV = {"env": "CartPole-v1"}
@@ -157,6 +157,14 @@ def test_a_rules_own_code_names_the_users_settings():
 def test_settings_that_are_not_understood_get_no_verdict(given, cause):
     with pytest.raises(ValueError, match=cause):
         plan(given)
+
+
+def test_tune_hands_rllib_only_the_top_level(tmp_path):
+    space = {**ENV, "env_runners": {"num_env_runners": 32}}
+    assert read_trial(space, "PPO").config.num_env_runners == 2
+    storage = tune.RunConfig(storage_path=str(tmp_path))
+    with pytest.raises(ValueError, match="where RLlib does not look"):
+        plan(tune.Tuner("PPO", param_space=space, run_config=storage))
 
 
 def test_a_users_own_dict_among_the_settings_is_left_alone():
