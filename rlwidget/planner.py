@@ -14,8 +14,9 @@ from .plans import Plan
 from .speed import SpeedUp
 from .ui.editor import EDITABLE, Editor, from_numpy
 from .ui.notebook import hosts
+from .ui.notebook.cluster_follower import follower
 from .ui.notebook.view import View
-from .ui.state import PlannerRequest
+from .ui.state import PlannerRequest, Refusal, Replies
 from .ui.static.assets import to_json
 from .ui.static.summary import plan_summary
 
@@ -57,17 +58,21 @@ class Planner(View):
     ) -> None:
         self._editor = Editor(read_source(config, algorithm), cluster, launch)
         super().__init__("planner")
-        self._error, self._answered = "", 0
+        self._replies = Replies(answered=0, last_id="", error="", refused={})
+        self._held: dict[str, object] = {}
+        self._last_fix: object = None
         self._lock = threading.RLock()  # keeps an older state from overwriting a newer one
         self._versions, self._shown_version = itertools.count(1), 0
         self._editor.on_edit, self._editor.on_progress = self._follow_editor, self._publish
         self._follow_editor()
         self.on_msg(self._on_request)
+        if hosts.needs_pushes_from_the_cell():
+            hosts.after_each_cell(self._resend)
 
     @property
     def config(self) -> AlgorithmConfig:
         """The edited config, ready for `Tuner` or `build_algo()`."""
-        return self.plan.config
+        return Plan(self._editor.planned).config
 
     def apply(self, fix: Fix) -> None:
         """Make one of the findings' fixes."""
@@ -90,13 +95,15 @@ class Planner(View):
 
     @property
     def result(self) -> SpeedUp | None:
-        """What `measure` found; None until it has ended."""
-        search = self._editor.search
-        return SpeedUp(search) if search and search.is_done else None
+        """The fastest that any `measure` has found; None while one runs."""
+        best = self._editor.best
+        return SpeedUp(best) if best else None
 
     def close(self) -> None:
         if hasattr(self, "_editor"):  # one whose arguments were refused is closed too
             self.cancel()
+            follower.remove(self._follow_cluster)
+            hosts.not_after_each_cell(self._resend)
         super().close()
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -113,32 +120,78 @@ class Planner(View):
             super().set_trait(name, from_numpy(value))
 
     def _follow_editor(self) -> None:
-        self._error = ""
+        values, held = self._editor.values, self._held
+        refused = self._replies["refused"].items()
+        # A refused text stays in its box until that setting changes.
+        kept = {name: refusal for name, refusal in refused if values[name] == held[name]}
+        self._replies, self._held = {**self._replies, "error": "", "refused": kept}, values
+        if values["cluster"] is None and hosts.shows_widgets() and self.comm is not None:
+            follower.add(self._follow_cluster)
+        else:
+            follower.remove(self._follow_cluster)
         with self.hold_sync():
-            self.set_trait("plan", Plan(self._editor.planned))
+            self._set_plan()
             self.set_trait("python", self._editor.python)
             for name in EDITABLE:  # an observer may edit again in between
                 super().set_trait(name, self._editor.values[name])
             self._publish()
 
+    def _follow_cluster(self, glance: object) -> None:
+        """Called on the follower's thread."""
+        if self._editor.follow_cluster(glance):
+            self._publish()
+            self._set_plan()
+
+    def _set_plan(self) -> None:
+        """Two threads set it, so each looks again after it has written."""
+        written = None
+        while written is not (planned := self._editor.planned):
+            self.set_trait("plan", Plan(planned))
+            written = planned
+
+    def _resend(self, *_: object) -> None:
+        self.send_state("_state")
+
     def _on_request(self, _widget: object, message: object, _buffers: object) -> None:
-        self._answered += 1
+        request, error = PlannerRequest(), ""
         with self.hold_sync():
             try:
-                self._error = ""
-                self._carry_out(msgspec.convert(message, PlannerRequest))
-            except Exception as error:
-                is_refusal = isinstance(error, ValueError | TypeError)
-                self._error = str(error) if is_refusal else describe_error(error)
+                request = msgspec.convert(message, PlannerRequest)
+                self._carry_out(request)
+            except Exception as raised:
+                is_refusal = isinstance(raised, ValueError | TypeError)
+                error = str(raised) if is_refusal else describe_error(raised)
+            self._reply(request, error)
             self._publish()
+
+    def _reply(self, request: PlannerRequest, error: str) -> None:
+        name = request.get("name", "")
+        refused = {box: why for box, why in self._replies["refused"].items() if box != name}
+        if error and name in EDITABLE and "text" in request:
+            refused[name] = Refusal(text=request["text"], error=error)
+        answered, last_id = self._replies["answered"] + 1, request.get("id", "")
+        self._replies = Replies(answered=answered, last_id=last_id, error=error, refused=refused)
+
+    def _apply_clicked(self, request: PlannerRequest) -> None:
+        """The plan may have changed since the click, so the fix is known by its code."""
+        clicked = request["code"], request.get("python", request["position"])
+        if self._last_fix == (clicked, self._editor.python):  # a double click
+            return
+        findings = (one for one in self._editor.planned.findings if one.code == request["code"])
+        for finding in findings:
+            for position, fix in enumerate(finding.fixes):
+                if clicked[1] in (fix.python, position):
+                    self.apply(fix)
+                    self._last_fix = clicked, self._editor.python
+                    return
+        raise ValueError("The plan has changed, and that fix is no longer on offer.")
 
     def _carry_out(self, request: PlannerRequest) -> None:
         match request:
             case {"do": "set"}:
                 self._editor.set(request["name"], request["value"])
             case {"do": "fix"}:
-                finding = next(one for one in self.plan.findings if one.code == request["code"])
-                self.apply(finding.fixes[request["position"]])
+                self._apply_clicked(request)
             case {"do": "measure"}:
                 self.measure(request["budget"])
             case {"do": "undo"}:
@@ -151,16 +204,16 @@ class Planner(View):
                 self._editor.use_best()
 
     def _publish(self) -> None:
-        """A search calls this from its own thread too."""
+        """A search and the follower call this from their own threads too."""
         version = next(self._versions)
-        state, text = self._editor.state(self._error, self._answered), repr(self)
+        state, text = self._editor.state(self._replies), repr(self)
         with self._lock:
             if version > self._shown_version:
                 self._shown_version, self._state = version, to_json(state)
                 self._set_summary(plan_summary(state, state["python"]), text)
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [repr(self.plan), self.python]))
+        return "\n".join(filter(None, [repr(Plan(self._editor.planned)), self._editor.python]))
 
     def _ipython_display_(self) -> None:
         if hosts.shows_widgets():

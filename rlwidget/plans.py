@@ -110,7 +110,8 @@ class Plan:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
         from .ui.static.export import export_page
 
-        return export_page(plan_title(self._planned), "plan", plan_state(self._planned), path)
+        title, state = plan_title(self._planned), plan_state(self._planned)
+        return export_page(title, "plan", state, self._repr_html_(), path)
 
     def _repr_html_(self) -> str:
         from .ui.static.summary import plan_summary

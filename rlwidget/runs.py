@@ -200,10 +200,11 @@ class Run:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
         from .ui.run_state import RunState
         from .ui.static.export import export_page
+        from .ui.static.summary import dated_run_summary
 
         state = self._read(lambda run: RunState(run).snapshot({}, ended=True), Fresh.FINDINGS)
         title = next((trial["title"] for trial in state["trials"]), "") or "A run"
-        return export_page(title, "run", state, path)
+        return export_page(title, "run", state, self._read(dated_run_summary), path)
 
     def detach(self) -> None:
         """Remove all that watching installed. The algorithm goes on, and the data stays."""

@@ -1,9 +1,11 @@
 import { render as mount } from "preact";
 import { useErrorBoundary, useMemo } from "preact/hooks";
+import { linkOf, useLink } from "./link";
 import type { Model } from "./model";
 import { PlannerView } from "./plan/PlannerView";
 import { PlanView } from "./plan/PlanView";
 import { SearchView } from "./plan/SearchView";
+import { steadyUnderThePointer } from "./pointer";
 import { RunView } from "./run/RunView";
 import styles from "./styles.css";
 import { isDark, onThemeChange } from "./theme";
@@ -15,15 +17,16 @@ function useParsed(json: string | undefined) {
 function View({ model, dark }: { model: Model; dark: boolean }) {
   const state = useParsed(model.get("_state"));
   const tail = useParsed(model.get("_tail"));
-  const send = (message: unknown) => model.send(message);
+  const link = useLink(model);
+  const send = (message: unknown) => linkOf(model) === "lost" || model.send(message);
   if (!state) return null;
   switch (model.get("_kind")) {
     case "run":
-      return <RunView snapshot={state} tail={tail} send={send} dark={dark} />;
+      return <RunView snapshot={state} tail={tail} send={send} dark={dark} link={link} />;
     case "planner":
-      return <PlannerView planner={state} send={send} />;
+      return <PlannerView planner={state} send={send} link={link} />;
     case "search":
-      return <SearchView search={state} />;
+      return <SearchView search={state} link={link} />;
     default:
       return <PlanView plan={state} />;
   }
@@ -56,6 +59,7 @@ function render({ model, el }: { model: Model; el: HTMLElement }) {
   const root = host.attachShadow({ mode: "open" });
   root.appendChild(document.createElement("style")).textContent = styles;
   const container = root.appendChild(document.createElement("div"));
+  steadyUnderThePointer(container);
 
   // The static summary is a separate output, for when this view is not there.
   const hider = el.appendChild(document.createElement("style"));

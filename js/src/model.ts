@@ -2,7 +2,14 @@
 
 import type { Focus, PlannerRequest } from "./state";
 
+interface Kernel {
+  status: string;
+  connectionStatus: string;
+  hasComm?(id: string): boolean;
+}
+
 export interface Model {
+  widget_manager?: { kernel?: Kernel | null };
   get(name: string): string | undefined;
   on(event: string, listener: () => void): void;
   off(event: string, listener: () => void): void;

@@ -154,6 +154,7 @@ export interface CandidateState {
 }
 
 export interface SearchState {
+  as_of: number;
   headline: string;
   done: boolean;
   elapsed: number;
@@ -170,6 +171,18 @@ export interface EstimateState {
   beyond: string;
 }
 
+export interface Refusal {
+  text: string;
+  error: string;
+}
+
+export interface Replies {
+  answered: number;
+  last_id: string;
+  error: string;
+  refused: Record<string, Refusal>;
+}
+
 export interface PlannerState {
   title: string;
   headline: string;
@@ -180,14 +193,18 @@ export interface PlannerState {
   left_over: string;
   findings: Array<FindingState>;
   variants: Array<VariantState>;
+  answered: number;
+  last_id: string;
+  error: string;
+  refused: Record<string, Refusal>;
+  as_of: number;
   settings: Record<string, unknown>;
   new_stack: boolean;
   cluster_text: string;
   presets: Record<string, string>;
   python: string;
   can_undo: boolean;
-  error: string;
-  answered: number;
+  can_use_best: boolean;
   search: SearchState | null;
   estimate: EstimateState | null;
 }
@@ -225,6 +242,11 @@ export interface RoleState {
   lanes: Array<LaneState>;
 }
 
+export interface PartsState {
+  time: number;
+  shares: Record<string, number>;
+}
+
 export interface TrialState {
   name: string;
   title: string;
@@ -233,7 +255,7 @@ export interface TrialState {
   changes: Array<Change>;
   waits_for: string;
   iterations: Series<IterationRow>;
-  parts: Record<string, number>;
+  parts: Array<PartsState>;
   roles: Array<RoleState>;
 }
 
@@ -256,6 +278,7 @@ export interface PeriodState {
 
 export interface Snapshot {
   sequence: number;
+  started_at: number;
   now: number;
   ended: boolean;
   columns: Record<string, Array<string>>;
@@ -282,9 +305,12 @@ export interface Focus {
 
 export interface PlannerRequest {
   do?: "set" | "fix" | "measure" | "undo" | "fit" | "cancel" | "adopt";
+  id?: string;
   name?: string;
   value?: unknown;
+  text?: string;
   code?: string;
   position?: number;
+  python?: string;
   budget?: number;
 }

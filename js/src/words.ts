@@ -56,8 +56,11 @@ export const MEANING: Table = {
   strategy: "How Tune spreads a trial's bundles over nodes. STRICT ones fail rather than bend.",
 };
 
-export const number = (value: number, digits = 2) =>
-  value.toLocaleString("en-US", { maximumFractionDigits: digits });
+export function number(value: number, digits = 2): string {
+  const isHuge = Number.isFinite(value) && Math.abs(value) >= 1e12;
+  if (isHuge) return value.toExponential(2).replace(/\.?0*e/, "e");
+  return value.toLocaleString("en-US", { maximumFractionDigits: digits });
+}
 export const plural = (count: number, noun: string) =>
   `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share: number) => `${Math.round(100 * share)}%`;
@@ -78,4 +81,11 @@ export function clock(seconds: number, digits = 0): string {
   const minutes = Math.floor(rounded / 60);
   if (minutes < 60) return `${minutes}:${rest}`;
   return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
+}
+
+/** On the reader's clock, with the date unless that is today. */
+export function timeOfDay(unixTime: number): string {
+  const then = new Date(1000 * unixTime);
+  const isToday = then.toDateString() === new Date().toDateString();
+  return isToday ? then.toLocaleTimeString() : then.toLocaleString();
 }

@@ -1,6 +1,7 @@
 """Edit a plan, undo and measure, without a widget."""
 
 import threading
+import time
 from collections.abc import Callable
 
 from ..advice.plan.planned import Planned, fitted
@@ -11,9 +12,10 @@ from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
 from ..planning.source import Source
 from ..planning.variants import searched_values
 from ..search.search import Search
+from .measurements import Measurements
 from .plan_state import plan_state
 from .search_state import estimate_state, search_state
-from .state import PlannerState
+from .state import PlannerState, Replies
 
 _RESOURCES = [name for name in (*COUNTS, *QUANTITIES, *EVAL_OVERRIDES) if "offline" not in name]
 _OTHERS = ["evaluation_interval", "evaluation_parallel_to_training", "placement_strategy"]
@@ -26,19 +28,50 @@ def from_numpy(value: object) -> object:
     return value.item() if hasattr(value, "item") else value
 
 
+def _check(name: str, value: object) -> None:
+    check_setting(name, value)
+    if name == "evaluation_parallel_to_training" and value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r:.80}.")
+    if name == "placement_strategy" and not isinstance(value, str):
+        raise ValueError(f"{name} must be a name such as 'PACK', not {value!r:.80}.")
+
+
 class Editor:
-    """A refused edit raises and changes nothing. Only `on_progress` is called from a thread."""
+    """A refused edit raises and changes nothing.
+
+    Other threads call only `on_progress`, `follow_cluster` and `state`.
+    """
 
     def __init__(self, source: Source, cluster: object, launch: str) -> None:
         self.on_edit: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
-        self.search: Search | None = None
+        self.planned: Planned
+        self.values: dict[str, object]
+        self._searches: list[Search] = []
+        self._swapping = threading.Lock()  # keeps a plan for an older config from replacing an edit
+        self._glance: tuple[Planned, object] | None = None
         self._history: list[tuple[Source, object, str]] = []
         self._plan(source, cluster, launch)
 
     @property
     def can_undo(self) -> bool:
         return bool(self._history)
+
+    @property
+    def search(self) -> Search | None:
+        """The latest one."""
+        return self._searches[-1] if self._searches else None
+
+    @property
+    def is_measuring(self) -> bool:
+        return self.search is not None and not self.search.is_done
+
+    @property
+    def best(self) -> Search | None:
+        """The search that found the fastest config; None while one runs."""
+        if not self._searches or self.is_measuring:
+            return None
+        return Measurements(self._searches).best
 
     def set(self, name: str, value: object) -> bool:
         """Edit a setting, the cluster or the launch. Returns whether that was a change."""
@@ -52,7 +85,7 @@ class Editor:
         elif name == "launch":
             self._step_to(Planned.of(source, cluster, value), self.values["cluster"])
         else:
-            check_setting(name, value)
+            _check(name, value)
             self._edit({name: value})
         return True
 
@@ -67,39 +100,69 @@ class Editor:
             self._plan(*self._history.pop())
 
     def measure(self, budget_s: float, thread: type[threading.Thread] = threading.Thread) -> None:
-        if self.search and not self.search.is_done:
+        if self.is_measuring:
             raise ValueError("A measurement is running already.")
         if self.values["cluster"] is not None:
             raise ValueError("Only a real cluster can be measured. Choose “this cluster” first.")
         source, launch = self.planned.source, self.planned.launch
-        self.search = Search(source, launch, budget_s, on_change=self.on_progress)
-        thread(target=self.search.run, name="rlwidget-search", daemon=True).start()
+        search = Search(source, launch, budget_s, on_change=self.on_progress)
+        self._searches.append(search)
+        thread(target=search.run, name="rlwidget-search", daemon=True).start()
 
     def cancel(self) -> None:
         if self.search:
             self.search.cancel()
 
     def use_best(self) -> None:
-        if self.search:
-            self._edit(self.search.changes)
+        """Go to the very config that was measured, whatever has been edited since."""
+        if (best := self.best) and not self._is_at(best):
+            source, cluster = best.source.changed(best.changes), self.values["cluster"]
+            launch = best.space.base.launch
+            self._step_to(Planned.of(source, resolve_cluster(cluster), launch), cluster)
 
-    def state(self, error: str, answered: int) -> PlannerState:
-        """`answered` counts the requests so far, and `error` is why the last one was refused."""
-        planned, search = self.planned, self.search
+    def follow_cluster(self, glance: object) -> bool:
+        """Plan again if the real cluster has changed; that is no edit. Returns whether it had.
+
+        The cluster is read only if `glance` differs from the last one.
+        """
+        with self._swapping:
+            before, is_real = self.planned, self.values["cluster"] is None
+        # A search's own workers come and go, and are in nobody's way afterwards.
+        if not is_real or self.is_measuring or self._glance == (before, glance):
+            return False
+        cluster, planned = resolve_cluster(None), before
+        if cluster != before.cluster:
+            planned = Planned.of(before.source, cluster, before.launch)
+        with self._swapping:
+            if self.planned is not before or self.is_measuring:
+                return False
+            self.planned, self._planned_at = planned, time.time()
+            self._glance = planned, glance
+        return planned is not before
+
+    def state(self, replies: Replies) -> PlannerState:
+        planned, best = self.planned, self.best
         is_real = planned.cluster.kind != "what-if"
+        measured = Measurements(self._searches) if self._searches else None
         return {
             **plan_state(planned),
+            **replies,
+            "as_of": self._planned_at,
             "settings": {name: self.values[name] for name in SETTINGS},
             "new_stack": planned.worst.is_new_stack,
             "cluster_text": "" if is_real else as_text(planned.cluster),
             "presets": PRESETS,
             "python": self.python,
             "can_undo": self.can_undo,
-            "error": error,
-            "answered": answered,
-            "search": search_state(search) if search else None,
-            "estimate": estimate_state(search, planned.worst) if search and is_real else None,
+            "can_use_best": bool(best and best.winner.runs and not self._is_at(best)),
+            "search": search_state(measured) if measured else None,
+            "estimate": estimate_state(measured, planned.worst) if measured and is_real else None,
         }
+
+    def _is_at(self, search: Search) -> bool:
+        changes = search.source.changed(search.changes).effective_changes
+        here = self.planned.source.effective_changes, self.planned.launch
+        return here == (changes, search.space.base.launch)
 
     def _edit(self, settings: Settings) -> None:
         if settings:
@@ -122,7 +185,9 @@ class Editor:
             name: None if name in searched else from_numpy(eval_value(planned.worst.needs, name))
             for name in SETTINGS
         }
-        self.planned, self.python = planned, source.python(source.effective_changes)
-        # The cluster as the user gave it, so that None stays "whatever is there now".
-        self.values = settings | {"cluster": cluster, "launch": planned.launch}
+        python = source.python(source.effective_changes)
+        with self._swapping:
+            self.planned, self.python, self._planned_at = planned, python, time.time()
+            # The cluster as the user gave it, so that None stays "whatever is there now".
+            self.values = settings | {"cluster": cluster, "launch": planned.launch}
         self.on_edit()

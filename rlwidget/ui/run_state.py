@@ -9,12 +9,13 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..advice.run.pending import waits_for
 from ..common.states import DIED_STATES, ENDED_STATES, RELEASED_STATES
 from ..common.words import SAMPLING_PARTS
-from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Trial, Worker
-from ..recording.series import R, Rows, Series, sum_over
+from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Change, Trial, Worker
+from ..recording.series import R, Rows, Series
 from ..recording.store import Recording
 from . import state
 from .finding_state import finding_state
@@ -22,7 +23,7 @@ from .node_map import Item, node_map
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
-_MOST_LAYOUTS, _MOST_FINDINGS = 24, 300
+_MOST_LAYOUTS, _MOST_FINDINGS, _MOST_PARTS = 24, 300, 100
 _RECENT_S = 60.0
 _COLUMNS = {layout.table: list(layout.names) for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
 
@@ -31,7 +32,9 @@ Lanes = dict[str, list[Worker]]  # by role
 
 
 def _listed(rows: Rows) -> list[list[float | None]]:
-    rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).round(3)
+    rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).copy()
+    has_decimals = np.abs(rounded) < 1e15  # rounding a huge value would make it infinite
+    rounded[has_decimals] = rounded[has_decimals].round(3)
     values = rounded.astype(object)
     values[np.isnan(rounded)] = None
     return list(values.tolist())
@@ -77,19 +80,37 @@ def _totals(workers: list[Worker], now: float) -> state.Totals:
     }
 
 
-def _sampling_parts(workers: list[Worker]) -> dict[str, float]:
-    """Shares of the most recent minute of sampling."""
-    samplers = [w for w in workers if "sample" in w.spans and w.spans.keys() & SAMPLING_PARTS]
+def _recent_busy(workers: list[Worker], phase: str, times: NDArray[np.float64]) -> Any:
+    """Seconds of a phase in the minute before each time. A row partly outside counts in part."""
+    seconds = np.zeros(len(times))
+    for worker in workers:
+        if phase in worker.spans and len(rows := worker.spans[phase].after(times[0] - _RECENT_S)):
+            busy = np.nan_to_num(rows["busy_s"])
+            edges = np.maximum.accumulate(np.column_stack([rows["start_s"], rows["end_s"]]).ravel())
+            so_far = np.column_stack([busy.cumsum() - busy, busy.cumsum()]).ravel()
+            seconds += np.interp(times, edges, so_far) - np.interp(times - _RECENT_S, edges, so_far)
+    return seconds
+
+
+def _sampling_parts(workers: list[Worker], most: int) -> list[state.PartsState]:
+    """What sampling was made of, at up to about `most` times. The latest is always among them."""
+    samplers = [w for w in workers if w.spans.get("sample") and w.spans.keys() & SAMPLING_PARTS]
     if not samplers:
-        return {}
-    start = max(worker.spans["sample"].latest("end_s") for worker in samplers) - _RECENT_S
-
-    def busy(phase: str) -> float:
-        series = (worker.spans[phase] for worker in samplers if phase in worker.spans)
-        return sum(sum_over(s.after(start), "busy_s", start, math.inf) for s in series)
-
-    whole = busy("sample")
-    return {part: round(busy(part) / whole, 3) for part in SAMPLING_PARTS} if whole else {}
+        return []
+    times = np.array([max(worker.spans["sample"].latest("end_s") for worker in samplers)])
+    if most > 1:
+        ends = np.sort(np.concatenate([w.spans["sample"].rows()["end_s"] for w in samplers]))
+        times = np.unique(np.r_[ends[:: math.ceil(len(ends) / most)], times])
+    whole = _recent_busy(samplers, "sample", times)
+    parts = {part: _recent_busy(samplers, part, times) for part in SAMPLING_PARTS}
+    return [
+        {
+            "time": float(time),
+            "shares": {part: round(float(busy[at] / whole[at]), 3) for part, busy in parts.items()},
+        }
+        for at, time in enumerate(times)
+        if whole[at] > 0
+    ]
 
 
 def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
@@ -127,13 +148,14 @@ class RunState:
         self._marks: list[tuple[Series[Any], int]] = []
         self._lanes: list[Worker] = []
         self._fine: Range | None = None
+        self._is_replay = False
         self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
 
     def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
         """The snapshot of a run that has `ended` is finer, and holds what a replay needs."""
         recording, budget = self._recording, _FINAL_ROWS if ended else _LIVE_ROWS
         self._sequence += 1
-        self._marks, self._lanes = [], []
+        self._marks, self._lanes, self._is_replay = [], [], ended
         self._fine = None if ended else (recording.now - _RECENT_S, math.inf)
         if "start" in focus and "end" in focus:
             self._fine = focus["start"], focus["end"]
@@ -148,6 +170,7 @@ class RunState:
         periods = [p for p in periods if p.until is not None] + recording.active_findings()[-100:]
         return {
             "sequence": self._sequence,
+            "started_at": recording.started_at,
             "now": recording.now,
             "ended": ended,
             "columns": _COLUMNS,
@@ -184,9 +207,13 @@ class RunState:
         rows = _listed(_thinned(series, max(most, 6), self._fine))
         return {"id": len(self._marks) - 1, "table": series.layout.table, "rows": rows}
 
+    def _changes(self, changes: list[Change]) -> list[Change]:
+        return list(changes) if self._is_replay else changes[-20:]
+
     def _trial(self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int) -> state.TrialState:
         recording = self._recording
         wait = next((wait for wait in recording.waits if wait.trial == trial.name), None)
+        samplers = lanes.get("env_runner") or lanes.get("main", [])
         roles: list[state.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
@@ -198,10 +225,12 @@ class RunState:
             "title": trial.title,
             "is_pipeline": trial.traits.is_pipeline,
             "launch": trial.launch,
-            "changes": trial.changes[-20:],
+            "changes": self._changes(trial.changes),
             "waits_for": waits_for(wait, recording) if wait else "",
             "iterations": self._series(trial.iterations, per_trial),
-            "parts": _sampling_parts(lanes.get("env_runner") or lanes.get("main", [])),
+            "parts": _sampling_parts(
+                samplers, min(per_trial, _MOST_PARTS) if self._is_replay else 1
+            ),
             "roles": roles,
         }
 
@@ -213,7 +242,7 @@ class RunState:
             "id": len(self._lanes) - 1,
             "name": worker.name,
             "is_thread_of_main": worker.role != "main" and worker.index == 0,
-            "changes": worker.changes[-20:],
+            "changes": self._changes(worker.changes),
             "process": worker.process,
             "gpu_note": worker.gpu_note,
             "usage": self._series(worker.usage, most // 3),

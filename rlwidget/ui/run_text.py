@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..common import words
+from ..common.states import ENDED_STATES
 from ..recording.model import Trial
 from ..recording.series import mean_over
 from ..recording.store import Recording
@@ -19,10 +20,36 @@ def phase_seconds(trial: Trial, last: int = 5) -> dict[str, float]:
     return {p: float(rows[f"{p}_s"].sum() / count) for p in words.PHASES if count}
 
 
+def _figure(value: float, digits: int) -> str:
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    return f"{value:,.{digits}f}" if abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _state(trial: Trial) -> str:
+    reason = trial.changes[-1].reason.rstrip(".") if trial.changes else ""
+    state = trial.state.replace("-", " ")
+    return f"{state}: {reason}" if reason else state
+
+
+def nothing_yet(recording: Recording) -> str:
+    if recording.ended:
+        return "Nothing was built, trained or fitted."
+    return "Nothing has been built, trained or fitted yet."
+
+
 def trial_line(trial: Trial) -> str:
     name = trial.title if trial.launch == "build" and trial.title else trial.name
+    if trial.launch == "unknown":
+        return (
+            f"{name}: {_state(trial)}. Iterations and phases need the algorithm: "
+            "use watch(algo), watch(tuner) or %%rlwatch where it is trained."
+        )
+    if trial.state == "never-started":
+        return f"{name}: {_state(trial)}."
     if not len(trial.iterations):
-        return f"{name}: {trial.state}, no iteration yet."
+        none = "no iteration was recorded" if trial.state in ENDED_STATES else "no iteration yet"
+        return f"{name}: {_state(trial)}, {none}."
     phases = phase_seconds(trial)
     total, largest = max(sum(phases.values()), 1e-9), max(phases, key=phases.__getitem__)
     last = trial.iterations.latest("iteration")
@@ -32,10 +59,10 @@ def trial_line(trial: Trial) -> str:
     rows = trial.iterations.last(5)
     rate = rows["env_steps"].sum() / max(rows["total_s"].sum(), 1e-9)
     if not math.isnan(rate):
-        line += f"; {rate:,.0f} env steps/s"
+        line += f"; {_figure(rate, 0)} env steps/s"
     if not math.isnan(reward := trial.iterations.latest("episode_return")):
-        line += f"; return {reward:,.1f}"
-    return line + ("." if trial.state == "running" else f" ({trial.state}).")
+        line += f"; return {_figure(reward, 1)}"
+    return line + ("." if trial.state == "running" else f" ({_state(trial)}).")
 
 
 def role_lines(trial: Trial) -> list[str]:
@@ -53,7 +80,7 @@ def role_lines(trial: Trial) -> list[str]:
 
 def run_text(recording: Recording) -> str:
     trials = list(recording.trials.values())
-    lines = [] if trials else ["Nothing has been built, trained or fitted yet."]
+    lines = [] if trials else [nothing_yet(recording)]
     for trial in trials[-MOST_TRIALS:]:
         lines.append(trial_line(trial))
         lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []

@@ -1,10 +1,12 @@
 """A search as the front end is sent it, and as plain text."""
 
-from ..planning.needs import learner_gpus
+import time
+
 from ..planning.outcome import Outcome
 from ..search import report
-from ..search.candidates import Candidate, Knobs
+from ..search.candidates import Candidate
 from ..search.search import Search
+from .measurements import Measurements, Setup
 from .state import EstimateState, SearchState
 from .static.summary import bars_summary
 
@@ -31,51 +33,78 @@ def search_text(search: Search) -> str:
     return "\n".join([*lines, *report.notes(search), search.python]).strip()
 
 
-def search_state(search: Search) -> SearchState:
+def _headline(measured: Measurements) -> str:
+    latest, best = measured.latest, measured.best
+    if not latest.is_done or not any(search.original.runs for search in measured.searches[:-1]):
+        return report.headline(latest)
+    winner, times = measured.winner_of(best), len(measured.searches)
+    if winner == measured.original:
+        return f"The original is still the fastest, after {times} measurements."
+    return (
+        f"{measured.ratio(winner):.2f}× the original with {measured.label(winner)}: "
+        f"the best of {times} measurements."
+    )
+
+
+def _notes(measured: Measurements) -> list[str]:
+    latest, best = measured.latest, measured.best
+    if not latest.is_done:
+        return report.notes(latest)
+    said = report.notes(best)
+    if best is latest:
+        return said
+    if not latest.original.runs:
+        return [f"The latest measurement: {report.headline(latest)}", *said]
+    ending = "ended early, with" if latest.early_end else "found"
+    return [f"The latest measurement {ending} nothing faster than that.", *said]
+
+
+def search_state(measured: Measurements) -> SearchState:
+    latest, best = measured.latest, measured.best
+    winner = measured.winner_of(best)
     return {
-        "headline": report.headline(search),
-        "done": search.is_done,
-        "elapsed": round(search.elapsed_s),
-        "budget": search.budget_s,
-        "notes": report.notes(search),
-        "python": search.python if search.is_done else "",
+        "as_of": time.time(),
+        "headline": _headline(measured),
+        "done": latest.is_done,
+        "elapsed": round(latest.elapsed_s),
+        "budget": latest.budget_s,
+        "notes": _notes(measured),
+        "python": best.python if latest.is_done else "",
         "candidates": [
             {
-                "label": _label(search, one),
+                "label": measured.label(setup),
                 "status": one.status,
                 "reason": one.reason,
-                "best": one is search.winner and bool(one.runs),
+                "best": setup == winner and bool(one.runs),
                 "rate": one.rate if one.runs else None,
                 "phases": _bar(one) if one.runs else None,
             }
-            for one in list(search.candidates)
+            for setup, one in measured.candidates.items()
         ],
     }
 
 
-def estimate_state(search: Search, planned: Outcome) -> EstimateState | None:
-    if search.model is None or planned.verdict == "invalid":
+def estimate_state(measured: Measurements, planned: Outcome) -> EstimateState | None:
+    """What cannot start has no speed."""
+    original = measured.candidates.get(measured.original)
+    if planned.verdict in ("never", "invalid") or not original or not original.runs:
         return None
-    rate, is_measured, beyond = search.model.estimate(Knobs.of(planned.needs, planned.launch))
-
-    def unmodelled(outcome: Outcome) -> dict[str, object]:
-        needs = outcome.needs
-        return {
-            "this share of GPUs": (learner_gpus(needs), needs["num_gpus_per_env_runner"]),
-            "this many threads per runner": max(1, int(needs["num_cpus_per_env_runner"])),
-            "these aggregators": needs["num_aggregator_actors_per_learner"],
-            "this evaluation interval": needs["evaluation_interval"],
-            "this batch": outcome.batch_size,
-        }
-
-    before = unmodelled(search.space.base)
-    others = [name for name, value in unmodelled(planned).items() if value != before[name]]
-    return {
-        "rate": rate,
-        "ratio": rate / search.original.rate,
-        "measured": is_measured and not others,
-        "beyond": ", ".join(filter(None, [beyond, *others])),
-    }
+    setup = Setup.planned(planned)
+    if (known := measured.candidates.get(setup)) and known.status == "failed":
+        return None
+    if known and known.runs:
+        return {"rate": known.rate, "ratio": measured.ratio(setup), "measured": True, "beyond": ""}
+    estimates = []
+    for search in reversed(measured.searches):
+        if search.model:
+            rate, _, beyond = search.model.estimate(setup.knobs)
+            unlike = setup.unlike(Setup.tried(search, search.original))
+            estimates.append((rate, [*filter(None, [beyond]), *unlike]))
+    if not estimates:
+        return None
+    rate, reaches = min(estimates, key=lambda estimate: len(estimate[1]))
+    ratio = rate / original.rate
+    return {"rate": rate, "ratio": ratio, "measured": False, "beyond": ", ".join(reaches)}
 
 
 def search_summary(search: Search) -> str:

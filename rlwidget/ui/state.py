@@ -90,6 +90,7 @@ class CandidateState(TypedDict):
 
 
 class SearchState(TypedDict):
+    as_of: float  # Unix time
     headline: str
     done: bool
     elapsed: float
@@ -106,15 +107,29 @@ class EstimateState(TypedDict):
     beyond: str
 
 
-class PlannerState(PlanState):
+class Refusal(TypedDict):
+    text: str  # as it was typed
+    error: str
+
+
+class Replies(TypedDict):
+    """What has become of the browser's requests."""
+
+    answered: int  # how many of them this state reflects
+    last_id: str  # of the last one
+    error: str  # why the last one was refused
+    refused: dict[str, Refusal]  # by the name of each box that holds a refused text
+
+
+class PlannerState(PlanState, Replies):
+    as_of: float  # Unix time
     settings: dict[str, object]
     new_stack: bool
     cluster_text: str  # empty for the real cluster
     presets: dict[str, str]
     python: str
     can_undo: bool
-    error: str
-    answered: int  # how many of the browser's requests this state reflects
+    can_use_best: bool
     search: SearchState | None
     estimate: EstimateState | None
 
@@ -154,6 +169,11 @@ class RoleState(TypedDict):
     lanes: list[LaneState]
 
 
+class PartsState(TypedDict):
+    time: float
+    shares: dict[str, float]  # of the minute of sampling before that time
+
+
 class TrialState(TypedDict):
     name: str
     title: str
@@ -162,7 +182,7 @@ class TrialState(TypedDict):
     changes: list[Change]
     waits_for: str
     iterations: Annotated[Series, IterationRow]
-    parts: dict[str, float]  # shares of sampling
+    parts: list[PartsState]  # while the run goes on, only the latest
     roles: list[RoleState]
 
 
@@ -185,6 +205,7 @@ class PeriodState(TypedDict):
 
 class Snapshot(TypedDict):
     sequence: int
+    started_at: float  # Unix time
     now: float
     ended: bool
     columns: dict[str, list[str]]  # by table
@@ -215,8 +236,11 @@ class Focus(TypedDict, total=False):
 
 class PlannerRequest(TypedDict, total=False):
     do: Literal["set", "fix", "measure", "undo", "fit", "cancel", "adopt"]
+    id: str
     name: str  # to set: a setting, "cluster" or "launch"
     value: object
+    text: str  # as the value was typed
     code: str  # to fix: the finding, and the position among its fixes
     position: int
+    python: str  # of the fix that was clicked; another may have taken its place
     budget: float  # to measure, in seconds

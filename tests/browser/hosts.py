@@ -132,6 +132,9 @@ class Notebook:
         self.start(index)
         return self.finish(index, printing)
 
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
     def release(self, name):
         (self.path.parent / name).touch()
 
@@ -139,6 +142,18 @@ class Notebook:
         self.command("apputils:change-theme", {"theme": f"JupyterLab {name}"})
         self.page.locator(f".rlwidget.{name.lower()}").first.wait_for()
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
+_CLIPPED = """view => [...view.querySelectorAll("*")].filter(element => {
+    const [own, frame] = [element.getBoundingClientRect(), view.getBoundingClientRect()];
+    const hides = getComputedStyle(element).overflowX !== "visible" && !element.matches("input");
+    const isCut = hides && element.scrollWidth > element.clientWidth + 1;
+    return element.textContent && own.width && (isCut || own.right > frame.right + 1);
+}).map(element => element.textContent)"""
+
+
+def clipped_labels(place):
+    return [text for view in place.locator(".rlwidget").all() for text in view.evaluate(_CLIPPED)]
 
 
 def serious_accessibility_faults(page):

@@ -1,9 +1,11 @@
+import math
 import re
 
 import pytest
 from generated import HOSTILE, generated
 from helpers import ROOT
-from hosts import serious_accessibility_faults
+from hosts import clipped_labels, serious_accessibility_faults
+from odd_runs import ENDINGS, with_changing_parts, with_endings, with_returns
 from playwright.sync_api import expect
 
 import rlwidget
@@ -66,3 +68,51 @@ def test_names_stay_text_and_nothing_overflows(page, tmp_path):
         assert page.locator("img").count() == 0
         assert page.evaluate("window.hacked") is None
         assert page.locator(".rlwidget").evaluate("el => el.scrollWidth <= el.clientWidth")
+
+
+def test_the_parts_of_sampling_follow_the_cursor_and_the_slider_stays(page, tmp_path):
+    show(page, rlwidget.Run(with_changing_parts()), tmp_path)
+    slider, places = page.get_by_label("Time in the run"), []
+    for position, share in (("1000", "10%"), ("300", "80%"), ("950", "10%")):
+        slider.fill(position)
+        expect(page.locator(".part", has_text="env step")).to_contain_text(share)
+        places.append(slider.bounding_box())
+    assert places == places[:1] * 3
+
+
+def test_every_ending_has_its_sentence_and_its_reason(page, tmp_path):
+    show(page, rlwidget.Run(with_endings()), tmp_path)
+    for state, sentence in ENDINGS.items():
+        page.locator(".trial", has_text=f"trial {state}").click()
+        expect(page.locator(".headline")).to_have_text(sentence)
+        expect(page.locator(".reason")).to_contain_text(f"why {state}")
+
+
+@pytest.mark.parametrize(
+    ("last", "shown"), [(math.inf, "∞"), (-math.inf, "-∞"), (-1.7e308, "-1.7e+308")]
+)
+def test_an_infinite_or_huge_return_is_shown_as_it_is(page, tmp_path, last, shown):
+    show(page, rlwidget.Run(with_returns(1, 1.7e308, math.inf, last)), tmp_path)
+    expect(page.locator(".key.training")).to_have_text(f"training {shown}")
+    expect(page.locator(".trial")).to_contain_text(f"return {shown}")
+    assert re.fullmatch(r"M[\d.,L]+h0", page.locator("path").get_attribute("d"))
+
+
+def test_no_label_is_clipped_on_a_phone(page, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 900})
+    runs = [rlwidget.load(path) for path in (ROOT / "notebooks" / "recordings").glob("*.rlrun")]
+    for run in (*runs, rlwidget.Run(with_endings()), rlwidget.Run(generated(runners=20))):
+        show(page, run, tmp_path)
+        page.locator(".title").wait_for()
+        assert clipped_labels(page) == []
+
+
+def test_without_scripts_the_summary_shows(browser, page, tmp_path):
+    plain = browser.new_page(java_script_enabled=False)
+    plan = rlwidget.plan({}, "CPU=8", algorithm="PPO")
+    for subject, text in ((plan, "PPO: Starts"), (rlwidget.Run(generated()), "iteration 5,")):
+        show(plain, subject, tmp_path)
+        assert text in plain.inner_text("body")
+        show(page, subject, tmp_path)
+        expect(page.locator("#summary")).to_have_count(0)
+    plain.close()

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from hosts import PRELUDE, Notebook, jupyter, serious_accessibility_faults
+from hosts import PRELUDE, Notebook, clipped_labels, jupyter, serious_accessibility_faults
 from playwright.sync_api import expect
 
 START_RAY = 'ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False);'
@@ -21,11 +21,11 @@ def server(tmp_path_factory):
 @pytest.fixture
 def open_notebook(server, page, request):
 
-    def open_notebook(*cells):
+    def open_notebook(*cells, start=START_RAY):
         address, folder = server
         name = request.node.name[:40]
         url = f"{address}/lab/workspaces/{name}/tree/{name}.ipynb"
-        notebook = Notebook(page, url, folder / f"{name}.ipynb", [PRELUDE + START_RAY, *cells])
+        notebook = Notebook(page, url, folder / f"{name}.ipynb", [PRELUDE + start, *cells])
         notebook.run(0)
         return notebook
 
@@ -93,7 +93,7 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
     notebook.command("notebook:interrupt-kernel")
     notebook.finish(4, printing="KeyboardInterrupt")
 
-    notebook.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    notebook.save()
     command = [sys.executable, "-m", "nbconvert", "--to=html", "--stdout", notebook.path]
     html = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r"PPO · CartPole-v1: iteration \d+, .* each", html)
@@ -122,6 +122,7 @@ print("trained", results[0].metrics["training_iteration"], planner.num_env_runne
     runners.press_sequentially("1x")  # either key would be a notebook command
     runners.press("Enter")
     expect(planner.get_by_role("alert")).to_contain_text("must be a whole number")
+    runners.press("Escape")
     expect(runners).to_have_value("2")
     planner.get_by_label("What-if cluster").fill("4 x CPU=64 GPU=8")
     planner.get_by_label("What-if cluster").press("Enter")
@@ -145,14 +146,124 @@ def test_the_planner_measures_in_the_background_and_then_predicts(open_notebook)
     notebook = open_notebook(
         "planner = %rlplan small_ppo(batch=512) --launch build",
         "print([a['State'] for a in ray._private.state.actors().values() if a['State'] != 'DEAD'])",
+        "algo = small_ppo(runners=1).env_runners(num_cpus_per_env_runner=2).build_algo()",
+        "algo.stop()",
+        "ray.shutdown()",
+        "print('started:', ray.is_initialized())",
     )
     notebook.run(1)
     planner = notebook.cell(1)
     planner.get_by_role("button", name="Measure").click()
-    expect(planner.locator(".speed.measured")).to_contain_text("1.0× the original")
+    expect(planner.locator(".speed.measured")).to_contain_text("1.00× the original")
     planner.get_by_role("button", name="Cancel").click()
     expect(planner.locator(".search .headline")).to_contain_text("stopped early")
     planner.get_by_label("Envs per runner", exact=True).fill("50")
     planner.get_by_label("Envs per runner", exact=True).press("Enter")
     expect(planner.locator(".speed.estimated")).to_contain_text("beyond what was measured: 50 envs")
     notebook.run(2, printing="[]")
+
+    planner.get_by_role("button", name="Use the best").click()
+    expect(planner.locator(".speed.measured")).to_be_visible()
+    planner.get_by_role("button", name="More: Env runners").click()
+    headline = planner.locator(".headline").first
+    for index, verdict in ((3, "Waits"), (4, "Starts")):
+        notebook.run(index)
+        expect(headline).to_contain_text(verdict)
+    notebook.run(5)
+    expect(planner).to_contain_text("Bundles on this machine")
+    notebook.run(6, printing="started: False")
+
+
+def test_each_click_counts_once_and_nothing_moves(open_notebook, page):
+    notebook = open_notebook(
+        'planner = rlwidget.Planner(small_ppo(runners=2), "CPU=8")\nplanner',
+        'hold("clicked")',
+        start="",
+    )
+    notebook.run(1)
+    planner = notebook.cell(1)
+    runners = planner.get_by_label("Env runners", exact=True)
+    more = planner.get_by_role("button", name="More: Env runners")
+    undo = planner.get_by_role("button", name="Undo")
+    cluster = planner.get_by_label("What-if cluster")
+
+    def places():
+        top = planner.locator(".rlwidget").bounding_box()["y"]
+        return [round(control.bounding_box()["y"] - top) for control in (more, undo, cluster)]
+
+    before = places()
+    more.click(click_count=9, delay=10)
+    expect(planner.locator(".headline")).to_contain_text("it needs 12 CPUs")
+    notebook.start(2)
+    more.evaluate("button => { button.click(); button.click(); button.click() }")
+    expect(planner.locator(".freshness")).to_have_text("waiting for the kernel")
+    notebook.release("clicked")
+    expect(planner.locator(".headline")).to_contain_text("it needs 15 CPUs")
+
+    planner.get_by_role("button", name=re.compile("^7 env runners")).first.dblclick(delay=150)
+    expect(runners).to_have_value("7")
+    expect(planner.get_by_role("alert")).to_have_count(0)
+    undo.click()
+    expect(runners).to_have_value("14")
+
+    cluster.fill("lots")
+    runners.fill("NaN")
+    planner.get_by_role("button", name="More: Envs per runner").click()
+    expect(planner.locator(".code").last).to_contain_text("num_envs_per_env_runner=2")
+    expect(planner.get_by_role("alert")).to_contain_text(["lots", "whole number"])
+    assert (cluster.input_value(), runners.input_value(), places()) == ("lots", "NaN", before)
+
+    notebook.command("application:toggle-left-area")
+    page.set_viewport_size({"width": 390, "height": 1400})
+    page.wait_for_timeout(500)
+    before = places()
+    more.click()
+    cluster.fill("CPU=15")
+    cluster.press("Enter")
+    expect(planner.locator(".headline")).to_contain_text("But with build_algo() it starts")
+    expect(planner.get_by_role("alert")).to_have_count(0)
+    assert (places(), clipped_labels(planner)) == (before, [])
+
+
+def test_a_reload_a_dead_kernel_and_a_reopened_notebook(open_notebook, page):
+    notebook = open_notebook(
+        "%rlplan small_ppo() --cluster CPU=8",
+        """from rlwidget.inputs.configs import read_source
+from rlwidget.search.search import Search
+from rlwidget.ui.notebook.search_view import SearchView
+view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
+        'run = rlwidget.watch()\nhold("reloaded")',
+        'hold("dies")\nos._exit(1)',
+        start="",
+    )
+    notebook.run(1)
+    notebook.run(2)
+    run = notebook.start(3)
+    expect(run.locator(".freshness.live")).to_be_visible()
+    notebook.save()
+    page.reload()
+    dated = re.compile(r"As of \d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
+    expect(run.get_by_text(dated).or_(run.locator(".live")).locator("visible=true")).to_be_visible()
+    notebook.release("reloaded")
+    expect(run.locator(".freshness.live")).to_be_visible()
+
+    notebook.wait_until_idle()
+    notebook.start(4)
+    page.wait_for_timeout(1200)
+    expect(page.locator(".mark.good")).to_have_count(1)  # busy is not dead
+    expect(page.locator(".freshness.lost")).to_have_count(0)
+    notebook.release("dies")
+    page.get_by_role("button", name="Ok").click()
+    notebook.wait_until_idle()
+    page.wait_for_timeout(1200)  # a new kernel does not bring them back
+    expect(page.locator(".freshness")).to_contain_text(["disconnected"] * 3)
+    expect(page.locator(".mark.good, .freshness.live, progress")).to_have_count(0)
+    expect(page.get_by_role("button", name="Fit to this cluster")).to_be_disabled()
+
+    notebook.save()
+    page.reload()
+    errors = page.get_by_text("model not found")
+    expect(errors).to_have_count(3)
+    expect(errors.locator("visible=true")).to_have_count(0)
+    expect(page.get_by_text(dated).locator("visible=true")).to_have_count(3)
+    page.problems[:] = [text for text in page.problems if "model not found" not in text]

@@ -1,11 +1,14 @@
 """Editing, undo and measuring, without a widget."""
 
+import math
+
 import pytest
 from helpers import eventually, finding, python
 from ray.rllib.algorithms.ppo import PPOConfig
 
+from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.inputs.configs import read_source
-from rlwidget.ui.editor import Editor
+from rlwidget.ui.editor import SETTINGS, Editor
 
 
 def editor_on(cluster, launch="tune"):
@@ -35,7 +38,14 @@ def test_each_kind_of_edit_is_announced_and_undone_in_turn():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("num_learners", -1), ("cluster", "lots"), ("launch", "fit"), ("lr", 1)]
+    ("name", "value"),
+    [
+        ("num_learners", -1),
+        ("cluster", "lots"),
+        ("launch", "fit"),
+        ("lr", 1),
+        *((name, math.nan) for name in SETTINGS),
+    ],
 )
 def test_a_refused_edit_changes_nothing(name, value):
     editor = editor_on("CPU=8")
@@ -62,3 +72,20 @@ def test_measuring_reports_its_end_and_its_result_can_be_undone():
     assert editor.values["num_envs_per_env_runner"] == 4
     editor.undo()
     assert editor.values["num_envs_per_env_runner"] == 1
+
+
+def test_a_change_of_the_real_cluster_is_planned_but_is_no_edit(monkeypatch):
+    now, reads = ["CPU=2"], []
+
+    def current_cluster():
+        reads.append(now[0])
+        return resolve_cluster(now[0])
+
+    monkeypatch.setattr("rlwidget.inputs.clusters.current_cluster", current_cluster)
+    editor, what_if = editor_on(None), editor_on("CPU=2")
+    assert not editor.follow_cluster("small")
+    now[0] = "CPU=8"
+    assert (editor.follow_cluster("large"), what_if.follow_cluster("large")) == (True, False)
+    assert (editor.planned.verdict, editor.can_undo) == ("fits", False)
+    reads.clear()
+    assert (editor.follow_cluster("large"), reads) == (False, [])

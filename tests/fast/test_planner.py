@@ -1,7 +1,9 @@
 import json
+import re
 
 import ipywidgets
 import pytest
+from helpers import eventually, our_threads
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -21,6 +23,7 @@ def request(planner, **message):
     return json.loads(planner._state)
 
 
+@pytest.mark.oldest
 def test_settings_can_be_linked_and_observed(planner):
     slider = ipywidgets.IntSlider(max=50)
     ipywidgets.link((planner, "num_env_runners"), (slider, "value"))
@@ -80,6 +83,7 @@ def test_every_setting_of_the_editor_is_a_trait(planner):
     assert sorted(planner.trait_names(setting=True)) == SETTINGS
 
 
+@pytest.mark.oldest
 def test_each_button_is_answered(planner):
     request(planner, do="set", name="num_env_runners", value=20)
     assert request(planner, do="fix", code="exceeds-cluster", position=0)["verdict"] == "fits"
@@ -89,3 +93,52 @@ def test_each_button_is_answered(planner):
     assert request(planner, do="cancel")["error"] == request(planner, do="adopt")["error"] == ""
     state = request(planner, do="set")
     assert ("name" in state["error"], state["answered"]) == (True, 8)
+
+
+@pytest.mark.parametrize("known_by", ["position", "python"])
+def test_a_double_click_makes_one_fix(planner, known_by):
+    state = request(planner, do="set", name="num_env_runners", value=20)
+    click = {"do": "fix", "code": "exceeds-cluster", "position": 0}
+    if known_by == "python":
+        click["python"] = state["findings"][0]["fixes"][0]["python"]
+    assert [request(planner, **click)["error"] for _ in range(2)] == ["", ""]
+    assert request(planner, do="undo")["settings"]["num_env_runners"] == 20
+    assert request(planner, **click)["verdict"] == "fits"
+
+
+def test_a_fix_that_has_gone_is_not_replaced_by_another(planner):
+    planner.num_env_runners = 20
+    state = request(planner, do="fix", code="exceeds-cluster", position=0, python="older")
+    assert ("no longer on offer" in state["error"], planner.num_env_runners) == (True, 20)
+
+
+def test_a_refused_text_stays_until_its_setting_changes(planner):
+    request(planner, do="set", name="num_learners", value="1x", text="1x")
+    state = request(planner, do="set", name="num_env_runners", value=3, text="3", id="a")
+    assert (state["refused"]["num_learners"]["text"], state["last_id"]) == ("1x", "a")
+    planner.num_learners = 1
+    assert json.loads(planner._state)["refused"] == {}
+
+
+def test_the_summary_carries_its_time(planner):
+    for text in planner._summary_data().values():
+        assert re.search(r"As of \d{4}-\d\d-\d\d \d\d:\d\d:\d\d", text)
+
+
+@pytest.mark.oldest
+def test_it_displays_as_a_widget_and_a_summary(planner, monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda data, **_: shown.append(data))
+    planner._show()
+    assert shown[0]["application/vnd.jupyter.widget-view+json"]["model_id"] == planner._comm_id
+    assert "Starts" in shown[1]["text/html"]
+
+
+def test_one_thread_follows_the_cluster_while_a_planner_needs_it(monkeypatch):
+    monkeypatch.setattr("rlwidget.ui.notebook.hosts.shows_widgets", lambda: True)
+    first, second = (rlwidget.Planner(PPOConfig()) for _ in range(2))
+    assert our_threads().count("rlwidget-cluster") == 1
+    first.close()
+    second.cluster = "laptop"
+    eventually(lambda: "rlwidget-cluster" not in our_threads())
+    second.close()

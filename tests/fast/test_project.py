@@ -16,3 +16,12 @@ def test_the_docs_list_exactly_the_findings_that_exist():
     raised = set(re.findall(r'Diagnosis\(\s*"([a-z-]+)"', source))
     documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
     assert sorted(documented) == sorted(raised)
+
+
+def test_the_oldest_tests_use_the_declared_floors():
+    declared = (ROOT / "pyproject.toml").read_text().partition("\ndependencies = [")[2]
+    floors = dict(re.findall(r'"(\S+)>=([\d.]+)"', declared.partition("\n]")[0]))
+    pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / ".ci/oldest.txt").read_text(), re.M))
+    del floors["torch"]  # its oldest builds are too large to install for each run
+    for name, floor in floors.items():
+        assert f"{pins[name]}.".startswith(f"{floor}."), name

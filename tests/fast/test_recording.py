@@ -78,6 +78,7 @@ def test_an_unknown_chart_names_the_known_ones():
         Run(generated()).chart("pie")
 
 
+@pytest.mark.oldest
 def test_comparing_two_runs():
     first, second = Run(generated(seed=1)), Run(generated(seed=2))
     comparison = first.compare(second)

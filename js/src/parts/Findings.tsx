@@ -1,10 +1,11 @@
+import { once } from "../pointer";
 import type { FindingState } from "../state";
 import { Code, Mark } from "./basics";
 
 interface Props {
   findings: FindingState[];
   /** Without it, every fix is shown as code to copy. */
-  onFix?: (code: string, position: number) => void;
+  onFix?: (code: string, position: number, python: string) => void;
 }
 
 function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"] }) {
@@ -23,7 +24,7 @@ function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"
             key={fix.python}
             class="fix"
             title={fix.python}
-            onClick={() => onFix(finding.code, position)}
+            onClick={once(() => onFix(finding.code, position, fix.python))}
           >
             {text}
           </button>

@@ -1,19 +1,36 @@
+import { useRef } from "preact/hooks";
 import type { Chip, NodeMap, ResourceRow } from "../state";
 import { bytes, number, plural, roleColour, roleLetter, roleName } from "../words";
+import { useWidth } from "./width";
 
 /** Below this share of a bar, bundles are too narrow to name one by one. */
 const NAMEABLE = 1 / 26;
+const PIXELS_PER_LETTER = 7;
 
 const amount = (resource: string, value: number) =>
   resource === "memory" ? bytes(value) : number(value);
 
-function nameOf(chip: Chip, offset: number, share: number): string {
-  if (chip.role === "main") return "main";
-  const index = chip.first ? chip.first + offset : "";
-  return share > 0.14 ? `${roleName(chip.role)} ${index}` : `${roleLetter(chip.role)}${index}`;
+/** The longest of these names that is not cut off at this width. */
+const fitting = (names: string[], pixels: number) =>
+  names.find((name) => PIXELS_PER_LETTER * name.length + 8 <= pixels);
+
+function namesOf(chip: Chip, offset: number): string[] {
+  if (chip.role === "main") return ["main", "m"];
+  const [index, letter] = [chip.first ? chip.first + offset : "", roleLetter(chip.role)];
+  return [`${roleName(chip.role)} ${index}`, `${letter}${index}`, letter];
 }
 
-function Chips({ chip, row, dimmed }: { chip: Chip; row: ResourceRow; dimmed: boolean }) {
+function Chips({
+  chip,
+  row,
+  dimmed,
+  width,
+}: {
+  chip: Chip;
+  row: ResourceRow;
+  dimmed: boolean;
+  width: number;
+}) {
   const share = chip.each / row.total;
   const apart = share >= NAMEABLE || chip.count === 1;
   const who = apart ? roleName(chip.role) : plural(chip.count, roleName(chip.role));
@@ -32,7 +49,9 @@ function Chips({ chip, row, dimmed }: { chip: Chip; row: ResourceRow; dimmed: bo
             "--colour": roleColour(chip.role),
           }}
         >
-          {apart ? nameOf(chip, offset, share) : who}
+          {apart
+            ? fitting(namesOf(chip, offset), share * width)
+            : fitting([who, `${chip.count} ${roleLetter(chip.role)}`], share * chip.count * width)}
         </span>
       ))}
     </>
@@ -40,16 +59,22 @@ function Chips({ chip, row, dimmed }: { chip: Chip; row: ResourceRow; dimmed: bo
 }
 
 function Bar({ row, trial }: { row: ResourceRow; trial?: string }) {
+  const bar = useRef<HTMLDivElement>(null);
+  const width = useWidth(bar);
   const hasCells = row.total <= 64 && row.total % 1 === 0;
   return (
     <div class="resource">
       <span class="name" title={row.resource}>
         {row.resource}
       </span>
-      <div class="bar" style={{ "--cell": `${100 / (hasCells ? row.total : 1)}%` }}>
+      <div ref={bar} class="bar" style={{ "--cell": `${100 / (hasCells ? row.total : 1)}%` }}>
         {row.busy > 0 && (
-          <span class="chip busy" style={{ width: `${(100 * row.busy) / row.total}%` }}>
-            in use
+          <span
+            class="chip busy"
+            title="in use"
+            style={{ width: `${(100 * row.busy) / row.total}%` }}
+          >
+            {fitting(["in use"], (width * row.busy) / row.total)}
           </span>
         )}
         {row.chips.map((chip) => (
@@ -57,6 +82,7 @@ function Bar({ row, trial }: { row: ResourceRow; trial?: string }) {
             key={chip.at}
             chip={chip}
             row={row}
+            width={width}
             dimmed={Boolean(trial && chip.trial && chip.trial !== trial)}
           />
         ))}

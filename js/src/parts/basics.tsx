@@ -29,16 +29,23 @@ export function Header(props: {
   title: string;
   tone?: string;
   headline: string;
+  /** How fresh it is. */
+  status?: ComponentChildren;
+  /** Keeps its height as the headline changes, for a view with controls below it. */
+  isSteady?: boolean;
   children?: ComponentChildren;
 }) {
   return (
-    <div class="header">
+    <div class={props.isSteady ? "header steady" : "header"}>
       <div class="lead">
         <div class="headline">
           {props.tone && <Mark tone={props.tone} />}
           <span>{props.headline}</span>
         </div>
-        <div class="title">{props.title}</div>
+        <div class="byline">
+          <span class="title">{props.title}</span>
+          {props.status}
+        </div>
       </div>
       {props.children}
     </div>

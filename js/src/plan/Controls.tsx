@@ -1,15 +1,15 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
-import type { Send } from "../model";
+import { useRef, useState } from "preact/hooks";
 import { Term } from "../parts/basics";
 import type { PlannerState } from "../state";
 import { roleColour } from "../words";
+import type { Requests } from "./requests";
 
 type Setting = number | string | boolean | null;
 
 interface Props {
   planner: PlannerState;
-  send: Send;
+  requests: Requests;
 }
 
 const STRATEGIES = ["PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD"];
@@ -24,28 +24,52 @@ export function stepped(value: number, direction: number, isShare: boolean): num
   return Math.max(0, direction > 0 ? Math.floor(value) + 1 : Math.ceil(value) - 1);
 }
 
-/** A text box that shows what was typed until Python has answered, and then what Python holds. */
-function useDraft(answered: number, held: string) {
-  const [draft, setDraft] = useState<{ text: string; sentAt?: number }>();
-  const isCurrent = draft && (draft.sentAt === undefined || draft.sentAt === answered);
-  const isEdited = draft !== undefined && draft.sentAt === undefined;
-  return [isCurrent ? draft.text : held, setDraft, isEdited] as const;
+/** A text box shows what is being typed, then what was asked or refused, then what Python holds. */
+function useBox(
+  { planner, requests }: Props,
+  name: string,
+  held: string,
+  read: (text: string) => Setting,
+) {
+  // Not state: a second click or key may come before the first has been drawn.
+  const draft = useRef<string | undefined>(undefined);
+  const [, redraw] = useState<string>();
+  const refusal = planner.refused[name];
+  const text = () => draft.current ?? requests.asked(name)?.text ?? refusal?.text ?? held;
+  const commit = (typed: string) => {
+    draft.current = undefined;
+    requests.send({ do: "set", name, value: read(typed.trim()), text: typed });
+  };
+  const commitDraft = () => draft.current !== undefined && commit(draft.current);
+  const input = {
+    value: text(),
+    "aria-invalid": refusal !== undefined,
+    onInput: (event: Event) => {
+      draft.current = (event.currentTarget as HTMLInputElement).value;
+      redraw(draft.current);
+    },
+    onBlur: commitDraft,
+    onKeyDown: (event: KeyboardEvent) => {
+      // JupyterLab cancels what Enter would do, so no change event follows it.
+      if (event.key === "Enter") commitDraft();
+      if (event.key === "Escape" && text() !== held) commit(held);
+    },
+  };
+  return { text, commit, input };
 }
 
-function Field({ planner, send, name, label }: Props & { name: string; label: string }) {
-  const held = planner.settings[name];
-  const [text, setDraft, isEdited] = useDraft(planner.answered, String(held ?? ""));
-  const commit = (typed: string) => {
-    const trimmed = typed.trim();
-    const value: Setting = trimmed && Number.isFinite(Number(trimmed)) ? Number(trimmed) : trimmed;
-    setDraft({ text: typed, sentAt: planner.answered });
-    send({ do: "set", name, value: value === "" ? null : value });
+const isNumber = (text: string) => text.trim() !== "" && Number.isFinite(Number(text));
+const asSetting = (text: string) => (isNumber(text) ? Number(text) : text || null);
+
+function Field({ name, label, ...props }: Props & { name: string; label: string }) {
+  const held = String(props.planner.settings[name] ?? "");
+  const box = useBox(props, name, held, asSetting);
+  const step = (direction: number) => {
+    const from = Number([box.text(), held].find(isNumber) ?? 0);
+    box.commit(String(stepped(from, direction, /pus/.test(name))));
   };
-  const step = (direction: number) =>
-    commit(String(stepped(Number(text) || 0, direction, /pus/.test(name))));
   const onKeyDown = (event: KeyboardEvent) => {
-    // JupyterLab cancels what Enter would do, so no change event follows it.
-    if (event.key === "Enter" && isEdited) commit(text);
+    box.input.onKeyDown(event);
     if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
     event.preventDefault();
     step(event.key === "ArrowUp" ? 1 : -1);
@@ -61,9 +85,7 @@ function Field({ planner, send, name, label }: Props & { name: string; label: st
         aria-label={label}
         name={name}
         placeholder={name === "evaluation_interval" ? "never" : "varies"}
-        value={text}
-        onInput={(event) => setDraft({ text: event.currentTarget.value })}
-        onBlur={() => isEdited && commit(text)}
+        {...box.input}
         onKeyDown={onKeyDown}
       />
       <button type="button" tabIndex={-1} aria-label={`More: ${label}`} onClick={() => step(1)}>
@@ -81,13 +103,14 @@ function RoleLabel({ of, children }: { of: string; children: ComponentChildren }
   );
 }
 
-export function Controls({ planner, send }: Props) {
+export function Controls({ planner, requests }: Props) {
   const { settings, new_stack: newStack } = planner;
   const field = (name: string, label: string) => (
-    <Field planner={planner} send={send} name={name} label={label} />
+    <Field planner={planner} requests={requests} name={name} label={label} />
   );
-  const set = (name: string, value: Setting) => send({ do: "set", name, value });
-  const strategy = String(settings.placement_strategy ?? "varies");
+  const set = (name: string, value: Setting) => requests.send({ do: "set", name, value });
+  const shown = (name: string) => requests.asked(name)?.value ?? settings[name];
+  const strategy = String(shown("placement_strategy") ?? "varies");
   return (
     <div class="controls">
       <span />
@@ -119,7 +142,7 @@ export function Controls({ planner, send }: Props) {
       <label class="rest">
         <input
           type="checkbox"
-          checked={Boolean(settings.evaluation_parallel_to_training)}
+          checked={Boolean(shown("evaluation_parallel_to_training"))}
           onChange={(event) => set("evaluation_parallel_to_training", event.currentTarget.checked)}
         />
         beside training
@@ -154,25 +177,17 @@ export function Controls({ planner, send }: Props) {
   );
 }
 
-export function ClusterPicker({ planner, send }: Props) {
-  const { cluster_text: clusterText, presets } = planner;
-  const [text, setDraft, isEdited] = useDraft(planner.answered, clusterText);
-  const choose = (value: string) => send({ do: "set", name: "cluster", value: value || null });
-  const commit = () => {
-    if (!isEdited) return;
-    setDraft({ text, sentAt: planner.answered });
-    choose(text.trim());
-  };
-  const preset = Object.keys(presets).find((name) => presets[name] === clusterText);
+export function ClusterPicker(props: Props) {
+  const { cluster_text: clusterText, presets } = props.planner;
+  const box = useBox(props, "cluster", clusterText, (text) => text || null);
+  const chosen = props.requests.asked("cluster")?.text ?? clusterText;
+  const preset = Object.keys(presets).find((name) => name === chosen || presets[name] === chosen);
   return (
-    <div class="toolbar">
+    <div class="toolbar picker">
       <select
         aria-label="Cluster"
-        value={preset ?? (clusterText && "typed")}
-        onChange={(event) => {
-          setDraft(undefined);
-          choose(event.currentTarget.value);
-        }}
+        value={preset ?? (chosen && "typed")}
+        onChange={(event) => box.commit(event.currentTarget.value)}
       >
         <option value="">this cluster</option>
         {Object.keys(presets).map((name) => (
@@ -187,10 +202,7 @@ export function ClusterPicker({ planner, send }: Props) {
         class="grow"
         aria-label="What-if cluster"
         placeholder="What if…  4 x CPU=64 GPU=8; CPU=16"
-        value={text}
-        onInput={(event) => setDraft({ text: event.currentTarget.value })}
-        onKeyDown={(event) => event.key === "Enter" && commit()}
-        onBlur={commit}
+        {...box.input}
       />
     </div>
   );

@@ -1,11 +1,15 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import type { Link } from "../link";
 import type { Send } from "../model";
 import { Choice, Code, Header } from "../parts/basics";
 import { Findings } from "../parts/Findings";
+import { AsOf } from "../parts/Freshness";
+import { once } from "../pointer";
 import type { PlannerState } from "../state";
 import { number } from "../words";
 import { ClusterPicker, Controls } from "./Controls";
 import { Placement, TONES } from "./PlanView";
+import { Requests } from "./requests";
 import { SearchView } from "./SearchView";
 
 function Speed({ estimate }: Pick<PlannerState, "estimate">) {
@@ -15,24 +19,37 @@ function Speed({ estimate }: Pick<PlannerState, "estimate">) {
   return (
     <p class={measured ? "speed measured" : "speed estimated"}>
       <b>{measured ? `Measured: ${figure}` : `Estimate: about ${figure}`} env steps/s</b>,{" "}
-      {ratio.toFixed(1)}× the original.
+      {ratio.toFixed(measured ? 2 : 1)}× the original.
       {beyond && ` This reaches beyond what was measured: ${beyond}.`}
     </p>
   );
 }
 
-function Actions({ planner, send }: { planner: PlannerState; send: Send }) {
+function Actions({ planner, requests }: { planner: PlannerState; requests: Requests }) {
   const [budget, setBudget] = useState(120);
   const cannotMeasure = Boolean(planner.cluster_text) || planner.search?.done === false;
   return (
     <div class="toolbar section">
-      <button type="button" disabled={!planner.can_undo} onClick={() => send({ do: "undo" })}>
+      <Choice
+        label="How it is launched"
+        options={[
+          ["tune", "Tune", "Tuner(...).fit(): the whole trial is reserved at once."],
+          ["build", "build", "config.build_algo(): the main process reserves nothing."],
+        ]}
+        value={requests.asked("launch")?.value ?? planner.launch}
+        onChange={(value) => requests.send({ do: "set", name: "launch", value })}
+      />
+      <button
+        type="button"
+        disabled={!planner.can_undo && !requests.isWaiting}
+        onClick={() => requests.send({ do: "undo" })}
+      >
         Undo
       </button>
       <button
         type="button"
         title="Shrink the config until it starts or, if it does, fill idle cores with env runners."
-        onClick={() => send({ do: "fit" })}
+        onClick={once(() => requests.sendOnce({ do: "fit" }))}
       >
         Fit to this cluster
       </button>
@@ -41,7 +58,7 @@ function Actions({ planner, send }: { planner: PlannerState; send: Send }) {
         type="button"
         title="Time short real runs to find faster settings. It needs the real cluster."
         disabled={cannotMeasure}
-        onClick={() => send({ do: "measure", budget })}
+        onClick={once(() => requests.sendOnce({ do: "measure", budget }))}
       >
         Measure
       </button>
@@ -60,50 +77,105 @@ function Actions({ planner, send }: { planner: PlannerState; send: Send }) {
   );
 }
 
-export function PlannerView({ planner, send }: { planner: PlannerState; send: Send }) {
-  const { search } = planner;
+/** Each refused text has its error for as long as it stays in its box. */
+function Errors({ planner }: { planner: PlannerState }) {
+  const errors = new Set([
+    ...Object.values(planner.refused).map(({ error }) => error),
+    planner.error,
+  ]);
   return (
     <>
-      <Header title={planner.title} tone={TONES[planner.verdict]} headline={planner.headline}>
-        <Choice
-          label="How it is launched"
-          options={[
-            ["tune", "Tune", "Tuner(...).fit(): the whole trial is reserved at once."],
-            ["build", "build", "config.build_algo(): the main process reserves nothing."],
-          ]}
-          value={planner.launch}
-          onChange={(value) => send({ do: "set", name: "launch", value })}
-        />
-      </Header>
-      {planner.error && (
-        <p class="problem" role="alert">
-          {planner.error}
+      {[...errors].filter(Boolean).map((error) => (
+        <p key={error} class="problem" role="alert">
+          {error}
         </p>
-      )}
-      <div class="section workbench">
-        <Controls planner={planner} send={send} />
-        <div>
-          <ClusterPicker planner={planner} send={send} />
-          <Placement plan={planner} />
-          <Speed estimate={planner.estimate} />
-        </div>
-      </div>
-      <Findings
-        findings={planner.findings}
-        onFix={(code, position) => send({ do: "fix", code, position })}
+      ))}
+    </>
+  );
+}
+
+function useRequests(planner: PlannerState, send: Send): Requests {
+  const [, redraw] = useState<string>();
+  const [requests] = useState(
+    () =>
+      new Requests((request) => {
+        redraw(request.id);
+        send(request);
+      }),
+  );
+  requests.settle(planner);
+  return requests;
+}
+
+/** Whether an answer has been awaited for long enough to be worth saying. */
+function useIsLate(isWaiting: boolean, answered: number): boolean {
+  const [lateAt, setLateAt] = useState<number>();
+  useEffect(() => {
+    const timer = isWaiting ? setTimeout(() => setLateAt(answered), 1000) : undefined;
+    return () => clearTimeout(timer);
+  }, [isWaiting, answered]);
+  return isWaiting && lateAt === answered;
+}
+
+// The controls come before all that can change in height, so that they stay where they are.
+export function PlannerView({
+  planner,
+  send,
+  link,
+}: {
+  planner: PlannerState;
+  send: Send;
+  link: Link;
+}) {
+  const { search } = planner;
+  const requests = useRequests(planner, send);
+  const isLate = useIsLate(requests.isWaiting, planner.answered) && link !== "lost";
+  const status = isLate ? (
+    <span class="freshness stale" title="A kernel reads edits only between cells.">
+      waiting for the kernel
+    </span>
+  ) : (
+    <AsOf link={link} asOf={planner.as_of} />
+  );
+  const isCurrent = !isLate && link !== "lost";
+  return (
+    <>
+      <Header
+        isSteady
+        title={planner.title}
+        tone={isCurrent ? TONES[planner.verdict] : "info"}
+        headline={planner.headline}
+        status={status}
       />
-      {search && (
-        <SearchView search={search}>
-          <button
-            type="button"
-            disabled={search.done && !search.python}
-            onClick={() => send({ do: search.done ? "adopt" : "cancel" })}
-          >
-            {search.done ? "Use the best" : "Cancel"}
-          </button>
-        </SearchView>
-      )}
-      <Actions planner={planner} send={send} />
+      <fieldset class="editable" disabled={link === "lost"}>
+        <Actions planner={planner} requests={requests} />
+        <div class="section workbench">
+          <Controls planner={planner} requests={requests} />
+          <div>
+            <ClusterPicker planner={planner} requests={requests} />
+            <Errors planner={planner} />
+            <Placement plan={planner} />
+            <Speed estimate={planner.estimate} />
+          </div>
+        </div>
+        <Findings
+          findings={planner.findings}
+          onFix={(code, position, python) =>
+            requests.sendOnce({ do: "fix", code, position, python })
+          }
+        />
+        {search && (
+          <SearchView search={search} link={link}>
+            <button
+              type="button"
+              disabled={search.done && !planner.can_use_best}
+              onClick={once(() => requests.sendOnce({ do: search.done ? "adopt" : "cancel" }))}
+            >
+              {search.done ? "Use the best" : "Cancel"}
+            </button>
+          </SearchView>
+        )}
+      </fieldset>
       {planner.python && (
         <div class="section">
           <Code text={planner.python} />

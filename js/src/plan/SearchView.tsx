@@ -1,5 +1,7 @@
 import type { ComponentChildren } from "preact";
+import type { Link } from "../link";
 import { Code, Header, Legend, PhaseBar } from "../parts/basics";
+import { Freshness } from "../parts/Freshness";
 import type { SearchState } from "../state";
 import { number, PHASES } from "../words";
 
@@ -8,9 +10,11 @@ const sum = (phases: Record<string, number> | null) =>
 
 export function SearchView({
   search,
+  link,
   children,
 }: {
   search: SearchState;
+  link: Link;
   children?: ComponentChildren;
 }) {
   const { candidates } = search;
@@ -20,9 +24,18 @@ export function SearchView({
     <div class="search">
       <Header
         title={`Measured in real runs · ${search.elapsed} s of ${number(search.budget)} s`}
-        headline={search.headline}
+        headline={
+          !search.done && link === "lost"
+            ? "The search was cut off from this view."
+            : search.headline
+        }
+        status={
+          (link === "lost" ? !children : !search.done) && (
+            <Freshness link={link} asOf={search.as_of} />
+          )
+        }
       >
-        {!search.done && (
+        {!search.done && link !== "lost" && (
           <progress aria-label="Time used" max={search.budget} value={search.elapsed} />
         )}
         {children}

@@ -71,6 +71,19 @@ export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
   );
 }
 
+/** From 0 at the top of a plot to 1. An infinite value gets an edge to itself. */
+function depthAmong(values: number[]): (value: number) => number {
+  const finite = values.filter(Number.isFinite);
+  // Halves, because the difference of two huge values may be infinite.
+  const [low, high] = [Math.min(...finite) / 2, Math.max(...finite) / 2];
+  const top = values.includes(Infinity) ? 0.25 : 0;
+  const bottom = values.includes(-Infinity) ? 0.75 : 1;
+  return (value) => {
+    if (!Number.isFinite(value)) return value > 0 ? 0 : 1;
+    return top + (bottom - top) * (high > low ? (high - value / 2) / (high - low) : 0.5);
+  };
+}
+
 export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
   const points = (column: keyof IterationRow) =>
     iterations.flatMap((row) => {
@@ -83,10 +96,11 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
   ].filter((line) => line.points.length);
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
   const [low, high] = [Math.min(...values), Math.max(...values)];
+  const depth = depthAmong(values);
   const first = iterations[0]?.iteration ?? 0;
   const span = Math.max(1, (iterations.at(-1)?.iteration ?? 0) - first);
   const place = ([iteration, value]: readonly [number, number]) =>
-    `${(100 * (iteration - first)) / span},${high > low ? (100 * (high - value)) / (high - low) : 50}`;
+    `${(100 * (iteration - first)) / span},${100 * depth(value)}`;
   const title = (
     <>
       <Term of="reward">Return</Term>

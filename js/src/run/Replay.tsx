@@ -50,7 +50,7 @@ export function Replay({ length, cursor, onCursor }: Props) {
         value={(1000 * position.current) / (length || 1)}
         onInput={(event) => scrub(event.currentTarget.valueAsNumber)}
       />
-      <span class="figure">
+      <span class="figure" style={{ minWidth: `${2 * clock(length).length + 4}ch` }}>
         {clock(position.current)} of {clock(length)}
       </span>
       <select

@@ -1,14 +1,17 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import type { Link } from "../link";
 import type { Send } from "../model";
 import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
+import { Freshness } from "../parts/Freshness";
 import { Nodes } from "../parts/Nodes";
-import type { Snapshot, Tail, TrialState } from "../state";
-import { clock, duration, number } from "../words";
+import type { Change, Snapshot, Tail, TrialState } from "../state";
+import { clock, duration, number, timeOfDay } from "../words";
 import { Cards, PhaseChart, ReturnChart, SamplingParts } from "./Charts";
 import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
 import { Replay } from "./Replay";
 import { rangeOf, type Zoom } from "./range";
+import { stateName, stateWithReason, withoutIterations } from "./states";
 import { Trials } from "./Trials";
 import { Workers } from "./Workers";
 
@@ -17,25 +20,7 @@ interface Props {
   tail: Tail | null;
   send: Send;
   dark: boolean;
-}
-
-const STALE_AFTER_S = 5;
-
-function Freshness({ moment }: { moment: Moment }) {
-  const heardAt = useMemo(() => performance.now(), [moment.now]);
-  const [, setTick] = useState(0);
-  const { ended } = moment.snapshot;
-  useEffect(() => {
-    const timer = ended ? undefined : setInterval(() => setTick(performance.now()), 1000);
-    return () => clearInterval(timer);
-  }, [ended]);
-  if (ended) return <span class="freshness">recorded · {duration(moment.now)}</span>;
-  const age = (performance.now() - heardAt) / 1000;
-  return (
-    <span class={age > STALE_AFTER_S ? "freshness stale" : "freshness live"}>
-      {age < 2 ? "live" : `updated ${duration(age)} ago`}
-    </span>
-  );
+  link: Link;
 }
 
 function sentence(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
@@ -45,13 +30,11 @@ function sentence(moment: Moment, trial: TrialState | undefined, pace: Pace | un
       : "Waiting for an algorithm to be built or trained.";
   }
   if (pace) return paceSentence(moment, trial, pace);
-  const state = stateAt(trial.changes, moment.time)?.state;
-  if (state === "pending") return "Waiting for resources.";
-  if (state === "starting") return "Starting the workers.";
-  if (trial.launch === "unknown") return "The RLlib workers in this cluster, and their load.";
-  return state === "running"
-    ? "No iteration has finished yet."
-    : `It ${state} before any iteration ended.`;
+  if (trial.launch === "unknown") {
+    return "The RLlib workers in this cluster, and their load. Phases need the algorithm.";
+  }
+  const state = stateAt(trial.changes, moment.time)?.state ?? "starting";
+  return withoutIterations(state, moment.isAfterwards);
 }
 
 function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
@@ -60,10 +43,32 @@ function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | un
     trial?.title || trial?.name || "rlwidget",
     pace && `iteration ${number(pace.iteration)}`,
     typeof pace?.stepsPerSecond === "number" && `${number(pace.stepsPerSecond, 0)} env steps/s`,
-    state !== "running" && state,
+    state && state !== "running" && stateName(state),
   ]
     .filter(Boolean)
     .join(" · ");
+}
+
+function Status({ moment, link }: { moment: Moment; link: Link }) {
+  const { started_at: startedAt, ended } = moment.snapshot;
+  if (!ended) return <Freshness link={link} asOf={startedAt + moment.now} />;
+  return (
+    <span class="freshness">
+      recorded {timeOfDay(startedAt)} · {duration(moment.now)}
+    </span>
+  );
+}
+
+function Reason({ change }: { change: Change | undefined }) {
+  if (!change?.reason) return null;
+  return (
+    <p class="notice reason">
+      <Mark tone={change.state === "failed" ? "error" : "info"} />
+      <span>
+        At {clock(change.time)}, {stateWithReason(change)}
+      </span>
+    </p>
+  );
 }
 
 function Notices({ moment }: { moment: Moment }) {
@@ -84,7 +89,7 @@ function Notices({ moment }: { moment: Moment }) {
   );
 }
 
-export function RunView({ snapshot, tail, send, dark }: Props) {
+export function RunView({ snapshot, tail, send, dark, link }: Props) {
   const [cursor, setCursor] = useState<number | null>(null);
   const [chosen, setChosen] = useState<string>();
   const [ownZoom, setZoom] = useState<Zoom>();
@@ -117,31 +122,33 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
   const findings = moment.findings(trial);
   const gravest = findings.find(({ severity }) => severity !== "info");
   const layout = moment.layout();
+  const parts = trial && moment.parts(trial);
   const hasSweep = trials.length > 1 || (trial && trial.launch !== "build");
+  const isCutOff = link === "lost" && !snapshot.ended;
   return (
-    <>
+    <div class={isCutOff ? "cut-off" : undefined}>
       <Header
+        isSteady
         title={subtitle(moment, trial, pace)}
         tone={gravest?.severity}
         headline={gravest?.headline ?? sentence(moment, trial, pace)}
-      >
-        <Freshness moment={moment} />
-      </Header>
+        status={<Status moment={moment} link={link} />}
+      />
+      {/* Above all that the cursor changes, so that the slider stays under the pointer. */}
+      {snapshot.ended && trial && (
+        <Replay length={moment.now} cursor={cursor} onCursor={setCursor} />
+      )}
       <Notices moment={moment} />
+      <Reason change={trial && stateAt(trial.changes, moment.time)} />
       {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
       {trial && trial.roles.length > 0 && (
         <Workers trial={trial} moment={moment} zoom={zoom} onZoom={setZoom} dark={dark} />
-      )}
-      {snapshot.ended && trial && (
-        <Replay length={moment.now} cursor={cursor} onCursor={setCursor} />
       )}
       {layout?.nodes.length || pace ? (
         <div class="section panels">
           {pace && <PhaseChart iterations={iterations} />}
           {pace && <ReturnChart iterations={iterations} />}
-          {pace && trial && Object.keys(trial.parts).length > 0 && (
-            <SamplingParts parts={trial.parts} />
-          )}
+          {pace && parts && <SamplingParts parts={parts} />}
           {layout && layout.nodes.length > 0 && (
             <Panel
               wide
@@ -158,6 +165,6 @@ export function RunView({ snapshot, tail, send, dark }: Props) {
         </div>
       ) : null}
       <Findings findings={findings} />
-    </>
+    </div>
   );
 }

@@ -1,4 +1,5 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { useWidth } from "../parts/width";
 import { clock, duration, number } from "../words";
 import type { Moment } from "./moment";
 import { AXIS_PX, LANE_PX, paint, type Track } from "./paint";
@@ -28,15 +29,9 @@ function describe(track: Track | undefined, moment: Moment, time: number, slack:
 
 export function Timeline({ tracks, moment, zoom, onZoom, dark }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
-  const [width, setWidth] = useState(0);
+  const width = useWidth(canvas);
   const height = tracks.length * LANE_PX + AXIS_PX;
   const range = rangeOf(zoom, moment.time);
-
-  useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => setWidth(entry?.contentRect.width ?? 0));
-    if (canvas.current) observer.observe(canvas.current);
-    return () => observer.disconnect();
-  }, []);
 
   useLayoutEffect(() => {
     const context = canvas.current?.getContext("2d");

@@ -2,6 +2,7 @@ import { PhaseBar } from "../parts/basics";
 import type { TrialState } from "../state";
 import { duration, number } from "../words";
 import { type Moment, paceOf, stateAt } from "./moment";
+import { stateName, stateWithReason } from "./states";
 
 interface Props {
   trials: TrialState[];
@@ -18,7 +19,8 @@ export function Trials({ trials, selected, moment, onSelect }: Props) {
     <div class="trials">
       {trials.map((trial, position) => {
         const pace = paces[position];
-        const state = stateAt(trial.changes, moment.time)?.state ?? "";
+        const change = stateAt(trial.changes, moment.time);
+        const state = change?.state ?? "";
         return (
           <button
             type="button"
@@ -28,7 +30,9 @@ export function Trials({ trials, selected, moment, onSelect }: Props) {
             onClick={() => onSelect(trial.name)}
           >
             <span title={trial.name}>{trial.name}</span>
-            <span class={`status ${state}`}>{state}</span>
+            <span class={`status ${state}`} title={change && stateWithReason(change)}>
+              {stateName(state)}
+            </span>
             {pace && state !== "pending" ? (
               <>
                 <PhaseBar phases={pace.phases} of={slowest} unit="s" />
@@ -39,7 +43,9 @@ export function Trials({ trials, selected, moment, onSelect }: Props) {
               </>
             ) : (
               <span class="why muted">
-                {state === "pending" && trial.waits_for && `needs ${trial.waits_for}`}
+                {state === "pending" && trial.waits_for
+                  ? `needs ${trial.waits_for}`
+                  : change?.reason}
               </span>
             )}
           </button>

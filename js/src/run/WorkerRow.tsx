@@ -22,7 +22,8 @@ function shownValue(moment: Moment, lane: LaneState, column: keyof UsageRow): nu
 }
 
 function activity({ moment, waits, isTraced }: Props, lane: LaneState): string {
-  const state = stateAt(lane.changes, moment.time)?.state ?? "starting";
+  const state =
+    stateAt(lane.changes, moment.time)?.state ?? (moment.isPresent ? "starting" : "not yet");
   if (state !== "alive") return state;
   if (moment.isAfterwards) return "";
   const phase = moment.phase(lane);

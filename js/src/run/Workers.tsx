@@ -28,7 +28,9 @@ function outliers(role: RoleState, moment: Moment): LaneState[] {
     .filter(
       (lane, position) =>
         Math.abs((loads[position] ?? 0) - usual) > Math.max(0.15, 0.6 * usual) ||
-        lane.changes.some(({ state }) => state === "dead" || state === "restarting"),
+        lane.changes.some(
+          ({ state, time }) => time <= moment.time && (state === "dead" || state === "restarting"),
+        ),
     )
     .slice(0, 4);
 }
@@ -98,8 +100,9 @@ export function Workers(props: Props) {
     const isFolded = folds[role.role] ?? role.count > FOLDED_ABOVE;
     const hasHead = role.count > FOLDABLE_ABOVE || role.lanes.length < role.count;
     const single = hasHead && isFolded ? outliers(role, moment) : role.lanes;
-    if (hasHead) tracks.push({ lanes: isFolded ? role.lanes : [], waits });
-    tracks.push(...single.map((lane) => ({ lanes: [lane], waits })));
+    const many = plural(role.count, roleName(role.role).replace("env ", ""));
+    if (hasHead) tracks.push({ name: many, lanes: isFolded ? role.lanes : [], waits });
+    tracks.push(...single.map((lane) => ({ name: lane.name, lanes: [lane], waits })));
     const head = hasHead && (
       <WorkerRow key={role.role} {...shared} {...role} waits={waits}>
         <button
@@ -109,7 +112,7 @@ export function Workers(props: Props) {
           title={`${number(role.lanes.length)} of ${number(role.count)} are drawn`}
           onClick={() => setFolds({ ...folds, [role.role]: !isFolded })}
         >
-          {isFolded ? "▸" : "▾"} {plural(role.count, roleName(role.role).replace("env ", ""))}
+          {isFolded ? "▸" : "▾"} {many}
         </button>
       </WorkerRow>
     );
@@ -130,11 +133,17 @@ export function Workers(props: Props) {
     <div class={hasGpus ? "section with-gpus" : "section"}>
       <Toolbar {...props} phases={present} hasWaits={mainWaits.length > 0 && present.length > 0} />
       <div class="lanes">
-        <div>
+        <div class="workers">
           {rows}
           <div class="footing">
             <Term of="cpu">{moment.isAfterwards ? "mean used" : "used"} / reserved</Term>
           </div>
+        </div>
+        {/* Shown where the timeline has to go below the rows. */}
+        <div class="track-names">
+          {tracks.map(({ name }) => (
+            <div key={name}>{name}</div>
+          ))}
         </div>
         <Timeline {...props} tracks={tracks} />
       </div>

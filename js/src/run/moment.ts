@@ -9,7 +9,7 @@ const SEVERITIES = ["error", "warning", "info"];
 const STALE_S = 4;
 
 export const stateAt = (changes: Change[], time: number) =>
-  changes.findLast((change) => change.time <= time) ?? changes[0];
+  changes.findLast((change) => change.time <= time);
 
 export class Moment {
   readonly now: number;
@@ -99,11 +99,16 @@ export class Moment {
       .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
   }
 
+  /** The shares of sampling, as they were last known. */
+  parts(trial: TrialState) {
+    return trial.parts.findLast(({ time }) => this.isPresent || time <= this.time)?.shares;
+  }
+
   /** Afterwards, the last layout in which anything was held. */
   layout() {
     const { layouts } = this.snapshot;
     const held = this.isAfterwards ? layouts.findLast((layout) => layout.holds_any) : undefined;
-    return (held ?? layouts.findLast(({ time }) => time <= this.time) ?? layouts[0])?.map;
+    return (held ?? layouts.findLast(({ time }) => this.isPresent || time <= this.time))?.map;
   }
 }
 

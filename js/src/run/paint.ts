@@ -10,6 +10,7 @@ export const AXIS_PX = 18;
 
 /** One line of the timeline: a worker, or a folded role's workers on top of each other. */
 export interface Track {
+  name: string;
   lanes: LaneState[];
   /** Phases in which this track only waits for other workers. */
   waits: string[];

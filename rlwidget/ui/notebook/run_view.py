@@ -69,4 +69,4 @@ class RunView(View):
         if at_once or self._summary_pace.is_due:
             with self._summary_pace.running(), recording.lock:
                 summary = run_summary(recording), run_text(recording)
-            self._set_summary(*summary)
+            self._set_summary(*summary, recording.started_at + recording.now)

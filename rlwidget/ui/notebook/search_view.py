@@ -1,6 +1,7 @@
 """Shows a search as it goes."""
 
 from ...search.search import Search
+from ..measurements import Measurements
 from ..search_state import search_state, search_summary, search_text
 from ..static.assets import to_json
 from . import hosts
@@ -16,5 +17,5 @@ class SearchView(View):
         self._show()
 
     def _publish(self) -> None:
-        self._state = to_json(search_state(self._search))
+        self._state = to_json(search_state(Measurements([self._search])))
         self._set_summary(search_summary(self._search), search_text(self._search))

@@ -1,12 +1,22 @@
 """The one widget. The front end draws it by its kind, from the state that it is sent."""
 
+import time
 import uuid
 
 import anywidget
 import traitlets
 
 from ..static.assets import bundle
+from ..static.summary import dated
 from . import hosts
+
+# Where the kernel no longer knows a saved widget, Jupyter puts an error in its place: bare text,
+# in the output before the summary.
+_HIDE_MISSING_WIDGET = (
+    "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child [class^=rlwidget-summary])"
+    ":has(> [data-mime-type*='widget-view']):not(:has(> [data-mime-type*='widget-view'] > *))"
+    "{display:none}</style>"
+)
 
 
 class View(anywidget.AnyWidget):  # type: ignore[misc]
@@ -15,22 +25,28 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     # JSON text: ipywidgets would walk every value of a dict, at each update.
     _state = traitlets.Unicode("null").tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
+    _comm_id = traitlets.Unicode().tag(sync=True)  # to ask the host whether it is still open
 
     def __init__(self, kind: str, **traits: object) -> None:
-        name = f"rlwidget-summary-{uuid.uuid4().hex[:12]}"
-        super().__init__(_kind=kind, _summary_class=name, **traits)
-        self._summary = ("", "")
+        own = uuid.uuid4().hex
+        name = f"rlwidget-summary-{own[:12]}"
+        super().__init__(model_id=own, _comm_id=own, _kind=kind, _summary_class=name, **traits)
+        self._summary, self._summary_at = ("", ""), 0.0
         self._summary_id: str | None = None
         self._shown_in: object = None
 
     def _summary_data(self) -> dict[str, str]:
-        html, text = self._summary
-        return {"text/html": f'<div class="{self._summary_class}">{html}</div>', "text/plain": text}
+        html, text = dated(*self._summary, self._summary_at)
+        html = f'<div class="{self._summary_class}">{html}{_HIDE_MISSING_WIDGET}</div>'
+        return {"text/html": html, "text/plain": text}
 
-    def _set_summary(self, html: str, text: str) -> None:
-        """What a saved or reloaded notebook shows. The front end hides it while it is there."""
+    def _set_summary(self, html: str, text: str, at: float | None = None) -> None:
+        """What a saved or reloaded notebook shows. The front end hides it while it is there.
+
+        It cannot update there, so it carries its time: `at`, or else now.
+        """
         if (html, text) != self._summary:
-            self._summary = html, text
+            self._summary, self._summary_at = (html, text), time.time() if at is None else at
             if self._summary_id:
                 from IPython.display import update_display
 

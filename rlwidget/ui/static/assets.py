@@ -1,6 +1,7 @@
 """The built front end, and the colours that it shares with charts and summaries."""
 
 import json
+import re
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,9 @@ _STATIC = Path(__file__).parent
 _PALETTE = json.loads((_STATIC / "palette.json").read_text(encoding="utf-8"))
 PHASE_COLOURS: dict[str, str] = _PALETTE["phases"]
 ROLE_COLOURS: dict[str, str] = _PALETTE["roles"]
+_STRING_OR_NOT_FINITE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|Infinity|NaN')
+# JSON has no infinity, but a browser reads a number that is too large as one.
+_AS_JSON = {"Infinity": "1e999", "NaN": "null"}
 
 
 def bundle() -> str:
@@ -16,4 +20,7 @@ def bundle() -> str:
 
 
 def to_json(state: object) -> str:
-    return json.dumps(state, separators=(",", ":"), allow_nan=False, default=msgspec.to_builtins)
+    text = json.dumps(state, separators=(",", ":"), default=msgspec.to_builtins)
+    if "Infinity" in text or "NaN" in text:
+        return _STRING_OR_NOT_FINITE.sub(lambda found: _AS_JSON.get(found[0], found[0]), text)
+    return text

@@ -1,16 +1,18 @@
 """Static HTML with no script: what a saved notebook shows where there is no widget."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
 from html import escape
 
 from ...common import words
 from ...recording.store import Recording
 from ..finding_state import finding_state
-from ..run_text import MOST_TRIALS, phase_seconds, role_lines, trial_line
+from ..run_text import MOST_TRIALS, nothing_yet, phase_seconds, role_lines, trial_line
 from ..state import Chip, FindingState, PlanState, Unplaced
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
 _MARKS = {"error": "✕", "warning": "▲", "info": "●"}
+_LETTERS_IN_A_BAR = 30  # on a phone
 
 
 def _block(text: str, style: str = "") -> str:
@@ -19,20 +21,42 @@ def _block(text: str, style: str = "") -> str:
 
 def _frame(parts: Iterable[str]) -> str:
     style = "border:1px solid #8886;border-radius:8px;padding:8px 12px;font:13px/1.45 system-ui"
-    return f'<div style="{style}">{"".join(parts)}</div>'
+    return f'<div style="{style};overflow-wrap:anywhere">{"".join(parts)}</div>'
+
+
+def _time_of_day(unix_time: float) -> str:
+    try:
+        moment = datetime.fromtimestamp(unix_time, timezone.utc).astimezone()
+    except (OverflowError, OSError, ValueError):  # a file may hold any number
+        return "an unknown time"
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z}"
+
+
+def dated(html: str, text: str, unix_time: float) -> tuple[str, str]:
+    """A summary under a line that says how old it is."""
+    line = f"As of {_time_of_day(unix_time)}. This is a snapshot, not the live view."
+    return _block(line, "font:12px/1.45 system-ui") + html, f"{line}\n{text}"
 
 
 def _bar(label: str, segments: Iterable[tuple[float, str, str]]) -> str:
     """Each segment is its share of the width, its colour and its text."""
-    cells = "".join(
-        f'<span title="{escape(text)}" style="display:inline-block;box-sizing:border-box;'
-        f"width:{100 * share:.2f}%;overflow:hidden;white-space:nowrap;vertical-align:top;"
-        f"background:{colour}44;border-left:3px solid {colour};text-indent:3px"
-        f'">{escape(text)}</span>'
-        for share, colour, text in segments
-        if share > 0.005
-    )
-    track = f'<div style="background:#8882;white-space:nowrap;min-height:1.45em">{cells}</div>'
+    cells: list[str] = []
+    too_narrow: list[str] = []  # for their text, which goes below the bar
+    for share, colour, text in segments:
+        if share > 0.005:
+            paint = f"background:{colour}44;border-left:3px solid {colour}"
+            fits = len(text) <= share * _LETTERS_IN_A_BAR
+            cells.append(
+                f'<span title="{escape(text)}" style="display:inline-block;box-sizing:border-box;'
+                f"width:{100 * share:.2f}%;height:1.45em;overflow:hidden;vertical-align:top;"
+                f'{paint};text-indent:3px">{escape(text) if fits else ""}</span>'
+            )
+            key = f'<span style="{paint};padding:0 3px;white-space:nowrap">{escape(text)}</span>'
+            too_narrow += [] if fits or key in too_narrow else [key]
+    style = "background:#8882;white-space:nowrap;min-height:1.45em"
+    track = f'<div style="{style}">{"".join(cells)}</div>'
+    if too_narrow:
+        track += f'<div style="margin:3px 0;font-size:11px">{" ".join(too_narrow)}</div>'
     return _block(label, "font-size:12px") + track if label else track
 
 
@@ -81,7 +105,7 @@ def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
 
 def run_summary(recording: Recording) -> str:
     trials = list(recording.trials.values())[-MOST_TRIALS:]
-    parts = [] if trials else [_block("Nothing has been built, trained or fitted yet.")]
+    parts = [] if trials else [_block(nothing_yet(recording))]
     for trial in trials:
         parts.append(_block(trial_line(trial), "font-weight:600"))
         if whole := sum((phases := phase_seconds(trial)).values()):
@@ -90,6 +114,10 @@ def run_summary(recording: Recording) -> str:
     parts += [_block(notice.text) for notice in recording.notices[-8:]]
     active = recording.active_findings()[-12:]
     return _frame([*parts, *_findings(finding_state(period.finding) for period in active)])
+
+
+def dated_run_summary(recording: Recording) -> str:
+    return dated(run_summary(recording), "", recording.started_at + recording.now)[0]
 
 
 def bars_summary(
