@@ -175,14 +175,14 @@ class Planner(View):
     def _apply_clicked(self, request: PlannerRequest) -> None:
         """The plan may have changed since the click, so the fix is known by its code."""
         clicked = request["code"], request.get("python", request["position"])
-        if self._last_fix == (clicked, self._editor.python):  # a double click
+        if self._last_fix == (clicked, self._editor.planned):  # a double click
             return
         findings = (one for one in self._editor.planned.findings if one.code == request["code"])
         for finding in findings:
             for position, fix in enumerate(finding.fixes):
                 if clicked[1] in (fix.python, position):
                     self.apply(fix)
-                    self._last_fix = clicked, self._editor.python
+                    self._last_fix = clicked, self._editor.planned
                     return
         raise ValueError("The plan has changed, and that fix is no longer on offer.")
 

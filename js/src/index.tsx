@@ -1,6 +1,6 @@
 import { render as mount } from "preact";
 import { useErrorBoundary, useMemo } from "preact/hooks";
-import { linkOf, useLink } from "./link";
+import { useLink } from "./link";
 import type { Model } from "./model";
 import { PlannerView } from "./plan/PlannerView";
 import { PlanView } from "./plan/PlanView";
@@ -18,7 +18,7 @@ function View({ model, dark }: { model: Model; dark: boolean }) {
   const state = useParsed(model.get("_state"));
   const tail = useParsed(model.get("_tail"));
   const link = useLink(model);
-  const send = (message: unknown) => linkOf(model) === "lost" || model.send(message);
+  const send = (message: unknown) => model.send(message);
   if (!state) return null;
   switch (model.get("_kind")) {
     case "run":

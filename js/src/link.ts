@@ -6,7 +6,7 @@ import type { Model } from "./model";
 
 export type Link = "connected" | "lost" | "unknown";
 
-export function linkOf(model: Model): Link {
+function linkOf(model: Model): Link {
   const manager = model.widget_manager;
   // Other hosts have no kernel object, or one that only imitates Jupyter's.
   const isJupyter = document.getElementById("jupyter-config-data") !== null;

@@ -266,4 +266,4 @@ view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
     expect(errors).to_have_count(3)
     expect(errors.locator("visible=true")).to_have_count(0)
     expect(page.get_by_text(dated).locator("visible=true")).to_have_count(3)
-    page.problems[:] = [text for text in page.problems if "model not found" not in text]
+    page.problems[:] = [text for text in page.problems if "not found" not in text]  # Jupyter's own

@@ -73,10 +73,13 @@ def test_results_add_up(planner):
     assert planner.num_envs_per_env_runner == planner.result.config.num_envs_per_env_runner == 8
 
 
-def test_what_cannot_start_has_no_speed(planner):
+def test_what_cannot_start_has_no_speed(planner, monkeypatch):
     measure(planner, 100)
     assert shown(planner)["estimate"]["measured"]
-    planner._editor.search.model = Mock()  # it would have an answer for any config
+    planner._editor.search.model = Mock(estimate=lambda _: (50.0, False, ""))
+    monkeypatch.setattr("rlwidget.search.report.notes", lambda _: [])
+    planner.num_envs_per_env_runner = 3
+    assert shown(planner)["estimate"]["ratio"] == 0.5
     planner.num_env_runners = 5_000
     state = shown(planner)
     assert (state["verdict"], state["estimate"]) == ("never", None)

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 from generated import generated
+from helpers import assert_same
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlwidget import Run
+from rlwidget import Run, load
 from rlwidget.common.rows import SpanRow, UsageRow
 from rlwidget.recording.model import SPANS, USAGE
 from rlwidget.recording.series import Series, mean_over
-from rlwidget.ui.run_state import RunState
+from rlwidget.ui.run_state import Run
 from rlwidget.ui.static.assets import to_json
 from rlwidget.watching.probes import ClockOffset
 
@@ -89,3 +90,10 @@ def test_comparing_two_runs():
     assert comparison.chart().to_dict()["mark"]["type"] == "bar"
     with pytest.raises(ValueError, match="'after' has no finished iteration"):
         first.compare(Run(generated(iterations=0)))
+
+
+@pytest.mark.oldest
+def test_a_saved_run_opens_as_it_was(tmp_path):
+    run = Run(generated())
+    run.save(tmp_path / "a.rlrun")
+    assert_same(load(tmp_path / "a.rlrun"), run)

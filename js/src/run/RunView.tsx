@@ -112,7 +112,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
   // Python answers with finer data, but only once no cell is running.
   const [start, end] = zoom.end === null ? [] : rangeOf(zoom, moment.time);
   useEffect(() => {
-    if (chosen === undefined && ownZoom === undefined) return;
+    if (link === "lost" || (chosen === undefined && ownZoom === undefined)) return;
     const timer = setTimeout(() => send({ trial: chosen, start, end }), 300);
     return () => clearTimeout(timer);
   }, [chosen, start, end]);
@@ -139,8 +139,8 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
         <Replay length={moment.now} cursor={cursor} onCursor={setCursor} />
       )}
       <Notices moment={moment} />
-      <Reason change={trial && stateAt(trial.changes, moment.time)} />
       {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
+      <Reason change={trial && stateAt(trial.changes, moment.time)} />
       {trial && trial.roles.length > 0 && (
         <Workers trial={trial} moment={moment} zoom={zoom} onZoom={setZoom} dark={dark} />
       )}

@@ -14,8 +14,7 @@ from . import hosts
 # in the output before the summary.
 _HIDE_MISSING_WIDGET = (
     "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child [class^=rlwidget-summary])"
-    ":has(> [data-mime-type*='widget-view']):not(:has(> [data-mime-type*='widget-view'] > *))"
-    "{display:none}</style>"
+    ":not(:has(> .jp-OutputArea-output > *)){display:none}</style>"
 )
 
 
