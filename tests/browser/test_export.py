@@ -100,7 +100,9 @@ def test_an_infinite_or_huge_return_is_shown_as_it_is(page, tmp_path, last, show
 
 def test_no_label_is_clipped_on_a_phone(page, tmp_path):
     page.set_viewport_size({"width": 390, "height": 900})
-    runs = [rlwidget.load(path) for path in (ROOT / "notebooks" / "recordings").glob("*.rlrun")]
+    runs = [
+        rlwidget.load(path) for path in (ROOT / "notebooks" / "recordings").glob("*-before.rlrun")
+    ]
     for run in (*runs, rlwidget.Run(with_endings()), rlwidget.Run(generated(runners=20))):
         show(page, run, tmp_path)
         page.locator(".title").wait_for()

@@ -174,14 +174,9 @@ def test_the_planner_measures_in_the_background_and_then_predicts(open_notebook)
     notebook.run(6, printing="started: False")
 
 
-def test_each_click_counts_once_and_nothing_moves(open_notebook, page):
-    notebook = open_notebook(
-        'planner = rlwidget.Planner(small_ppo(runners=2), "CPU=8")\nplanner',
-        'hold("clicked")',
-        start="",
-    )
-    notebook.run(1)
-    planner = notebook.cell(1)
+def assert_each_click_counts_once_and_nothing_moves(notebook):
+    """Cell 1 shows a planner for 2 runners on 8 CPUs, and cell 2 is busy until "clicked"."""
+    page, planner = notebook.page, notebook.cell(1)
     runners = planner.get_by_label("Env runners", exact=True)
     more = planner.get_by_role("button", name="More: Env runners")
     undo = planner.get_by_role("button", name="Undo")
@@ -223,11 +218,15 @@ def test_each_click_counts_once_and_nothing_moves(open_notebook, page):
     expect(planner.locator(".headline")).to_contain_text("But with build_algo() it starts")
     expect(planner.get_by_role("alert")).to_have_count(0)
     assert (places(), clipped_labels(planner)) == (before, [])
+    page.set_viewport_size({"width": 1400, "height": 1400})
+    planner.get_by_role("button", name="Fit to this cluster").click()
 
 
-def test_a_reload_a_dead_kernel_and_a_reopened_notebook(open_notebook, page):
+def test_fast_clicks_a_reload_a_dead_kernel_and_a_reopened_notebook(open_notebook, page):
+    """One test, because a kernel takes long to import RLlib."""
     notebook = open_notebook(
-        "%rlplan small_ppo() --cluster CPU=8",
+        "%rlplan small_ppo(runners=2) --cluster CPU=8",
+        'hold("clicked")',
         """from rlwidget.inputs.configs import read_source
 from rlwidget.search.search import Search
 from rlwidget.ui.notebook.search_view import SearchView
@@ -237,8 +236,9 @@ view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
         start="",
     )
     notebook.run(1)
-    notebook.run(2)
-    run = notebook.start(3)
+    assert_each_click_counts_once_and_nothing_moves(notebook)
+    notebook.run(3)
+    run = notebook.start(4)
     expect(run.locator(".freshness.live")).to_be_visible()
     notebook.save()
     page.reload()
@@ -248,7 +248,7 @@ view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
     expect(run.locator(".freshness.live")).to_be_visible()
 
     notebook.wait_until_idle()
-    notebook.start(4)
+    notebook.start(5)
     page.wait_for_timeout(1200)
     expect(page.locator(".mark.good")).to_have_count(1)  # busy is not dead
     expect(page.locator(".freshness.lost")).to_have_count(0)
