@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from generated import generated
+from helpers import assert_same
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlwidget import Run
+from rlwidget import Run, load
 from rlwidget.common.rows import SpanRow, UsageRow
 from rlwidget.recording.model import SPANS, USAGE
 from rlwidget.recording.series import Series, mean_over
@@ -78,6 +79,7 @@ def test_an_unknown_chart_names_the_known_ones():
         Run(generated()).chart("pie")
 
 
+@pytest.mark.oldest
 def test_comparing_two_runs():
     first, second = Run(generated(seed=1)), Run(generated(seed=2))
     comparison = first.compare(second)
@@ -88,3 +90,10 @@ def test_comparing_two_runs():
     assert comparison.chart().to_dict()["mark"]["type"] == "bar"
     with pytest.raises(ValueError, match="'after' has no finished iteration"):
         first.compare(Run(generated(iterations=0)))
+
+
+@pytest.mark.oldest
+def test_a_saved_run_opens_as_it_was(tmp_path):
+    run = Run(generated())
+    run.save(tmp_path / "a.rlrun")
+    assert_same(load(tmp_path / "a.rlrun"), run)
