@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psutil
-
 from .adapter.ray_types import AlgorithmConfig
+from .planning.limits import memory_limit
 from .plans import plan
 from .runs import Run, load, watch
 from .ui.notebook import hosts
@@ -36,19 +35,10 @@ def start_ray(num_cpus: int = 2, **resources: object) -> None:
     )
 
 
-def _memory_limit() -> float:
-    binder_limit = os.environ.get("MEM_LIMIT", "")
-    limits = [str(psutil.virtual_memory().total), binder_limit]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        if (path := Path("/sys/fs/cgroup", name)).is_file():
-            limits.append(path.read_text().strip())
-    return min(float(limit) for limit in limits if limit.isdigit())
-
-
 def train(config: AlgorithmConfig, iterations: int, recording: str, launch: str = "build") -> Run:
     """Train under `rlwidget.watch`. Where that would not fit in memory, replay `recording`."""
     workers = len(plan(config, launch=launch).bundles)
-    if _BASE_BYTES + workers * _WORKER_BYTES > _memory_limit():
+    if _BASE_BYTES + workers * _WORKER_BYTES > memory_limit().bytes:
         print(
             f"{workers} workers do not fit in this machine's memory. "
             "This is a recording of a real run of the lesson's config on two cores: press Play."

@@ -1,8 +1,10 @@
 """Use Ray only while it runs: most of its functions would start it otherwise."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -88,7 +90,40 @@ def start_ray() -> None:
     """As a user's own first call to it would."""
     import ray
 
-    ray.init()
+    if threading.current_thread() is threading.main_thread():
+        ray.init()
+        return
+    started: Future[object] = Future()
+
+    def start_and_stay() -> None:
+        try:
+            started.set_result(ray.init())
+        except BaseException as error:
+            started.set_exception(error)
+        else:
+            # Linux kills Ray's processes when the thread that started them ends.
+            threading.Event().wait()
+
+    threading.Thread(target=start_and_stay, name="parent-of-ray", daemon=True).start()
+    started.result()
+
+
+def default_address() -> str | None:
+    """Of the cluster that a plain `ray.init()` would join; None if it would start one."""
+    from ray._private.utils import read_ray_address
+
+    address = os.environ.get("RAY_ADDRESS") or read_ray_address()  # which `ray start` leaves
+    return None if address == "local" else address or None
+
+
+def driver() -> Any:
+    """Ray's own state for this process."""
+    return _worker_module().global_worker
+
+
+def has_joined() -> bool:
+    """Whether the cluster was there before this process called `ray.init`."""
+    return not driver().node.head
 
 
 def is_client() -> bool:
@@ -97,14 +132,14 @@ def is_client() -> bool:
 
 
 def own_node() -> str:
-    return str(_worker_module().global_worker.current_node_id.hex())
+    return str(driver().current_node_id.hex())
 
 
 def own_job_and_worker() -> tuple[str, str]:
-    worker = _worker_module().global_worker
+    worker = driver()
     return worker.current_job_id.hex(), worker.worker_id.hex()
 
 
 def session_folder() -> str:
     """Ray's folder on this node, which every Ray process on the node shares."""
-    return str(_worker_module().global_worker.node.get_session_dir_path())
+    return str(driver().node.get_session_dir_path())

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 
 import psutil
 
@@ -23,6 +24,10 @@ def become_a_worker() -> None:
     """Linux keeps a priority per thread, and other systems one per process."""
     own, niceness = psutil.Process(), int(os.environ[_USUAL_NICENESS])
     for process in (own, *own.children(recursive=True)):
-        with contextlib.suppress(OSError, psutil.Error):
-            for task in (process.pid, *(thread.id for thread in process.threads())):
+        tasks = [process.pid]
+        if sys.platform == "linux":  # elsewhere a thread's id may be another program's pid
+            with contextlib.suppress(OSError, psutil.Error):
+                tasks += [thread.id for thread in process.threads()]
+        for task in tasks:
+            with contextlib.suppress(OSError):  # it may have ended
                 os.setpriority(os.PRIO_PROCESS, task, niceness)

@@ -3,16 +3,27 @@
 Only for a process of rlwidget's own, since it wraps `ray.remote` and `ray.kill`.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from . import connection
 from .patching import Patches
 from .ray_types import ActorHandle, EnvRunner, ObjectRef
 
 _MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
 _STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to start
+
+
+def keep_logs_with_rays() -> None:
+    """Each algorithm that is built makes a folder, by default in the user's ~/ray_results."""
+    from ray.rllib.algorithms import algorithm
+    from ray.tune.trainable import trainable
+
+    for module in (algorithm, trainable):
+        vars(module)["DEFAULT_STORAGE_PATH"] = os.path.join(connection.session_folder(), "bench")
 
 
 class RunnerPool:

@@ -6,12 +6,12 @@ Call these inside `connection.session()`.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..common.nodes import Node
+from ..common.nodes import Node, NodeType
 from ..common.states import WorkerState
-from . import connection
+from . import autoscaling, connection
 
 _IN_GROUP = re.compile(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}")
 _LIVE_STATES = ("ALIVE", "PENDING_CREATION", "RESTARTING")
@@ -69,11 +69,16 @@ class Tables:
     own_node: str = ""
     own_job: str = ""
     own_worker: str = ""
+    addable: tuple[NodeType, ...] = ()  # read only while something waits for room
 
 
 def read(actors: ActorTable) -> Tables:
     own = (connection.own_node(), *connection.own_job_and_worker())
-    return Tables(nodes(), actors.living(), groups(), *own)
+    seen = Tables(nodes(), actors.living(), groups(), *own)
+    is_placed = all(actor.node for actor in seen.actors.values())
+    if is_placed and all(group.state == "created" for group in seen.groups):
+        return seen
+    return replace(seen, addable=autoscaling.node_types())
 
 
 def _accessor() -> Any:
@@ -215,26 +220,6 @@ def remove_groups_of(actor_id: str) -> None:
     for group in groups():
         if group.creator == actor_id:
             remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(group.id))))
-
-
-def can_autoscale() -> bool:
-    """Whether an autoscaler has node types that it may add."""
-    from ray._private.state import state
-
-    config = state.get_cluster_config() if hasattr(state, "get_cluster_config") else None
-    return bool(config and any(group.max_count for group in config.node_group_configs))
-
-
-def detected_resources() -> dict[str, float]:
-    """This machine as `ray.init()` would count it."""
-    import ray  # noqa: F401  (puts Ray's own modules in place)
-    from ray._private import utils
-    from ray._private.accelerators import NvidiaGPUAcceleratorManager as Nvidia
-
-    gpus = Nvidia.get_current_node_num_accelerators()
-    visible = Nvidia.get_current_process_visible_accelerator_ids()
-    cpus = utils.get_num_cpus(override_docker_cpu_warning=True)
-    return {"CPU": cpus, "GPU": gpus if visible is None else min(gpus, len(visible))}
 
 
 def nvml_binding() -> Any:

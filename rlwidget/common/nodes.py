@@ -1,8 +1,10 @@
 """A node, the same in Ray's tables, in a plan, in a recording and on screen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from .resources import Resources
+from .resources import Resources, covers, total
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,28 @@ class Node:
 
     def emptied(self) -> "Node":
         return replace(self, free=self.total, gpu_shares=())
+
+
+class NodeType(NamedTuple):
+    """What an autoscaler may add."""
+
+    resources: Resources | None  # None if it does not tell
+    most: float
+
+
+def could_grow_to_hold(
+    nodes: Sequence[Node], types: Sequence[NodeType], bundles: Sequence[Resources]
+) -> bool:
+    """False only where no autoscaler could help. Its quotas and its cloud may still refuse."""
+    if any(kind.resources is None for kind in types):
+        return True
+    sizes = [node.total for node in nodes]
+    for resources, most in types:
+        sizes += [resources or {}] * int(min(most, len(bundles)))
+    if not types or not covers(total(sizes), total(bundles)):
+        return False
+    shapes = {tuple(bundle.items()) for bundle in bundles}
+    return all(any(covers(size, dict(shape)) for size in sizes) for shape in shapes)
 
 
 def node_name(position: int) -> str:

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from time import perf_counter, sleep
 from typing import Literal
 
 import psutil
 
-from ..adapter import connection, tables
+from ..adapter import autoscaling, connection, daemons, hardware, tables
 from ..common import words
-from ..common.nodes import CpuCounts, Node, node_name
+from ..common.nodes import Node, NodeType, could_grow_to_hold, node_name
 from ..common.resources import Resources, total
+from .limits import cpu_counts, leading_number, memory_limit
 
-_SLURM_VARIABLES = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_CPUS_PER_TASK")
+# Ray counts these makers' GPUs, but RLlib knows only torch's CUDA devices, which ROCm's are too.
+_NOT_FOR_RLLIB = ("Apple", "Intel")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Cluster:
     kind: Literal["connected", "machine", "what-if"]
     holders: tuple[Holder, ...] = ()
     can_autoscale: bool = False
+    addable: tuple[NodeType, ...] = (NodeType(None, math.inf),)  # if it can autoscale
+    # The rest is about the notebook's node, and unknown for a what-if cluster.
+    memory_limited_by: str = ""  # if it is less than the node has
+    gpu_maker: str = ""
+    worker_threads: int = 0  # OMP_NUM_THREADS, if workers inherit it
+    was_joined: bool = False  # `ray start` set its resources, not this process
+    init_would_join: bool = False  # a plain `ray.init()` would not start a cluster here
 
     @cached_property
     def total(self) -> dict[str, float]:
@@ -55,6 +63,18 @@ class Cluster:
     def is_only_this_machine(self) -> bool:
         return self.kind != "what-if" and len(self.nodes) == 1
 
+    @property
+    def has_foreign_gpu(self) -> bool:
+        """Whether its only GPU is one that RLlib cannot use."""
+        return self.is_only_this_machine and self.gpu_maker in _NOT_FOR_RLLIB
+
+    def threads_with(self, cpus: float) -> int:
+        """How many threads torch starts in a worker that reserves these CPUs."""
+        return self.worker_threads or max(1, int(cpus))
+
+    def may_grow_for(self, bundles: Sequence[Resources]) -> bool:
+        return self.can_autoscale and could_grow_to_hold(self.nodes, self.addable, bundles)
+
     def emptied(self) -> Cluster:
         return replace(self, nodes=tuple(node.emptied() for node in self.nodes), holders=())
 
@@ -66,7 +86,9 @@ class Cluster:
     def description(self) -> str:
         kind = {
             "connected": "the connected cluster",
-            "machine": "this machine, as Ray would count it",
+            "machine": "this machine, not the cluster that ray.init() would join"
+            if self.init_would_join
+            else "this machine, as Ray would count it",
             "what-if": "a what-if cluster",
         }[self.kind]
         has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
@@ -78,19 +100,33 @@ def current_cluster() -> Cluster:
         raise ValueError(f"{connection.CLIENT_MESSAGE} Or describe it with cluster=[...].")
     with connection.session() as session:
         if session:
-            return connected_cluster(
-                tables.nodes(),
-                tables.ActorTable().living().values(),
-                tables.groups(),
-                own_node=connection.own_node(),
-                can_autoscale=tables.can_autoscale(),
+            actors = tables.ActorTable().living().values()
+            cluster = connected_cluster(
+                tables.nodes(), actors, tables.groups(), autoscaling.node_types()
             )
-    resources = {name: float(value) for name, value in tables.detected_resources().items() if value}
+            cluster = replace(cluster, was_joined=connection.has_joined())
+            return _as_seen_here(cluster, daemons.workers_threads_variable())
+    detected = hardware.detected_resources()
+    resources = {name: float(value) for name, value in detected.items() if value}
     memory = psutil.virtual_memory().total
     # Ray keeps three tenths of the memory for its object store.
     resources["memory"] = round(0.7 * memory)
-    node = Node(node_name(0), resources, resources, cpus=cpu_counts(), memory=memory)
-    return Cluster((node,), "machine")
+    cluster = Cluster((Node(node_name(0), resources, resources, memory=memory),), "machine")
+    return _as_seen_here(cluster, os.environ.get(daemons.THREADS_VARIABLE))
+
+
+def _as_seen_here(cluster: Cluster, threads: str | None) -> Cluster:
+    """Add what only a process on the first node can know."""
+    own, limit = replace(cluster.nodes[0], cpus=cpu_counts()), memory_limit()
+    is_limited = limit.bytes < (own.memory or math.inf)
+    return replace(
+        cluster,
+        nodes=(replace(own, memory=limit.bytes) if is_limited else own, *cluster.nodes[1:]),
+        memory_limited_by=limit.set_by if is_limited else "",
+        gpu_maker=hardware.gpu_maker(),
+        worker_threads=leading_number(threads),
+        init_would_join=connection.default_address() is not None,
+    )
 
 
 def settled_cluster(patience_s: float = 1.0) -> Cluster:
@@ -105,8 +141,7 @@ def connected_cluster(
     nodes: Mapping[str, Node],
     actors: Iterable[tables.ActorRow],
     groups: Sequence[tables.GroupRow],
-    own_node: str,
-    can_autoscale: bool = False,
+    addable: tuple[NodeType, ...] = (),
 ) -> Cluster:
     placed = [actor for actor in actors if actor.node]
     held: list[tuple[str, str | None, Resources]] = [
@@ -127,67 +162,8 @@ def connected_cluster(
             shares[node].append(resources["GPU"])
     alive = [node_id for node_id, node in nodes.items() if node.is_alive]
     named = tuple(
-        replace(
-            nodes[node_id],
-            name=node_name(position),
-            gpu_shares=tuple(shares[node_id]),
-            cpus=cpu_counts() if node_id == own_node else CpuCounts(),
-        )
+        replace(nodes[node_id], name=node_name(position), gpu_shares=tuple(shares[node_id]))
         for position, node_id in enumerate(alive)
     )
     holders = tuple(Holder(name, total(parts)) for name, parts in by_holder.items())
-    return Cluster(named, "connected", holders, can_autoscale)
-
-
-def cpu_counts() -> CpuCounts:
-    """What this process may really use. Ray's count ignores affinity and SLURM."""
-    logical = os.cpu_count()
-    limits = {
-        "the machine": logical,
-        "the SLURM allocation": _slurm_cpus(),
-        "the cgroup": _cgroup_cpus(Path("/")),
-        "CPU affinity": _affinity(),
-    }
-    known = {source: float(limit) for source, limit in limits.items() if limit}
-    tightest = min(known, key=known.__getitem__, default="the machine")
-    return CpuCounts(psutil.cpu_count(logical=False), logical, known.get(tightest), tightest)
-
-
-def _affinity() -> int | None:
-    try:
-        return len(psutil.Process().cpu_affinity())
-    except (AttributeError, psutil.Error):  # macOS has no affinity
-        return None
-
-
-def _slurm_cpus() -> int | None:
-    for variable in _SLURM_VARIABLES:
-        if digits := re.match(r"\d+", os.environ.get(variable, "")):  # may read "8(x2),4"
-            return int(digits[0])
-    return None
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
-def _cgroup_cpus(root: Path) -> float | None:
-    """The tightest quota of this process's cgroup and its parents, in version 1 or 2."""
-    quotas = []
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        own = Path(path.lstrip("/"))
-        for level in (own, *own.parents):
-            for mount in {controllers, "cpu"} if controllers else {""}:
-                folder = root / "sys/fs/cgroup" / mount / level
-                quota, _, period = _read(folder / "cpu.max").partition(" ")
-                quota = quota or _read(folder / "cpu.cfs_quota_us")
-                period = period or _read(folder / "cpu.cfs_period_us")
-                if quota.isdigit() and period.isdigit() and int(period):
-                    quotas.append(int(quota) / int(period))
-    return min(quotas, default=None)
+    return Cluster(named, "connected", holders, bool(addable), addable)

@@ -98,7 +98,14 @@ class Outcome:
         """Whether Ray can place it, whatever else is wrong with the config."""
         if any(attempt.complete for attempt in self._attempts):
             return "fits"
-        return "waits" if self.cluster.is_busy and self.placer.emptied().fits() else "never"
+        is_held = self.cluster.is_busy and self.placer.emptied().fits()
+        return "waits" if is_held or self.awaits_autoscaler else "never"
+
+    @cached_property
+    def awaits_autoscaler(self) -> bool:
+        """Whether it needs more nodes, and may get them."""
+        asked = [bundle.resources for bundle in self.bundles]
+        return self.cluster.may_grow_for(asked) and not self.placer.emptied().fits()
 
     @property
     def placement(self) -> Placement:
@@ -118,6 +125,8 @@ class Outcome:
 
     @property
     def starves_data_workers(self) -> bool:
+        if self.cluster.may_grow_for([{"CPU": 1}]):
+            return False
         return self.data_worker_cpus > max(self.cpus_left, 0) and self.placement_verdict == "fits"
 
     @property

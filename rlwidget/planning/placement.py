@@ -10,6 +10,7 @@ from itertools import permutations
 from ..common.resources import Bundle, Resources, covers, total
 from ..common.settings import EVAL_OVERRIDES, Settings
 from .cluster import Cluster
+from .hazards import is_hazardous
 from .needs import expected_bundles
 from .scheduler import Demand, Placement, Scheduler
 
@@ -91,8 +92,15 @@ def would_fit(
         if inner in overrides:
             changed[name] = overrides[inner]
     bundles = [*expected_bundles(changed, launch), *own_bundles]
-    asked = [bundle.resources for bundle in bundles if bundle.resources]
-    if not covers(cluster.free, total([*asked, {"CPU": spare_cpus}])):
+    bundles = [bundle for bundle in bundles if bundle.resources]
+    asked = [bundle.resources for bundle in bundles]
+    demand = total([*asked, {"CPU": spare_cpus}])
+    if not covers(cluster.free, demand) or (cluster.has_foreign_gpu and demand.get("GPU")):
         return False
     strategy = changed["placement_strategy"] if launch == "tune" else None
-    return Placer.of(cluster, asked, strategy).fits()
+    placer = Placer.of(cluster, asked, strategy)
+    may_share = changed["num_learners"] > 1 and changed["num_gpus_per_learner"] % 1
+    if not may_share and not changed["num_aggregator_actors_per_learner"]:
+        return placer.fits()
+    placements = [attempt for attempt in placer.attempts() if attempt.complete]
+    return bool(placements) and not any(is_hazardous(bundles, one) for one in placements)

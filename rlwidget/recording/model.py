@@ -89,6 +89,7 @@ class Wait:
     actor_count: int = 0  # 0 for a group
     actor_class: str = ""
     role: str | None = None
+    awaits_autoscaler: bool = False  # the cluster is too small, but may grow
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import cast
 
-from ..adapter import actors, connection, failures, priority, tables
+from ..adapter import actors, connection, failures, hardware, priority, tables
 from ..adapter.ray_types import ActorHandle, AlgorithmConfig, ObjectRef
 from ..common.settings import Settings
 from ..common.words import seconds
@@ -92,9 +92,12 @@ class Measurer:
         self, method: str, knobs: Knobs, settings: Settings, allowed_s: float, *args: object
     ) -> Timing | Profile:
         deadline, was_warm = perf_counter() + allowed_s, self.is_warm
-        has_own_threads = self._base.launch == "tune" and knobs.learner_threads
-        threads = knobs.learner_threads if has_own_threads else self._base.notebook_threads
-        gpus = 0.0 if knobs.remote_learners else learner_gpus(self._base.needs)
+        base = self._base
+        if base.launch == "tune":
+            threads = base.cluster.threads_with(knobs.learner_threads)
+            gpus = 0.0 if knobs.remote_learners else learner_gpus(base.needs)
+        else:  # the notebook's own process reserves nothing
+            threads, gpus = base.notebook_threads, 0.0
         call = (method, self._for_measuring(settings), threads, *args)
         reply = self._call(call, gpus, deadline)
         if reply["measured"] is None and was_warm and (knobs.envs == 1 or knobs.is_async):
@@ -141,10 +144,12 @@ class Measurer:
 
     def _start(self, gpus: float) -> ActorHandle:
         base, options = self._base, dict[str, object](num_gpus=gpus)
+        cards = None
         if base.launch == "build":
             options |= priority.as_a_driver()
-        reserve_cpus = len(base.cluster.nodes) > 1
-        return start_actor(self._home(gpus), "bench.bench", "Bench", reserve_cpus, **options)
+            cards = hardware.visible_cards()
+        arguments = len(base.cluster.nodes) > 1, base.cluster.worker_threads, cards
+        return start_actor(self._home(gpus), "bench.bench", "Bench", *arguments, **options)
 
     def _check_session(self, session: str | None) -> None:
         self._session = self._session or session

@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection, Iterator
 from itertools import product
 
-from ..adapter import configs
+from ..adapter import configs, connection
 from ..advice.plan.planned import Planned, fitted
 from ..advice.plan.rollouts import BATCH_TOLERANCE, keeps_async_batch, steps_for_an_episode
 from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings, in_rllib_terms
-from ..planning.cluster import settled_cluster
+from ..planning.cluster import Cluster, settled_cluster
 from ..planning.outcome import Outcome
 from ..planning.source import Source
 from .candidates import Knobs
@@ -73,9 +73,13 @@ class Space:
         if self.original.remote_learners > 1 or not self.base.is_new_stack:
             return [self.original.learner]
         most = max(node.cores for node in self.base.cluster.nodes)
-        threads = [n for n in (1, 2, 4, 8) if n <= most]
+        fixed = self.base.cluster.worker_threads
+        threads = [n for n in ([fixed] if fixed else (1, 2, 4, 8)) if n <= most]
         local = [(0, n) for n in threads] if self.base.launch == "tune" else [(0, 0)]
-        return list(dict.fromkeys([self.original.learner, *local, *((1, n) for n in threads)]))
+        others = [*local, *((1, n) for n in threads)]
+        if fixed:  # other CPUs would bring no other threads
+            others = [one for one in others if one[0] != self.original.remote_learners]
+        return list(dict.fromkeys([self.original.learner, *others]))
 
     def candidates(self, learner: tuple[int, int]) -> Iterator[Knobs]:
         cores, original = max(1, int(self.base.cluster.cores)), self.original
@@ -193,14 +197,25 @@ def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
     return {configs.RENAMED.get(name, name) for name in names}
 
 
+def _cluster_to_measure_on() -> Cluster:
+    """A cluster that `ray.init()` would join is joined now, since it can be read only then."""
+    cluster = settled_cluster()
+    if cluster.kind == "connected" or not cluster.init_would_join:
+        return cluster
+    if "://" in (connection.default_address() or ""):
+        raise ValueError(connection.CLIENT_MESSAGE)
+    connection.start_ray()
+    return settled_cluster()
+
+
 def starting_point(
     source: Source, launch: str, keep: Collection[str], max_envs: int | None
 ) -> tuple[Space, Settings]:
     """The space around the config, and the change that it needed in order to start."""
     if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
         raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
-    kept, cluster = _kept_names(source, keep), settled_cluster()
-    planned = Planned.of(source, cluster, launch)
+    kept = _kept_names(source, keep)
+    planned = Planned.of(source, _cluster_to_measure_on(), launch)
     if planned.is_search_space:
         raise ValueError("The config holds a search space. Give speed_up one of its configs.")
     if planned.verdict == "invalid":

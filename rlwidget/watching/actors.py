@@ -7,7 +7,7 @@ from ..adapter import tables
 from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.states import ENDED_STATES
-from ..planning.cluster import cpu_counts
+from ..planning.limits import cpu_counts
 from ..recording.model import Process, Trial
 from ..recording.store import Recording
 from .workers import KnownWorker, KnownWorkers

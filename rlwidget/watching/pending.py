@@ -33,7 +33,7 @@ class WaitFinder:
         self._since = {item.id: self._since.get(item.id, now) for item in waiting}
         if not waiting:
             return []
-        cluster = connected_cluster(seen.nodes, seen.actors.values(), seen.groups, seen.own_node)
+        cluster = connected_cluster(seen.nodes, seen.actors.values(), seen.groups, seen.addable)
         running = {
             trial_of_group[group.id]: total(group.bundles)
             for group in seen.groups
@@ -54,7 +54,8 @@ class WaitFinder:
         needs = total(group.bundles)
         since = self._since[group.id]
         if not Placer.of(cluster.emptied(), group.bundles, group.strategy).fits():
-            return Wait(since, needs, "size", trial=trial)
+            may_grow = cluster.may_grow_for(group.bundles)
+            return Wait(since, needs, "size", trial=trial, awaits_autoscaler=may_grow)
         if running:
             return Wait(since, needs, "run", running, trial)
         holders = _holders(cluster, shortfall(needs, cluster.free) or needs)
@@ -94,7 +95,6 @@ class WaitFinder:
             },
             seen.actors.values(),
             seen.groups,
-            seen.own_node,
         )
         homes = next(Placer.of(unheld, [actor.resources for actor in pending], None).attempts())
         stuck = defaultdict(list)
@@ -105,10 +105,11 @@ class WaitFinder:
                 stuck[actor.class_name].append(actor)
         all_ours = [actor.resources for actor in ours if not actor.group]
         could_fit = bool(stuck) and Placer.of(cluster.emptied(), all_ours, None).fits()
+        may_grow = not could_fit and cluster.may_grow_for(all_ours)
         for same in stuck.values():
             needs = total(actor.resources for actor in same)
             wait = self._of_actors(same, needs, "others" if could_fit else "size")
-            yield replace(wait, holders=_holders(cluster, needs))
+            yield replace(wait, holders=_holders(cluster, needs), awaits_autoscaler=may_grow)
 
 
 def _unheld(seen: Tables, node: str, has: Resources) -> dict[str, float]:

@@ -12,7 +12,7 @@ from ray.rllib.algorithms.registry import ALGORITHMS
 
 import rlwidget
 from rlwidget.inputs.clusters import PRESETS, as_text, resolve_cluster
-from rlwidget.planning import cluster as machine
+from rlwidget.planning import limits as machine
 
 EIGHT = [{"CPU": 8}]
 
@@ -275,7 +275,7 @@ def test_slurm_and_affinity_limit_this_machine(monkeypatch):
     monkeypatch.undo()
     if hasattr(machine.psutil.Process, "cpu_affinity"):
         code = """import psutil
-from rlwidget.planning.cluster import cpu_counts
+from rlwidget.planning.limits import cpu_counts
 me = psutil.Process(); me.cpu_affinity(me.cpu_affinity()[:1])
 print(cpu_counts().allowed, cpu_counts().limited_by)"""
         assert python(code).strip() == "1.0 CPU affinity"

@@ -23,6 +23,10 @@ def autoscaling(nodes):
     return replace(resolve_cluster(nodes), can_autoscale=True)
 
 
+def here(nodes, kind="machine", **facts):
+    return replace(resolve_cluster(nodes), kind=kind, **facts)
+
+
 def outcome(cluster="CPU=8", launch="tune", algorithm="PPO", **settings):
     source = read_source({"env": "CartPole-v1", **settings}, algorithm)
     return Outcome(source, resolve_cluster(cluster), launch)
@@ -37,6 +41,8 @@ MAIN_AND_GPU_LEARNER = {
     "num_gpus_per_learner": 1,
     "placement_strategy": "STRICT_SPREAD",
 }
+AGGREGATED = {"algorithm": "APPO", "num_aggregator_actors_per_learner": 1, "num_learners": 0}
+LOCAL_GPU = {"launch": "build", "num_gpus_per_learner": 1, "num_gpus_per_env_runner": 0.25}
 ROOMY_PPO = tune.with_resources(PPO, tune.PlacementGroupFactory([{"CPU": 2}] * 3))
 
 # The finding's code, a plan that has it, and a small change that takes it away. None drops a key.
@@ -71,6 +77,55 @@ CASES = [
     ),
     ("autoscaler-may-help", {"cluster": autoscaling("CPU=2")}, {"cluster": autoscaling("CPU=3")}),
     ("autoscaler-may-help", {"cluster": autoscaling("CPU=2")}, {"cluster": "CPU=2"}),
+    ("exceeds-cluster", {"cluster": "CPU=2"}, {"cluster": autoscaling("CPU=2")}),
+    (
+        "other-cluster",
+        {"cluster": here("CPU=8", init_would_join=True)},
+        {"cluster": here("CPU=8", "connected", init_would_join=True)},
+    ),
+    (
+        "learners-share-gpu",
+        {"cluster": "CPU=8 GPU=2", "num_learners": 2, "num_gpus_per_learner": 0.5},
+        {"num_gpus_per_learner": 0.6},
+    ),
+    (
+        "learners-share-gpu",
+        {"cluster": "3 x CPU=8 GPU=1", "num_learners": 2, "num_gpus_per_learner": 0.5},
+        {"placement_strategy": "SPREAD"},
+    ),
+    (
+        "aggregators-stray",
+        {**AGGREGATED, "launch": "build", "num_learners": 1, "cluster": "2 x CPU=8"},
+        {"launch": "tune"},
+    ),
+    (
+        "aggregators-stray",
+        {**AGGREGATED, "launch": "build", "cluster": "GPU=1; CPU=8"},
+        {"cluster": "CPU=8; GPU=1"},
+    ),
+    ("aggregators-stray", {**AGGREGATED, "cluster": "2 x CPU=3"}, {"cluster": "2 x CPU=4"}),
+    ("gpu-unreserved", {**LOCAL_GPU, "cluster": "CPU=8 GPU=2"}, {"local_gpu_idx": 1}),
+    ("gpu-unreserved", {**LOCAL_GPU, "cluster": "CPU=8 GPU=2"}, {"launch": "tune"}),
+    (
+        "gpu-unused",
+        {"cluster": here("CPU=8 GPU=1", gpu_maker="AMD")},
+        {"cluster": here("CPU=8 GPU=1", gpu_maker="Apple")},
+    ),
+    (
+        "too-many-threads",
+        {"cluster": here("CPU=64"), "num_cpus_for_main_process": 16},
+        {"cluster": here("CPU=64", worker_threads=1)},
+    ),
+    (
+        "too-many-threads",
+        {"cluster": here("CPU=64", worker_threads=16)},
+        {"cluster": here("CPU=64", worker_threads=15)},
+    ),
+    (
+        "too-many-threads",
+        {"cluster": here("CPU=8", worker_threads=4), "num_env_runners": 5},
+        {"num_env_runners": 4},
+    ),
     ("exceeds-memory", {"cluster": "CPU=8 memory=1.1e9"}, {"cluster": "CPU=8 memory=1.3e9"}),
     (
         "cpus-miscounted",

@@ -22,6 +22,11 @@ def _hang(outcome: Outcome) -> str:
     return "The trial stays PENDING" if outcome.launch == "tune" else "build_algo() waits"
 
 
+def _for_ever(outcome: Outcome) -> str:
+    limit = ": the autoscaler's config allows too little" if outcome.cluster.can_autoscale else ""
+    return f"{_hang(outcome)} for ever{limit}."
+
+
 def _ways(outcome: Outcome) -> Iterator[Fix]:
     found = False
     for fix in ways_to_start(outcome):
@@ -31,10 +36,24 @@ def _ways(outcome: Outcome) -> Iterator[Fix]:
         yield from ways_to_start(Outcome(outcome.source, outcome.cluster.emptied(), outcome.launch))
 
 
+def other_cluster(outcome: Outcome) -> Diagnosis | None:
+    if outcome.cluster.kind != "machine" or not outcome.cluster.init_would_join:
+        return None
+    message = (
+        "This plan is for this machine, since Ray is not started. But training would join the "
+        "cluster that RAY_ADDRESS names or, without it, the last one from `ray start`."
+    )
+    options = [
+        Fix("Join that cluster, and plan again", None, "ray.init()"),
+        Fix("Train on this machine", None, 'ray.init(address="local")'),
+    ]
+    return Diagnosis("other-cluster", "warning", message, options)
+
+
 def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
     has = outcome.cluster.total
     short = shortfall(outcome.demand, has)
-    if not short:
+    if not short or outcome.awaits_autoscaler:
         return None
     scarce = next(iter(short))
     by_role: dict[str, float] = defaultdict(float)
@@ -57,7 +76,7 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
 
     message = (
         f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
-        f"the cluster has {number(has.get(scarce, 0))}. {_hang(outcome)} for ever."
+        f"the cluster has {number(has.get(scarce, 0))}. {_for_ever(outcome)}"
     )
     return Diagnosis("exceeds-cluster", "error", message, options())
 
@@ -87,12 +106,12 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
         )
     else:
         why = f"Ray's greedy placement leaves no node with {amounts(need)} for one {name}"
-    message = f"The totals suffice, but {why}. {_hang(outcome)} for ever."
+    message = f"The totals suffice, but {why}. {_for_ever(outcome)}"
     return Diagnosis("no-node-fits", "error", message, _ways(outcome))
 
 
 def resources_busy(outcome: Outcome) -> Diagnosis | None:
-    if outcome.placement_verdict != "waits":
+    if outcome.placement_verdict != "waits" or outcome.awaits_autoscaler:
         return None
     cluster = outcome.cluster
     wanted = shortfall(outcome.demand, cluster.free) or outcome.demand
@@ -131,13 +150,15 @@ def placement_tie(outcome: Outcome) -> Diagnosis | None:
 
 
 def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
-    if outcome.placement_verdict == "fits" or not outcome.cluster.can_autoscale:
+    asked = [bundle.resources for bundle in outcome.bundles]
+    if outcome.placement_verdict != "waits" or not outcome.cluster.may_grow_for(asked):
         return None
     message = (
-        "The verdict is for the nodes that run now. This cluster has an autoscaler, "
-        "which may add a node that makes it fit."
+        f"It does not fit the nodes that run now. {_hang(outcome)} until this cluster's autoscaler "
+        "adds some, if its limits allow; `ray status` shows what it does."
     )
-    return Diagnosis("autoscaler-may-help", "info", message)
+    options = _ways(outcome) if outcome.awaits_autoscaler else ()
+    return Diagnosis("autoscaler-may-help", "info", message, options)
 
 
 def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
@@ -166,6 +187,8 @@ def _replay_bytes(outcome: Outcome) -> float:
 def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
     nodes = outcome.cluster.nodes
     placed = outcome.placement.nodes
+    if len(nodes) == 1 and not outcome.cluster.can_autoscale:
+        placed = [0] * len(placed)  # room for more CPUs would bring no more memory
     has_main = bool(outcome.bundles) and outcome.bundles[0].role == "main"
     main_node = placed[0] if has_main else 0
     processes = Counter(placed if has_main else [*placed, main_node])
@@ -177,10 +200,11 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
         if position is None or not memory or needed <= memory:
             continue
         extra = f", and a full replay buffer of {size(replay)}," if replay else ""
+        limiter = outcome.cluster.memory_limited_by if position == 0 else ""
+        has = f"{limiter} allows" if limiter else f"{nodes[position].name} has"
         message = (
             f"{running:,} processes of about {size(PROCESS_BYTES)} each{extra} need "
-            f"{size(needed)}, and {nodes[position].name} has {size(memory)}. "
-            "Ray kills workers when memory runs out."
+            f"{size(needed)}, and {has} {size(memory)}. Workers are killed when memory runs out."
         )
         options = []
         keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)

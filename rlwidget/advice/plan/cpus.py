@@ -6,6 +6,7 @@ from ...adapter.configs import is_async_mode
 from ...common.findings import Fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing, number
+from ...planning.cluster import Cluster
 from ...planning.needs import eval_value, learner_cpus, learner_gpus, learner_is_local
 from ...planning.outcome import Outcome
 from ..diagnosis import Diagnosis
@@ -17,8 +18,31 @@ _CROWDED = 2  # busy threads per core
 
 
 def cpu_count_fix(summary: str, outcome: Outcome, cpus: int) -> Fix:
-    restart = "ray.shutdown()\n" if outcome.cluster.kind == "connected" else ""
-    return Fix(summary, None, f"{restart}ray.init(num_cpus={cpus})")
+    cluster = outcome.cluster
+    if cluster.was_joined:  # where `ray.init` refuses `num_cpus`
+        is_head = "node:__internal_head__" in cluster.nodes[0].total
+        role = "--head" if is_head else "--address=..."
+        code = (
+            "# In a shell on this node, with its other options. This ends all that runs on it:\n"
+            f"# ray stop && ray start {role} --num-cpus={cpus}"
+        )
+        return Fix(summary, None, code)
+    return Fix(summary, None, _init(cluster, f"num_cpus={cpus}"))
+
+
+def _init(cluster: Cluster, argument: str) -> str:
+    """Code that connects to the same cluster anew."""
+    restart = "ray.shutdown()\n" if cluster.kind == "connected" else ""
+    if cluster.was_joined:
+        argument = f'address="auto", {argument}'
+    elif cluster.init_would_join:
+        argument = f'address="local", {argument}'
+    return f"{restart}ray.init({argument})"
+
+
+def _one_thread_each(cluster: Cluster) -> Fix:
+    code = _init(cluster, 'runtime_env={"env_vars": {"OMP_NUM_THREADS": "1"}}')
+    return Fix("1 thread per worker: a very large model may learn more slowly", None, code)
 
 
 def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
@@ -37,7 +61,21 @@ def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
     return None
 
 
+def _wide_by_export(outcome: Outcome) -> Diagnosis | None:
+    threads = outcome.cluster.worker_threads
+    if threads < 2 * _USEFUL_THREADS or not outcome.bundles:
+        return None
+    message = (
+        f"OMP_NUM_THREADS is set, so each worker may start {threads:,} threads, whatever it "
+        f"reserves. A network of usual size gains nothing past about {_USEFUL_THREADS}, and they "
+        "mostly wait for each other."
+    )
+    return Diagnosis("too-many-threads", "warning", message, [_one_thread_each(outcome.cluster)])
+
+
 def _wide_processes(outcome: Outcome) -> Diagnosis | None:
+    if outcome.cluster.worker_threads:
+        return _wide_by_export(outcome)
     needs = outcome.needs
     asked = {
         "num_cpus_for_main_process": ("main", needs["num_cpus_for_main_process"]),
@@ -71,7 +109,7 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
 def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
     threads: Counter[str] = Counter()
     for role, resources in outcome.bundles:
-        threads[role] += max(1, int(resources.get("CPU", 0)))
+        threads[role] += outcome.cluster.threads_with(resources.get("CPU", 0))
     train, evaluate = threads["env_runner"], threads["eval_runner"]
     parallel = outcome.needs["evaluation_parallel_to_training"]
     busy = train + evaluate if parallel else max(train, evaluate)
@@ -82,12 +120,18 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
         f"{busy:,} runner threads work at once on {count(cores, 'core')}. That pays only if the "
         "env mostly waits; otherwise it is slower than one runner per core."
     )
-    keep = max(1, int(cores) - 1)
+    options, each = [], outcome.cluster.worker_threads
+    if each > 1:
+        message += f" OMP_NUM_THREADS gives each runner {each:,}."
+        if busy / each <= _CROWDED * cores:
+            options.append(_one_thread_each(outcome.cluster))
+    keep = max(1, (int(cores) - 1) // max(1, each))
     settings = with_runners(outcome, min(keep, outcome.needs["num_env_runners"]))
     if outcome.needs["evaluation_num_env_runners"] > keep:
         settings["evaluation_num_env_runners"] = keep
-    fix = settings_fix(f"At most {count(keep, 'runner')}: one per core", **settings)
-    return Diagnosis("too-many-threads", "warning", message, [fix])
+    share = "a core for each thread" if each > 1 else "one per core"
+    options.append(settings_fix(f"At most {count(keep, 'runner')}: {share}", **settings))
+    return Diagnosis("too-many-threads", "warning", message, options)
 
 
 def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:

@@ -11,7 +11,7 @@ from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ...planning.variants import searched_values
 from ..diagnosis import Diagnosis
-from . import capacity, cpus, gpus, rollouts, validity
+from . import capacity, cpus, gpus, learners, rollouts, validity
 
 # Findings of one severity are listed in this order.
 RULES = (
@@ -21,16 +21,20 @@ RULES = (
     validity.resources_overridden,
     validity.renamed_setting,
     validity.unknown_setting,
+    capacity.other_cluster,
     capacity.exceeds_cluster,
     capacity.no_node_fits,
     capacity.resources_busy,
     capacity.unreserved_data_workers,
+    learners.learners_share_gpu,
+    learners.aggregators_stray,
     capacity.placement_tie,
     capacity.autoscaler_may_help,
     capacity.exceeds_memory,
     cpus.cpus_miscounted,
     cpus.too_many_threads,
     gpus.ignored_gpu_setting,
+    learners.gpu_unreserved,
     gpus.gpus_on_runners,
     gpus.gpu_unused,
     cpus.idle_eval_runners,
@@ -64,7 +68,8 @@ def _diagnose(outcomes: Sequence[Outcome]) -> dict[str, Diagnosis]:
 
 
 def _errors(diagnoses: dict[str, Diagnosis]) -> set[str]:
-    return {code for code, diagnosis in diagnoses.items() if diagnosis.severity == "error"}
+    errors = {code for code, diagnosis in diagnoses.items() if diagnosis.severity == "error"}
+    return errors | (diagnoses.keys() & learners.RAISE_ONCE_PLACED)
 
 
 def _narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ...common.findings import Fix, Severity
 from ...common.settings import settings_fix
 from ...common.words import count, number
-from ...planning.needs import eval_value, learner_gpus
+from ...planning.needs import learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
 from ..diagnosis import SHARED_GPU, Diagnosis
+from .resizing import without_runner_gpus
 
 
 def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
@@ -23,8 +24,8 @@ def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
     )
 
     def options() -> Iterator[Fix]:
-        if not learner_gpus(needs):
-            share = min(needs["num_gpus"], 1)
+        if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
+            share = 1 if needs["num_learners"] > 1 else min(needs["num_gpus"], 1)
             caveat = f": {SHARED_GPU}" if share < 1 else ""
             summary = f"{count(share, 'GPU')} for the learner{caveat}"
             yield settings_fix(summary, num_gpus=0, num_gpus_per_learner=share)
@@ -36,6 +37,8 @@ def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
 def gpu_unused(outcome: Outcome) -> Diagnosis | None:
     gpus = outcome.cluster.total.get("GPU")
     if not gpus or outcome.demand.get("GPU") or learner_gpus(outcome.needs):
+        return None
+    if outcome.cluster.has_foreign_gpu:
         return None
     message = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
     summary = "1 GPU for the learner: it pays for large models and batches, seldom for small ones"
@@ -56,13 +59,9 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
         + "A runner passes only a few observations through the model at a time, so a GPU "
         "rarely pays there unless the env itself needs one."
     )
-    settings: dict[str, float] = {"num_gpus_per_env_runner": 0}
-    if needs.get("num_gpus_per_eval_runner"):
-        settings["num_gpus_per_eval_runner"] = 0
-    if not needs["num_cpus_per_env_runner"] or not eval_value(needs, "num_cpus_per_eval_runner"):
-        settings["num_cpus_per_env_runner"] = needs["num_cpus_per_env_runner"] or 1
+    settings = without_runner_gpus(outcome)
     options = [settings_fix("No GPUs for runners: they run the model on their CPUs", **settings)]
-    if not learner_gpus(needs):
+    if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
         moved = settings | {outcome.learner_gpu_setting: 1}
         options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
     return Diagnosis("gpus-on-runners", "warning", message, options)
@@ -79,18 +78,22 @@ def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
         reason = (
             "Ray counts GPUs on this machine, but torch sees none: a worker that uses one raises."
         )
+    cluster, on_cpu = outcome.cluster, {outcome.learner_gpu_setting: 0}
+    if cluster.has_foreign_gpu:
+        reason += f" RLlib runs only on CUDA and ROCm cards, not on {cluster.gpu_maker}'s GPU."
+        fix = settings_fix("Use no GPU", **on_cpu, **without_runner_gpus(outcome))
+        return Diagnosis("gpu-invisible", severity, reason, [fix])
     options = []
-    if outcome.is_new_stack and outcome.cluster.kind == "what-if":
+    if outcome.is_new_stack and not cluster.is_only_this_machine:
         options.append(settings_fix("A remote learner, on a node with a GPU", num_learners=1))
+    build, library = ("ROCm", "HIP") if cluster.gpu_maker == "AMD" else ("CUDA", "CUDA")
     options += [
         settings_fix("Use the first GPU", local_gpu_idx=0),
-        settings_fix(
-            "Learn on the CPU: a large model learns more slowly", **{outcome.learner_gpu_setting: 0}
-        ),
+        settings_fix("Learn on the CPU: a large model learns more slowly", **on_cpu),
         Fix(
-            "Check that torch is a CUDA build and that no card is hidden",
+            f"Check that torch is a {build} build and that no card is hidden",
             None,
-            'print(torch.version.cuda, os.environ.get("CUDA_VISIBLE_DEVICES"))',
+            f'print(torch.version.{library.lower()}, os.environ.get("{library}_VISIBLE_DEVICES"))',
         ),
     ]
     return Diagnosis("gpu-invisible", severity, reason, options)

@@ -80,6 +80,8 @@ def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
     needs, total = words.amounts(outcome.demand), outcome.cluster.total
     if outcome.verdict == "fits":
         return "Starts", f"it reserves {needs}"
+    if outcome.verdict == "waits" and outcome.awaits_autoscaler:
+        return "Waits", f"it needs {needs}, so the autoscaler must add nodes"
     if outcome.verdict == "waits":
         return "Waits", f"it needs {needs}, and too much is in use"
     if outcome.verdict == "invalid":

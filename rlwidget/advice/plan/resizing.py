@@ -31,6 +31,17 @@ def with_runners(outcome: Outcome, runners: float) -> dict[str, object]:
     return settings
 
 
+def without_runner_gpus(outcome: Outcome) -> dict[str, float]:
+    """Runners that reserved only a GPU get a CPU instead."""
+    needs = outcome.needs
+    settings: dict[str, float] = {"num_gpus_per_env_runner": 0}
+    if needs.get("num_gpus_per_eval_runner"):
+        settings["num_gpus_per_eval_runner"] = 0
+    if not needs["num_cpus_per_env_runner"] or not eval_value(needs, "num_cpus_per_eval_runner"):
+        settings["num_cpus_per_env_runner"] = needs["num_cpus_per_env_runner"] or 1
+    return settings
+
+
 def _switch(applies: object, summary: str, **settings: object) -> Lever:
     return Lever([0] if applies else [], lambda _: settings, lambda _: summary)
 
@@ -53,6 +64,8 @@ def _levers(outcome: Outcome) -> list[Lever]:
         no_evaluators |= {"evaluation_duration": 10}
     ratio = ", and each step is replayed more often" if outcome.family.replays else ""
     batch = ": this can change the total batch, and so what is learned" if learners > 1 else ""
+
+    threads = "" if outcome.cluster.worker_threads else " gets fewer threads"
 
     def per_runner(resource: str) -> Callable[[float], Settings]:
         names = [f"num_{resource}_per_env_runner"]
@@ -92,7 +105,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         Lever(
             _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
             lambda n: {"num_cpus_for_main_process": n},
-            lambda n: f"{count(n, 'CPU')} for the main process: it gets fewer threads",
+            lambda n: f"{count(n, 'CPU')} for the main process" + (threads and f": it{threads}"),
         ),
         _switch(
             runner_gpus,
@@ -103,12 +116,12 @@ def _levers(outcome: Outcome) -> list[Lever]:
         Lever(
             _below(most_cpus, 1),
             per_runner("cpus"),
-            lambda n: f"{count(n, 'CPU')} per runner: each gets fewer threads",
+            lambda n: f"{count(n, 'CPU')} per runner" + (threads and f": each{threads}"),
         ),
         Lever(
             _below(learner_cpus(needs), 1),
             lambda n: {"num_cpus_per_learner": n},
-            lambda n: f"{count(n, 'CPU')} per learner: it gets fewer threads",
+            lambda n: f"{count(n, 'CPU')} per learner" + (threads and f": it{threads}"),
         ),
         Lever(
             range(1, evaluators),
@@ -131,7 +144,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
             lambda n: f"{count(n, 'CPU')} per runner: runners that work at once share cores",
         ),
         Lever(
-            _below(gpus, 0.1),
+            _below(gpus, 1 if learners > 1 and outcome.is_new_stack else 0.1),  # NCCL: a card each
             lambda n: {outcome.learner_gpu_setting: n},
             lambda n: f"{count(n, 'GPU')} per learner" + (f": {SHARED_GPU}" if n < 1 else ""),
         ),

@@ -23,6 +23,8 @@ _STOP = Fix("Stop each algorithm that you no longer need", None, "algo.stop()")
 
 def waits_for(wait: Wait, recording: Recording) -> str:
     """The end of a sentence that starts with who waits."""
+    if wait.awaits_autoscaler:
+        return f"{amounts(wait.needs)}, for which the autoscaler must add nodes."
     nodes = [node.total for node in recording.nodes.values() if node.is_alive]
     has = amounts({name: total(nodes).get(name, 0) for name in wait.needs})
     holders = listing(f"{name} ({amounts(held)})" for name, held in wait.holders.items())
@@ -47,7 +49,8 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     stuck = [wait for wait in recording.waits if recording.now - wait.since >= _STUCK_AFTER_S]
     if not stuck:
         return None
-    first = min(stuck, key=lambda wait: list(_SEVERITY_OF_BLOCK).index(wait.blocked_by))
+    order = list(_SEVERITY_OF_BLOCK)
+    first = min(stuck, key=lambda wait: (wait.awaits_autoscaler, order.index(wait.blocked_by)))
     others = f" {len(stuck) - 1:,} more wait too." if len(stuck) > 1 else ""
     message = f"No room for {_who(first)}: it needs {waits_for(first, recording)}{others}"
     fixes = {
@@ -63,7 +66,7 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
             )
         ],
     }
-    severity = _SEVERITY_OF_BLOCK[first.blocked_by]
+    severity = "warning" if first.awaits_autoscaler else _SEVERITY_OF_BLOCK[first.blocked_by]
     return Diagnosis("stuck-pending", severity, message, fixes[first.blocked_by])
 
 

@@ -3,13 +3,13 @@
 import atexit
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from time import perf_counter
 from typing import cast
 
-from ...adapter import actors, algorithms, failures, priority
+from ...adapter import actors, algorithms, failures, hardware, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
-from ...adapter.reuse import RunnerPool
+from ...adapter.reuse import RunnerPool, keep_logs_with_rays
 from ..shipping import call_in
 from .timing import Profile, Reply, Timer, Timing, profile_sampling
 
@@ -32,8 +32,15 @@ def skip_teardown(_: object) -> None:
 
 
 class Bench:
-    def __init__(self, reserve_cpus: bool) -> None:
-        self._pool = RunnerPool(reserve_cpus=reserve_cpus)
+    """`worker_threads` is 0 unless it is exported. With `cards` it stands in for the notebook."""
+
+    def __init__(
+        self, reserve_cpus: bool, worker_threads: int, cards: Mapping[str, str | None] | None
+    ) -> None:
+        if cards is not None:
+            hardware.use_cards_as_a_driver(cards)
+        self._pool, self._worker_threads = RunnerPool(reserve_cpus=reserve_cpus), worker_threads
+        keep_logs_with_rays()
 
     def train(self, config: AlgorithmConfig, threads: int, least_s: float) -> Reply:
         return self._run(config, threads, lambda algo: Timer(algo).run(least_s))
@@ -61,7 +68,7 @@ class Bench:
         try:
             for constructor in self._pool.constructors:
                 actors.result(constructor)
-            each = max(1, int(config.num_cpus_per_env_runner))
+            each = self._worker_threads or max(1, int(config.num_cpus_per_env_runner))
             calls = []
             for role, _, worker in algorithms.remote_workers(algo):
                 if role == "env_runner":

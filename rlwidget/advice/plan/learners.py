@@ -1,0 +1,122 @@
+"""Before the run: will the learners land where they can work?"""
+
+from collections.abc import Iterator
+
+from ...common.findings import Fix
+from ...common.settings import settings_fix
+from ...common.words import ROLE_NAMES, count, listing
+from ...planning.hazards import aggregator_leaves_main, learners_share_a_card
+from ...planning.needs import learner_gpus, learner_is_local
+from ...planning.outcome import Outcome
+from ..diagnosis import SHARED_GPU, Diagnosis
+from .resizing import without_runner_gpus
+
+# Warnings, since Ray does place these configs. Still, no fix may lead to one.
+RAISE_ONCE_PLACED = {"learners-share-gpu", "aggregators-stray"}
+_BATCH = "this can change the total batch, and so what is learned"
+
+
+def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
+    learners, share = outcome.needs["num_learners"], learner_gpus(outcome.needs)
+    if learner_is_local(outcome.needs) or learners < 2 or not 0 < share <= 0.5:
+        return None
+    attempts = outcome.placer.emptied().attempts()
+    if not any(learners_share_a_card(outcome.bundles, attempt) for attempt in attempts):
+        return None
+    message = (
+        f"With {count(share, 'GPU')} for each of {learners:,} learners, Ray puts several on one "
+        "card. NCCL refuses that, so the learners raise an error as they start."
+    )
+
+    def options() -> Iterator[Fix]:
+        fewer = min(learners, int(outcome.cluster.total.get("GPU", 0)))
+        if fewer == learners:
+            yield settings_fix("A card for each learner", num_gpus_per_learner=1)
+        elif fewer > 1:
+            summary = f"{fewer:,} learners with a card each: {_BATCH}"
+            yield settings_fix(summary, num_learners=fewer, num_gpus_per_learner=1)
+        yield settings_fix(f"1 learner: {_BATCH}", num_learners=1)
+        summary = "Learn on the CPU: a large model learns more slowly"
+        yield settings_fix(summary, num_gpus_per_learner=0)
+
+    return Diagnosis("learners-share-gpu", "warning", message, options())
+
+
+def gpu_unreserved(outcome: Outcome) -> Diagnosis | None:
+    needs = outcome.needs
+    if outcome.launch != "build" or not learner_is_local(needs) or not learner_gpus(needs):
+        return None
+    # The old stack takes the first cards, whatever the index.
+    card = outcome.source.config.local_gpu_idx if outcome.is_new_stack else 0
+    here = [
+        (outcome.bundles[index].role, cards)
+        for attempt in outcome.placer.emptied().attempts()
+        for index, cards in attempt.cards.items()
+        if attempt.nodes[index] == 0
+    ]
+    sharers = dict.fromkeys(f"{ROLE_NAMES[role]}s" for role, cards in here if card in cards)
+    if not sharers:
+        return None
+    message = (
+        f"The learner runs in the notebook's own process, which reserves nothing. It uses card "
+        f"{card}, and Ray gives that card to {listing(sharers)} too: {SHARED_GPU}."
+    )
+
+    def options() -> Iterator[Fix]:
+        if outcome.is_new_stack:
+            taken = {one for _, cards in here for one in cards}
+            if free := set(range(outcome.notebook_gpus)) - taken:
+                summary = f"Learn on card {max(free)}, which these workers leave free"
+                yield settings_fix(summary, local_gpu_idx=max(free))
+            yield settings_fix("A remote learner, whose GPU Ray reserves", num_learners=1)
+        summary = "No GPUs for runners: they run the model on their CPUs"
+        yield settings_fix(summary, **without_runner_gpus(outcome))
+
+    return Diagnosis("gpu-unreserved", "warning", message, options())
+
+
+def _built_aggregators_may_stray(outcome: Outcome) -> bool:
+    """Each takes 1 CPU on whichever node Ray picks, and that pick is partly random."""
+    nodes = outcome.cluster.nodes
+    hosts = {at for at, node in enumerate(nodes) if node.total.get("CPU", 0) >= 1}
+    if len(hosts) != 1 or outcome.awaits_autoscaler:
+        return bool(hosts) or outcome.awaits_autoscaler
+    if learner_is_local(outcome.needs):
+        return hosts != {0}
+    return any(
+        bundle.role == "learner" and at is not None and at not in hosts
+        for attempt in outcome.placer.emptied().attempts()
+        for bundle, at in zip(outcome.bundles, attempt.nodes, strict=True)
+    )
+
+
+def aggregators_stray(outcome: Outcome) -> Diagnosis | None:
+    needs = outcome.needs
+    has_any = needs["num_aggregator_actors_per_learner"] and outcome.is_new_stack
+    if not has_any or not outcome.family.is_pipeline:
+        return None
+    is_local = learner_is_local(needs)
+    options = [
+        settings_fix(
+            "No aggregators: batches are built more slowly", num_aggregator_actors_per_learner=0
+        )
+    ]
+    if outcome.launch == "tune":
+        attempts = outcome.placer.emptied().attempts()
+        if not any(aggregator_leaves_main(outcome.bundles, attempt) for attempt in attempts):
+            return None
+        why = "Ray may put an aggregator's bundle on another node than the main process's"
+        summary = "A remote learner, whose bundle holds its aggregators"
+        options.insert(0, settings_fix(summary, num_learners=1))
+    elif _built_aggregators_may_stray(outcome):
+        why = "build_algo() lets Ray put them on any node"
+        if not is_local:
+            code = f"tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config).fit()"
+            options.append(Fix("Launch with Tune, which bundles them with a learner", None, code))
+    else:
+        return None
+    message = (
+        "RLlib raises an error as it starts unless each aggregator is on a learner's node and "
+        f"each learner has one, and {why}."
+    )
+    return Diagnosis("aggregators-stray", "warning", message, options)
