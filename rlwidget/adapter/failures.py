@@ -25,4 +25,5 @@ def root_cause(error: BaseException, constructors: list[ObjectRef]) -> str:
     # The text holds the whole remote traceback, and RLlib wraps an env's error in its own.
     causes = [line for line in lines if line.partition(":")[0].isidentifier() and ": " in line]
     causes = [line for line in causes if not line.startswith(("RayTaskError", "Actor"))]
+    causes = [line for line in causes if not line.partition(":")[0].islower()]  # "ip: 127.0.0.1"
     return (causes or lines)[-1][:300]

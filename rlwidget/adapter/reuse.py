@@ -34,7 +34,7 @@ class RunnerPool:
 
         self._reserve_cpus = reserve_cpus
         self._kinds: dict[ActorHandle, str] = {}
-        self._idle: list[ActorHandle] = []
+        self.idle: list[ActorHandle] = []
         self.constructors: list[ObjectRef] = []  # those that RLlib does not wait for
         self._state_server: ActorHandle | None = None
         self._kill, patches = ray.kill, Patches()
@@ -47,8 +47,8 @@ class RunnerPool:
     def _release(self, kill: Callable[..., None], actor: ActorHandle, **options: object) -> None:
         if actor not in self._kinds:
             kill(actor, **options)
-        elif actor not in self._idle:
-            self._idle.append(actor)
+        elif actor not in self.idle:
+            self.idle.append(actor)
 
     def _remote(self, remote: Callable[..., Any], *args: object, **options: object) -> object:
         caller = sys._getframe(2)
@@ -86,19 +86,19 @@ class RunnerPool:
             vars(runner).clear()
             runner.__init__(**arguments)
 
-        actor = next((actor for actor in self._idle if self._kinds[actor] == kind), None)
+        actor = next((actor for actor in self.idle if self._kinds[actor] == kind), None)
         if actor is not None:
-            self._idle.remove(actor)
+            self.idle.remove(actor)
             self.constructors.append(actor.__ray_call__.remote(construct_again, **arguments))
         else:
-            self._discard(list(self._idle))  # they hold what the new one needs
+            self._discard(list(self.idle))  # they hold what the new one needs
         return actor
 
     def _discard(self, actors: list[ActorHandle]) -> None:
         for actor in actors:
             del self._kinds[actor]
             self._kill(actor)
-        self._idle = []
+        self.idle = []
 
     def clear(self) -> None:
         self._discard(list(self._kinds))

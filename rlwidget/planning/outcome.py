@@ -137,6 +137,12 @@ class Outcome:
 
     def would_fit(self, settings: Settings) -> bool:
         needs = {**self.needs, "placement_strategy": self.strategy}
+        changed = {**needs, **settings}
+        takes_own_gpu = (
+            self.launch == "build" and learner_is_local(changed) and learner_gpus(changed)
+        )
+        if takes_own_gpu and not self.notebook_gpus:  # it is in no bundle
+            return False
         own_bundles = [bundle for bundle in self.bundles if bundle.role == "other"]
         spare_cpus = self.data_worker_cpus
         return would_fit(needs, settings, self.cluster, self.launch, own_bundles, spare_cpus)

@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter, sleep
 from typing import cast
+
+import psutil
 
 from ..adapter import actors, connection, failures, hardware, priority, tables
 from ..adapter.ray_types import ActorHandle, AlgorithmConfig, ObjectRef
@@ -173,11 +176,34 @@ class Measurer:
             if actor is None or session != self._session:
                 return
             row = tables.actor(actors.actor_id(actor))
-            actors.kill(actor)
             table, patience = tables.ActorTable(), perf_counter() + 3
+            processes = _processes_here(row, table) if row else []
+            actors.kill(actor)
             while row and perf_counter() < patience:
                 living = table.living().values()
                 if not any(a.id == row.id or (row.pid and a.owner == row.worker) for a in living):
                     break
                 sleep(0.05)
             tables.remove_groups_of(actors.actor_id(actor))
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        while any(map(_runs, processes)) and perf_counter() < patience:
+            sleep(0.02)
+
+
+def _processes_here(bench: tables.ActorRow, table: tables.ActorTable) -> list[psutil.Process]:
+    """What the bench and its workers have started on this node: envs, which may outlive them."""
+    found, own_node = [], connection.own_node()
+    for actor in table.living().values():
+        is_ours = actor.id == bench.id or (bench.pid and actor.owner == bench.worker)
+        if is_ours and actor.pid and actor.node == own_node:
+            with suppress(psutil.Error):
+                found += psutil.Process(actor.pid).children(recursive=True)
+    return found
+
+
+def _runs(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False

@@ -46,6 +46,12 @@ def test_no_change_puts_two_learners_on_a_card(nodes, settings, launch):
         assert config.num_learners < 2 or config.num_gpus_per_learner % 1 == 0
 
 
+def test_a_built_gpu_learner_is_not_moved_into_a_notebook_that_has_no_gpu():
+    config = small_ppo(runners=3).learners(num_learners=2, num_gpus_per_learner=1)
+    plan = rlwidget.plan(config, "CPU=2", "build")
+    assert plan.apply(finding(plan, "exceeds-cluster").fixes[0]).verdict == "fits"
+
+
 def test_no_change_parts_an_aggregator_from_its_learner():
     settings = {"num_learners": 1, "num_aggregator_actors_per_learner": 2, "num_env_runners": 0}
     plan = rlwidget.plan(settings, "2 x CPU=2", algorithm="APPO")

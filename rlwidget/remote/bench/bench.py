@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Mapping
 from time import perf_counter
@@ -29,6 +30,14 @@ def yield_to_main(_: object) -> None:
 def skip_teardown(_: object) -> None:
     """Unloading torch would take a core from the next run, for seconds."""
     atexit.register(os._exit, 0)
+
+
+def end_env_processes(_: object) -> None:
+    """Of async envs that RLlib did not close. A runner that is kept would keep them too."""
+    for process in multiprocessing.active_children():
+        if "VectorEnv>" in process.name:  # as gymnasium names them
+            process.kill()
+            process.join()
 
 
 class Bench:
@@ -64,6 +73,9 @@ class Bench:
     def _built(self, config: AlgorithmConfig, threads: int) -> Iterator[Algorithm]:
         self._pool.constructors.clear()
         set_threads(None, threads)
+        end_env_processes(None)
+        for call in [call_in(one, "bench.bench", "end_env_processes") for one in self._pool.idle]:
+            actors.result(call)
         algo = config.build_algo()
         try:
             for constructor in self._pool.constructors:
