@@ -3,14 +3,21 @@ import os
 import signal
 import threading
 import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
 
+import psutil
 import pytest
 import ray
+import torch
 from envs import Scripted, small_ppo
 from helpers import alive_actors, built, eventually
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.utils.framework import get_device
+from ray.train.constants import DEFAULT_STORAGE_PATH
 
 import rlwidget
 
@@ -41,6 +48,34 @@ def iteration_s(config):
     return min(times)
 
 
+def env_processes():
+    """An async env's process is a fork of a worker, whose own parent is the raylet."""
+    found = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            is_fork = all(one.name().startswith("ray::") for one in (process, process.parent()))
+            found += is_fork and process.status() != psutil.STATUS_ZOMBIE
+    return found
+
+
+@contextmanager
+def counting_env_processes():
+    seen, done = [], threading.Event()
+
+    def count():
+        while not done.wait(0.5):
+            seen.append(env_processes())
+
+    thread = threading.Thread(target=count)
+    thread.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        thread.join()
+    seen.append(env_processes())
+
+
 @pytest.mark.alone
 @pytest.mark.usefixtures("ray_8")
 class TestForReal:
@@ -53,7 +88,11 @@ class TestForReal:
     @pytest.mark.oldest
     def test_an_env_that_waits_gets_faster(self):
         config = small_ppo(runners=1, batch=512, wait_s=0.003)
-        result = rlwidget.speed_up(config, budget_s=60, keep=["num_env_runners"], max_envs=8)
+        folders = set(Path(DEFAULT_STORAGE_PATH).glob("*"))
+        with counting_env_processes() as seen:
+            result = rlwidget.speed_up(config, budget_s=60, keep=["num_env_runners"], max_envs=8)
+        assert (max(seen), seen[-1]) == (8, 0)
+        assert set(Path(DEFAULT_STORAGE_PATH).glob("*")) == folders
         by_stopwatch = iteration_s(config) / iteration_s(result.config)
         assert by_stopwatch > 1.5, result
         assert by_stopwatch / 2 < result.speedup < by_stopwatch * 2, result
@@ -118,6 +157,21 @@ class TestForReal:
 
         config = small_ppo(runners=1).callbacks(on_train_result=tell_priorities)
         assert f"main {os.nice(0)}, runner 15" in repr(rlwidget.speed_up(config, 100, "build"))
+
+    @pytest.mark.oldest
+    def test_a_built_gpu_learner_reserves_nothing_and_sees_its_card(self, monkeypatch):
+        def tell_device(env_runner, **_):
+            with patch("torch.cuda.device_count", lambda: 2), patch("torch.device", str):  # absent
+                device, visible = get_device(env_runner.config), os.environ["CUDA_VISIBLE_DEVICES"]
+            raise RuntimeError(f"card {device} of {visible}, holding {ray.get_gpu_ids()}")
+
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+        config = small_ppo().learners(num_gpus_per_learner=1, local_gpu_idx=1)
+        result = rlwidget.speed_up(
+            config.callbacks(on_environment_created=tell_device), 100, "build"
+        )
+        assert "card 1 of 3,5, holding []" in repr(result)
 
     def test_an_original_that_raises_is_said_so(self):
         result = rlwidget.speed_up(small_ppo(fail_step=True), 100, "build")

@@ -5,6 +5,7 @@ Every cluster runs an autoscaler and publishes its status, but most only mirror 
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ..common.nodes import NodeType
 from . import connection, daemons
 
 _TIMEOUT_S = 5
+_MIRRORED_TYPE = re.compile(r"node_[0-9a-f]{56}")  # made up for each node, from its id
 _ANY_NODE = (NodeType(None, math.inf),)
 
 
@@ -71,5 +73,4 @@ def _manages_nodes() -> bool:
         return has_reported and any(node.instance_id for node in nodes)
     status = json.loads(store.internal_kv_get(b"__autoscaling_status", None, _TIMEOUT_S) or "{}")
     types = status.get("autoscaler_report", {}).get("node_type_mapping", {})
-    # One that only mirrors makes up a type for each node, from its id.
-    return any(kind != f"node_{node}" for node, kind in types.items())
+    return not all(map(_MIRRORED_TYPE.fullmatch, types.values()))

@@ -110,7 +110,8 @@ def aggregators_stray(outcome: Outcome) -> Diagnosis | None:
         options.insert(0, settings_fix(summary, num_learners=1))
     elif _built_aggregators_may_stray(outcome):
         why = "build_algo() lets Ray put them on any node"
-        if not is_local:
+        # Learners are not pinned to their bundles, so only a GPU keeps several of them apart.
+        if not is_local and (needs["num_learners"] == 1 or learner_gpus(needs)):
             code = f"tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config).fit()"
             options.append(Fix("Launch with Tune, which bundles them with a learner", None, code))
     else:
