@@ -20,8 +20,10 @@ def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
     learners, share = outcome.needs["num_learners"], learner_gpus(outcome.needs)
     if learner_is_local(outcome.needs) or learners < 2 or not 0 < share <= 0.5:
         return None
+    # Older Rays have one bundle for all learners, and Ray fills a card before it takes the next.
+    are_bundled = sum(bundle.role == "learner" for bundle in outcome.bundles) < learners
     attempts = outcome.placer.emptied().attempts()
-    if not any(learners_share_a_card(outcome.bundles, attempt) for attempt in attempts):
+    if not are_bundled and not any(learners_share_a_card(outcome.bundles, one) for one in attempts):
         return None
     message = (
         f"With {count(share, 'GPU')} for each of {learners:,} learners, Ray puts several on one "
