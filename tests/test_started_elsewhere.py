@@ -17,6 +17,7 @@ from helpers import codes, eventually, finding
 
 import rlwidget
 from rlwidget.adapter import autoscaling, connection, daemons
+from rlwidget.advice.run.pending import waits_for
 
 HEAD_ID = "f" * 51 + "00000"  # as Ray's fake cloud names it
 
@@ -80,7 +81,7 @@ def ray_start(monkeypatch, cpus, autoscales=False, **environment):
         try:
             eventually(lambda: os.path.exists(f"{folder}/ray/ray_current_cluster"), 90)
             monkeypatch.setenv("RAY_ADDRESS", address)
-            yield
+            yield head
         finally:
             ray.shutdown()
             for process in [head, *head.children(recursive=True)]:
@@ -120,7 +121,11 @@ def test_a_cluster_from_ray_start(monkeypatch):
         assert not seen_from_another_node(monkeypatch)
 
 
-V2 = {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": HEAD_ID}
+V2 = {
+    "RAY_enable_autoscaler_v2": "1",
+    "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
+    "RAY_NODE_TYPE_NAME": "ray.head.default",
+}
 
 
 @pytest.mark.parametrize("version", [{}, V2], ids=["v1", "v2"])
@@ -128,15 +133,18 @@ def test_a_plan_waits_for_the_autoscaler(monkeypatch, version):
     def plan(runners):
         return rlwidget.plan(small_ppo(runners))
 
-    with ray_start(monkeypatch, 1, autoscales=True, **version):
+    with ray_start(monkeypatch, 1, autoscales=True, **version) as head:
         ray.init()
         assert (plan(4).verdict, plan(5).verdict) == ("waits", "never")
         assert "autoscaler" in plan(4).headline
         eventually(lambda: seen_from_another_node(monkeypatch))
+        (monitor,) = (p for p in head.children() if "--autoscaling-config" in str(p.cmdline()))
+        monitor.suspend()  # or the node may be there before a poll sees the wait
         with rlwidget.watch() as run:
             worker = ray.remote(num_cpus=4)(type("Worker", (), {})).remote()
             (wait,) = eventually(lambda: run._recording.waits)
-            assert wait.awaits_autoscaler
+            assert waits_for(wait, run._recording).endswith("the autoscaler must add nodes.")
+        monitor.resume()
         eventually(lambda: ray.cluster_resources()["CPU"] == 5)
         ray.kill(worker)
         eventually(lambda: plan(4).verdict == "fits")
