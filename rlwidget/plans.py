@@ -50,7 +50,7 @@ class Plan:
 
     @property
     def verdict(self) -> Verdict:
-        """One of "fits", "waits" (for what is in use), "never" (hangs) and "invalid" (raises)."""
+        """One of "fits", "waits" (for room or nodes), "never" (hangs) and "invalid" (raises)."""
         return self._planned.verdict
 
     @property

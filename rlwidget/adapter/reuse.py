@@ -3,16 +3,27 @@
 Only for a process of rlwidget's own, since it wraps `ray.remote` and `ray.kill`.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from . import connection
 from .patching import Patches
 from .ray_types import ActorHandle, EnvRunner, ObjectRef
 
 _MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
 _STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to start
+
+
+def keep_logs_with_rays() -> None:
+    """Each algorithm that is built makes a folder, by default in the user's ~/ray_results."""
+    from ray.rllib.algorithms import algorithm
+    from ray.tune.trainable import trainable
+
+    for module in (algorithm, trainable):
+        vars(module)["DEFAULT_STORAGE_PATH"] = os.path.join(connection.session_folder(), "bench")
 
 
 class RunnerPool:
@@ -23,7 +34,7 @@ class RunnerPool:
 
         self._reserve_cpus = reserve_cpus
         self._kinds: dict[ActorHandle, str] = {}
-        self._idle: list[ActorHandle] = []
+        self.idle: list[ActorHandle] = []
         self.constructors: list[ObjectRef] = []  # those that RLlib does not wait for
         self._state_server: ActorHandle | None = None
         self._kill, patches = ray.kill, Patches()
@@ -36,8 +47,8 @@ class RunnerPool:
     def _release(self, kill: Callable[..., None], actor: ActorHandle, **options: object) -> None:
         if actor not in self._kinds:
             kill(actor, **options)
-        elif actor not in self._idle:
-            self._idle.append(actor)
+        elif actor not in self.idle:
+            self.idle.append(actor)
 
     def _remote(self, remote: Callable[..., Any], *args: object, **options: object) -> object:
         caller = sys._getframe(2)
@@ -75,19 +86,19 @@ class RunnerPool:
             vars(runner).clear()
             runner.__init__(**arguments)
 
-        actor = next((actor for actor in self._idle if self._kinds[actor] == kind), None)
+        actor = next((actor for actor in self.idle if self._kinds[actor] == kind), None)
         if actor is not None:
-            self._idle.remove(actor)
+            self.idle.remove(actor)
             self.constructors.append(actor.__ray_call__.remote(construct_again, **arguments))
         else:
-            self._discard(list(self._idle))  # they hold what the new one needs
+            self._discard(list(self.idle))  # they hold what the new one needs
         return actor
 
     def _discard(self, actors: list[ActorHandle]) -> None:
         for actor in actors:
             del self._kinds[actor]
             self._kill(actor)
-        self._idle = []
+        self.idle = []
 
     def clear(self) -> None:
         self._discard(list(self._kinds))

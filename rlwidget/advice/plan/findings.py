@@ -12,7 +12,7 @@ from ...common.words import describe_error, listing
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ..diagnosis import Diagnosis
-from . import capacity, cpus, gpus, grids, rollouts, validity
+from . import capacity, cpus, gpus, grids, learners, rollouts, validity
 
 logger = logging.getLogger("rlwidget")
 
@@ -24,16 +24,20 @@ RULES = (
     validity.resources_overridden,
     validity.renamed_setting,
     validity.unknown_setting,
+    capacity.other_cluster,
     capacity.exceeds_cluster,
     capacity.no_node_fits,
     capacity.resources_busy,
     capacity.unreserved_data_workers,
+    learners.learners_share_gpu,
+    learners.aggregators_stray,
     capacity.placement_tie,
     capacity.autoscaler_may_help,
     capacity.exceeds_memory,
     cpus.cpus_miscounted,
     cpus.too_many_threads,
     gpus.ignored_gpu_setting,
+    learners.gpu_unreserved,
     gpus.gpus_on_runners,
     gpus.gpu_unused,
     cpus.idle_eval_runners,
@@ -77,7 +81,8 @@ class _Diagnoses:
 
     @property
     def errors(self) -> set[str]:
-        return {code for code in self.cases if self.gravest(code).diagnosis.severity == "error"}
+        errors = {code for code in self.cases if self.gravest(code).diagnosis.severity == "error"}
+        return errors | (self.cases.keys() & learners.RAISE_ONCE_PLACED)
 
 
 class _FixChecker:

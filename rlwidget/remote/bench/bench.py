@@ -2,14 +2,15 @@
 
 import atexit
 import contextlib
+import multiprocessing
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from time import perf_counter
 from typing import cast
 
-from ...adapter import actors, algorithms, failures, priority
+from ...adapter import actors, algorithms, failures, hardware, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
-from ...adapter.reuse import RunnerPool
+from ...adapter.reuse import RunnerPool, keep_logs_with_rays
 from ..shipping import call_in
 from .timing import Profile, Reply, Timer, Timing, profile_sampling
 
@@ -31,9 +32,24 @@ def skip_teardown(_: object) -> None:
     atexit.register(os._exit, 0)
 
 
+def end_env_processes(_: object) -> None:
+    """Of async envs that RLlib did not close. A runner that is kept would keep them too."""
+    for process in multiprocessing.active_children():
+        if "VectorEnv>" in process.name:  # as gymnasium names them
+            process.kill()
+            process.join()
+
+
 class Bench:
-    def __init__(self, reserve_cpus: bool) -> None:
-        self._pool = RunnerPool(reserve_cpus=reserve_cpus)
+    """`worker_threads` is 0 unless it is exported. With `cards` it stands in for the notebook."""
+
+    def __init__(
+        self, reserve_cpus: bool, worker_threads: int, cards: Mapping[str, str | None] | None
+    ) -> None:
+        if cards is not None:
+            hardware.use_cards_as_a_driver(cards)
+        self._pool, self._worker_threads = RunnerPool(reserve_cpus=reserve_cpus), worker_threads
+        keep_logs_with_rays()
 
     def train(self, config: AlgorithmConfig, threads: int, least_s: float) -> Reply:
         return self._run(config, threads, lambda algo: Timer(algo).run(least_s))
@@ -57,11 +73,14 @@ class Bench:
     def _built(self, config: AlgorithmConfig, threads: int) -> Iterator[Algorithm]:
         self._pool.constructors.clear()
         set_threads(None, threads)
+        end_env_processes(None)
+        for call in [call_in(one, "bench.bench", "end_env_processes") for one in self._pool.idle]:
+            actors.result(call)
         algo = config.build_algo()
         try:
             for constructor in self._pool.constructors:
                 actors.result(constructor)
-            each = max(1, int(config.num_cpus_per_env_runner))
+            each = self._worker_threads or max(1, int(config.num_cpus_per_env_runner))
             calls = []
             for role, _, worker in algorithms.remote_workers(algo):
                 if role == "env_runner":
