@@ -52,6 +52,7 @@ export interface Card {
   users: Array<string>;
   process_count: number;
   note: string;
+  unreserved_share: number;
 }
 
 export interface Change {
@@ -64,6 +65,7 @@ export interface Notice {
   time: number;
   text: string;
   is_fault: boolean;
+  is_warning: boolean;
 }
 
 export interface Process {

@@ -6,6 +6,11 @@ from typing import NamedTuple
 from ..common.findings import Fix, Severity
 
 SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
+END_ALL_WORKERS = Fix(
+    "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
+    None,
+    "import ray\nray.shutdown()",
+)
 
 
 class Diagnosis(NamedTuple):

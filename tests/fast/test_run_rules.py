@@ -4,6 +4,7 @@
 """
 
 import logging
+import re
 
 import pytest
 from helpers import RECORDINGS
@@ -101,3 +102,21 @@ def test_one_starved_runner_is_spoken_of_in_the_singular():
     del trial.workers["runner 2"], trial.workers["runner 3"]
     (starved,) = [finding for finding in review(recording).begun if finding.code == "cpu-starved"]
     assert starved.message.startswith("The env runner spends")
+
+
+@pytest.mark.parametrize(("learners", "code"), [(1, "learner=0.25"), (2, "")])
+def test_several_learners_are_not_told_to_take_a_share_of_a_card(learners, code):
+    recording = recording_of("idle-card")
+    recording.cards["GPU-a"].users = ["learner 1"]
+    recording.trials["PPO"].settings["num_learners"] = learners
+    fixes = [fix.python for finding in review(recording).begun for fix in finding.fixes]
+    assert "".join(re.findall(r"learner=0\.\d+", " ".join(fixes))) == code
+
+
+@pytest.mark.parametrize("has_card", [True, False])
+def test_a_gpu_is_advised_only_where_a_card_shows(has_card):
+    recording = recording_of("heavy-learner")
+    assert recording.nodes["node 1"].total["GPU"]  # as Ray also counts Apple's
+    recording.cards = recording_of("busy-card").cards if has_card else {}
+    fixes = [fix.settings for finding in review(recording).begun for fix in finding.fixes]
+    assert ({"num_gpus_per_learner": 1} in fixes) == has_card

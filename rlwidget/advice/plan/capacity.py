@@ -10,7 +10,7 @@ from ...common.resources import covers, shortfall
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, amount, amounts, count, listing, number, size
 from ...planning.outcome import Outcome
-from ..diagnosis import Diagnosis
+from ..diagnosis import END_ALL_WORKERS, Diagnosis
 from .cpus import cpu_count_fix
 from .resizing import ways_to_start, with_runners
 
@@ -128,6 +128,7 @@ def resources_busy(outcome: Outcome) -> Diagnosis | None:
 
     def options() -> Iterator[Fix]:
         yield Fix("Stop an algorithm that you no longer need", None, "algo.stop()")
+        yield END_ALL_WORKERS
         yield from _ways(outcome)
 
     return Diagnosis("resources-busy", "warning", message, options())

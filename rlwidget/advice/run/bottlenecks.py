@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from ...adapter.configs import vector_mode
 from ...common.findings import Fix
+from ...common.nodes import node_name
 from ...common.settings import Settings, settings_fix
 from ...common.words import PHASE_NAMES, PHASES, SAMPLING_PARTS, count, seconds
-from ...planning.needs import learner_gpus
+from ...planning.needs import learner_gpus, learner_is_local
 from ..diagnosis import Diagnosis
 from ..plan.rollouts import keeps_async_batch
 from .recent import USUAL_ITERATIONS, RecentIterations
@@ -127,12 +128,21 @@ def sampling_bound(recent: RecentIterations) -> Diagnosis | None:
     return Diagnosis("sampling-bound", "info", message, _faster_sampling(recent))
 
 
+def _could_learn_on_a_gpu(recent: RecentIterations) -> bool:
+    """On the notebook's node only a card that NVML shows counts: Ray counts Apple's too."""
+    recording, own = recent.recording, node_name(0)
+    if any(card.node == own for card in recording.cards.values()):
+        return True
+    others = (node for name, node in recording.nodes.items() if name != own)
+    stays_here = recent.trial.launch == "build" and learner_is_local(recent.settings)
+    return not stays_here and any("GPU" in node.total for node in others)
+
+
 def _faster_learning(recent: RecentIterations) -> Iterator[Fix]:
     settings = recent.settings
     if not settings or not settings["enable_rl_module_and_learner"]:
         return
-    has_gpus = any("GPU" in node.total for node in recent.recording.nodes.values())
-    if has_gpus and not learner_gpus(settings):
+    if _could_learn_on_a_gpu(recent) and not learner_gpus(settings):
         yield settings_fix(
             "1 GPU for the learner: it pays for large models and batches", num_gpus_per_learner=1
         )

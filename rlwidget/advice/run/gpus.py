@@ -31,6 +31,11 @@ def _named(card: Card) -> str:
     return f"{card.name} ({card.uuid[:12]}) on {card.node}"
 
 
+def _may_share_cards(recording: Recording) -> bool:
+    """Two learners of one algorithm might land on one card, which NCCL refuses."""
+    return all(trial.settings.get("num_learners", 0) < 2 for trial in recording.trials.values())
+
+
 def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     below = 0.15 if "gpu-idle" in held else 0.1
     idle = []
@@ -60,7 +65,7 @@ def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
             f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})",
         ),
     ]
-    is_own = len(card.users) == 1 and not card.unreserved_share
+    is_own = len(card.users) == 1 and not card.unreserved_share and _may_share_cards(recording)
     return Diagnosis("gpu-idle", "warning", message, fixes if is_own else fixes[:1])
 
 
@@ -76,6 +81,7 @@ def gpu_memory(recording: Recording, held: Collection[str]) -> Diagnosis | None:
                 "of them crashes."
             )
             share = int(100 / max(1, int(sharers * 0.7 / full))) / 100
+            share = share if _may_share_cards(recording) else 1
             code = f"config.learners(num_gpus_per_learner={share})"
             fix = Fix("Reserve a larger share each, so that fewer run at once", None, code)
             return Diagnosis("gpu-memory", "warning", message, [fix])

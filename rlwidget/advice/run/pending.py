@@ -8,7 +8,7 @@ from ...common.resources import total
 from ...common.words import amounts, count, listing
 from ...recording.model import Blocker, Wait
 from ...recording.store import Recording
-from ..diagnosis import Diagnosis
+from ..diagnosis import END_ALL_WORKERS, Diagnosis
 
 _STUCK_AFTER_S = 3.0
 _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
@@ -18,11 +18,6 @@ _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
     "run": "info",
 }
 _PLAN = Fix("See what to change", None, "rlwidget.Planner(config)")
-END_ALL_WORKERS = Fix(
-    "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
-    None,
-    "import ray\nray.shutdown()",
-)
 _STOP = Fix("Stop each algorithm that you no longer need", None, "algo.stop()")
 
 
@@ -56,7 +51,7 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
         return None
     order = list(_SEVERITY_OF_BLOCK)
     first = min(stuck, key=lambda wait: (wait.awaits_autoscaler, order.index(wait.blocked_by)))
-    others = f" {len(stuck) - 1:,} more wait too." if len(stuck) > 1 else ""
+    others = f" Also waiting: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
     message = f"No room for {_who(first)}: it needs {waits_for(first, recording)}{others}"
     fixes = {
         "size": [_PLAN],
