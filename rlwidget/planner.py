@@ -61,6 +61,7 @@ class Planner(View):
         self._replies = Replies(answered=0, last_id="", error="", refused={})
         self._held: dict[str, object] = {}
         self._last_fix: object = None
+        self._cluster_fault = ""
         self._lock = threading.RLock()  # keeps an older state from overwriting a newer one
         self._versions, self._shown_version = itertools.count(1), 0
         self._editor.on_edit, self._editor.on_progress = self._follow_editor, self._publish
@@ -129,6 +130,7 @@ class Planner(View):
             follower.add(self._follow_cluster)
         else:
             follower.remove(self._follow_cluster)
+            self._cluster_fault = ""
         with self.hold_sync():
             self._set_plan()
             self.set_trait("python", self._editor.python)
@@ -138,9 +140,16 @@ class Planner(View):
 
     def _follow_cluster(self, glance: object) -> None:
         """Called on the follower's thread."""
-        if self._editor.follow_cluster(glance):
+        fault = ""
+        try:
+            if self._editor.follow_cluster(glance):
+                self._publish()
+                self._set_plan()
+        except Exception as error:
+            fault = f"This plan may be out of date: {describe_error(error)}"
+        if fault != self._cluster_fault:
+            self._cluster_fault = fault
             self._publish()
-            self._set_plan()
 
     def _set_plan(self) -> None:
         """Two threads set it, so each looks again after it has written."""
@@ -206,7 +215,8 @@ class Planner(View):
     def _publish(self) -> None:
         """A search and the follower call this from their own threads too."""
         version = next(self._versions)
-        state, text = self._editor.state(self._replies), repr(self)
+        replies: Replies = {**self._replies, "error": self._replies["error"] or self._cluster_fault}
+        state, text = self._editor.state(replies), repr(self)
         with self._lock:
             if version > self._shown_version:
                 self._shown_version, self._state = version, to_json(state)

@@ -134,6 +134,19 @@ def test_it_displays_as_a_widget_and_a_summary(planner, monkeypatch):
     assert "Starts" in shown[1]["text/html"]
 
 
+def test_a_cluster_that_cannot_be_read_again_is_said_until_it_can(monkeypatch):
+    def unreadable():
+        raise OSError("no answer")
+
+    monkeypatch.setattr("rlwidget.ui.notebook.hosts.shows_widgets", lambda: True)
+    planner = rlwidget.Planner(PPOConfig())
+    with monkeypatch.context() as broken:
+        broken.setattr("rlwidget.adapter.connection.session", unreadable)
+        eventually(lambda: "out of date: OSError: no answer" in planner._state)
+    eventually(lambda: "out of date" not in planner._state)
+    planner.close()
+
+
 def test_one_thread_follows_the_cluster_while_a_planner_needs_it(monkeypatch):
     monkeypatch.setattr("rlwidget.ui.notebook.hosts.shows_widgets", lambda: True)
     first, second = (rlwidget.Planner(PPOConfig()) for _ in range(2))

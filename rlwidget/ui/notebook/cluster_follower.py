@@ -1,6 +1,5 @@
 """Tells open planners what the real cluster holds. One thread serves them all."""
 
-import logging
 import threading
 from collections.abc import Callable
 
@@ -8,10 +7,9 @@ from ...adapter import connection, tables
 from ...common.pacing import Pace
 from . import hosts
 
-logger = logging.getLogger("rlwidget")
 _LOOK_S = 1.0
 
-Listener = Callable[[object], None]
+Listener = Callable[[object], None]  # shows its own faults, and raises none
 
 
 def _glance() -> object:
@@ -51,14 +49,10 @@ class ClusterFollower:
     def _tell(self) -> None:
         try:
             glance = _glance()
-        except Exception:  # as while Ray is starting
-            logger.debug("The cluster cannot be read", exc_info=True)
-            return
+        except Exception as error:
+            glance = error  # equal to no earlier glance, so each planner tries for itself
         for listener in list(self._listeners):
-            try:
-                listener(glance)
-            except Exception:
-                logger.debug("A planner cannot follow the cluster", exc_info=True)
+            listener(glance)
 
 
 follower = ClusterFollower()
