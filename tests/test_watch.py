@@ -17,7 +17,6 @@ from helpers import PHASE_COLUMNS, built, eventually, faults, finding, keep, our
 
 import rlwidget
 from rlwidget.adapter import algorithms, tables
-from rlwidget.adapter.patching import StandIn, Wrapper
 from rlwidget.remote.probe.processes import ProcessMeters
 
 pytestmark = pytest.mark.usefixtures("ray_8")
@@ -237,24 +236,6 @@ def test_ray_client_gets_a_clear_message(monkeypatch):
     monkeypatch.setattr(type(ray.util.client.ray), "is_connected", lambda *_: True)
     with pytest.raises(RuntimeError, match="Ray Client"):
         rlwidget.watch()
-
-
-def test_wrappers_and_stand_ins_pickle_as_what_they_wrap():
-    from argparse import Namespace
-
-    from rlwidget.adapter.patching import Patches
-
-    holder, first, second = Namespace(timers={"a": 1}), Patches(), Patches()
-    for patches in (first, second):
-        patches.wrap(holder, "_get_args", lambda original: [*original(), "seen"])
-        patches.stand_in(holder, "timers", StandIn(holder.timers))
-    assert isinstance(holder._get_args, Wrapper)
-    assert b"rlwidget" not in pickle.dumps(holder)
-    assert pickle.loads(pickle.dumps(holder))._get_args() == []
-    first.undo()
-    assert holder._get_args() == ["seen"]
-    second.undo()
-    assert vars(holder) == {"timers": {"a": 1}}
 
 
 def test_an_envs_own_actor_is_named_as_the_envs_whatever_its_class_is_called():

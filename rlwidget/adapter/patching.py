@@ -75,7 +75,8 @@ class StandIn:
         return getattr(self._target, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name != "_target" and hasattr(self._target, name):
+        # The target may be another watch's stand-in, whose own attributes have the same names.
+        if name != "_target" and hasattr(_unwrapped(self), name):
             setattr(self._target, name, value)
         else:
             vars(self)[name] = value
