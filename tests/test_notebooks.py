@@ -97,9 +97,12 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(from_wheel, repository, 
     assert files(tmp_path) == files(from_wheel.folder)
 
 
-# Solutions of the exercises that name a result, as a student would click or type them.
+# Solutions of the exercises that name a result, as a student would click or type them. Each has a
+# planner of its own, since an edit also changes what the lesson's cell shows.
 EXERCISES = {
-    "1-the-slurm-job": """planner.apply(planner.plan.findings[0].fixes[0])
+    "1-the-slurm-job": """import rlwidget
+planner = rlwidget.Planner(job, planner.cluster, "build", "PPO")
+planner.apply(planner.plan.findings[0].fixes[0])
 planner.num_cpus_per_env_runner = 1
 found = {finding.code: finding for finding in planner.plan.findings}
 staying = sorted(found.keys() - {"renamed-setting", "short-fragments"})
@@ -108,7 +111,8 @@ ray.shutdown()
 exec(found["cpus-miscounted"].fixes[0].python.replace("init(", "init('local', "))
 planner.cluster = None
 print("exercise:", planner.plan.verdict)""",
-    "4-gpus-minus-one": """planner.num_gpus_per_env_runner = planner.num_gpus_per_learner = 0.6
+    "4-gpus-minus-one": """planner = rlwidget.Planner(config, planner.cluster)
+planner.num_gpus_per_env_runner = planner.num_gpus_per_learner = 0.6
 print("exercise:", planner.plan.verdict, planner.plan.findings[0].message)""",
 }
 # What each lesson's text says that the screen will show, in the order of its cells.
@@ -150,7 +154,7 @@ SHOWN = {
         "Room for 10 trials at once",
     ],
     "6-tune-before-you-fit": [
-        r"config.env_runners\(num_env_runners=0\)",
+        r"small.env_runners\(num_env_runners=0\)",
         r"main process × \d+ envs: [\d,]+ env steps/s",
         r"PPO_.*: iteration 2",
     ],
