@@ -24,6 +24,8 @@ def spelled(hint: object) -> str:
         return " | ".join(map(spelled, arguments))
     if origin is list:
         return f"Array<{spelled(arguments[0])}>"
+    if origin is tuple:
+        return f"[{', '.join(map(spelled, arguments))}]"
     if origin is dict:
         return f"Record<{spelled(arguments[0])}, {spelled(arguments[1])}>"
     assert isinstance(hint, type), hint

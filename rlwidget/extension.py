@@ -31,16 +31,17 @@ def load(shell: InteractiveShell) -> None:
     def rlwatch(line: str, cell: str) -> object:
         """Watch what this cell builds, trains or fits.
 
-        %%rlwatch [NAME]
+        %%rlwatch [NAME] [--no-profile] [--save-to PATH]
 
-        NAME is set to the run. Watching ends with the cell, and the data stays.
+        NAME is set to the run. Watching ends with the cell, and the data stays. PATH is written
+        as the run goes, for `rlwidget.load`.
         """
-        name = magics.parse_watch_line(line)
+        asked = magics.parse_watch_line(line)
         from .runs import watching_everything
 
-        with watching_everything(_warn_if_it_will_hang) as run:
-            if name:
-                shell.user_ns[name] = run
+        with watching_everything(_warn_if_it_will_hang, asked.save_to, asked.profile) as run:
+            if asked.name:
+                shell.user_ns[asked.name] = run
             return magics.run_body(shell, cell)
 
     magics.add_magic(shell, "line", rlplan)

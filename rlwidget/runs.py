@@ -12,8 +12,8 @@ import pandas as pd
 from .adapter import algorithms, configs, connection
 from .adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from .advice.run.findings import review
-from .common.files import FilePath, real_path
-from .common.findings import Finding, worst_first
+from .common.files import FilePath, real_path, write_atomically
+from .common.findings import Finding
 from .comparison import Comparison
 from .recording import frames, reading, writing
 from .recording.store import Recording
@@ -31,7 +31,9 @@ T = TypeVar("T")
 _watched: dict[Run, tuple[Session, RunDisplay]] = {}
 
 
-def watch(target: Algorithm | Tuner | None = None, save_to: FilePath | None = None) -> Run:
+def watch(
+    target: Algorithm | Tuner | None = None, save_to: FilePath | None = None, profile: bool = True
+) -> Run:
     """Start watching. In a notebook the view shows itself; in a script, findings are logged.
 
     Args:
@@ -39,36 +41,46 @@ def watch(target: Algorithm | Tuner | None = None, save_to: FilePath | None = No
             placement group in the cluster. A target that is watched already gives the same run.
         save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
             already is kept as NAME.1.rlrun.
+        profile: Whether to sample the workers' stacks, for `run.hotspots` and the flame graph.
     """
     _check(target)
-    hosts.close_earlier_views()
-    if save_to is not None:
-        for session, _ in list(_watched.values()):
-            session.catch_up()  # one whose algorithm has just stopped then lets go of its file
+    _make_way(save_to)
     for run in attached_runs():
         session, display = _watched[run]
         if session.target.watches(target):
+            if target is not None and session.target.log.profiles and not profile:
+                raise ValueError("It is watched with a profile already. Call run.detach() first.")
             paths = [sink.path for sink in session.sinks if isinstance(sink, FileSink)]
             if save_to is not None and real_path(save_to) not in paths:
                 session.sinks.append(FileSink(session.recording, save_to))
             display.show()
             return run
     if algorithms.is_algorithm(target):
-        return _start(AlgorithmTarget(target), save_to)
-    return _start(ClusterTarget() if target is None else TunerTarget(target), save_to)
+        return _start(AlgorithmTarget(target, profile), save_to)
+    return _start(ClusterTarget() if target is None else TunerTarget(target, profile), save_to)
 
 
 @contextmanager
 def watching_everything(
     before_build: Callable[[Algorithm, AlgorithmConfig], None],
+    save_to: FilePath | None = None,
+    profile: bool = True,
 ) -> Iterator[Run]:
     """Watch whatever is built, trained or fitted inside the block."""
-    hosts.close_earlier_views()
-    with _start(CellTarget(before_build), save_to=None) as run:
+    _make_way(save_to)
+    with _start(CellTarget(before_build, profile), save_to) as run:
         yield run
 
 
+def _make_way(save_to: FilePath | None) -> None:
+    hosts.close_earlier_views()
+    if save_to is not None:
+        for session, _ in list(_watched.values()):
+            session.catch_up()  # one whose algorithm has just stopped then lets go of its file
+
+
 def _start(target: Target, save_to: FilePath | None) -> Run:
+    target.cell_name = hosts.cell_name
     session = Session(target, review)
     if save_to is not None:  # first, so that a bad path leaves nothing attached
         session.sinks.append(FileSink(session.recording, save_to))
@@ -154,6 +166,11 @@ class Run:
         return self._read(frames.spans)
 
     @property
+    def hotspots(self) -> pd.DataFrame:
+        """Each function's time by role and phase, from samples; the most time of its own first."""
+        return self._read(frames.hotspots)
+
+    @property
     def usage(self) -> pd.DataFrame:
         """Each worker's CPU, memory and GPU over time."""
         return self._read(frames.usage)
@@ -170,9 +187,9 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        """The findings that hold now, or held when the run ended."""
+        """The findings that hold now, or held when the run ended; the dearest first."""
         periods = self._read(Recording.active_findings, Fresh.FINDINGS)
-        return worst_first(period.finding for period in periods)
+        return [period.in_full for period in periods]
 
     @property
     def notices(self) -> list[str]:
@@ -184,7 +201,7 @@ class Run:
         return bool(self._session and self._session.is_attached)
 
     def chart(self, kind: str = "timeline", trial: str | None = None) -> alt.Chart:
-        """A chart: "timeline", "phases", "usage" or "bundles"; of one trial, or the last twelve."""
+        """A "timeline", "phases", "flame", "usage" or "bundles"; of a trial, or the last 12."""
         from .ui.static.charts import run_chart
 
         return self._read(lambda recording: run_chart(recording, kind, trial))
@@ -208,9 +225,17 @@ class Run:
         from .ui.static.export import export_page
         from .ui.static.summary import dated_run_summary
 
-        state = self._read(lambda run: RunState(run).snapshot({}, ended=True), Fresh.FINDINGS)
+        state = self._read(
+            lambda run: RunState(run, is_export=True).snapshot({}, ended=True), Fresh.FINDINGS
+        )
         title = next((trial["title"] for trial in state["trials"]), "") or "A run"
         return export_page(title, "run", state, self._read(dated_run_summary), path)
+
+    def to_trace(self, path: FilePath) -> None:
+        """Write the spans and the load as Chrome's trace events, for ui.perfetto.dev."""
+        from .ui.static.trace import trace_json
+
+        write_atomically(path, self._read(trace_json).encode())
 
     def detach(self) -> None:
         """Remove all that watching installed. The algorithm goes on, and the data stays."""

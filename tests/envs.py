@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import ray
+import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -62,6 +63,35 @@ class Scripted(gym.Env):
             self.leaked.append(b"x" * options["leak_bytes"])
         observation = self.np_random.uniform(-1, 1, 2).astype(np.float32)
         return observation, float(action), False, self.steps >= options.get("length", 10), {}
+
+
+class SelfTimed(Scripted):
+    """Each step spends about `each_s` in each of four ways, and adds the times up in `spent`."""
+
+    def __init__(self, options=None):
+        super().__init__(options)
+        self.each_s = self.options.get("each_s", 0.002)
+        self.spent = dict.fromkeys(["in_python", "in_numpy", "in_torch", "asleep"], 0.0)
+        self.values = np.linspace(0, 1, int(self.each_s * 1e8))
+
+    def in_python(self):
+        return sum(number * number for number in range(int(self.each_s * 2e7)))
+
+    def in_numpy(self):
+        return np.sin(self.values)
+
+    def in_torch(self):
+        return torch.from_numpy(self.values).lgamma()
+
+    def asleep(self):
+        time.sleep(self.each_s)
+
+    def step(self, action):
+        for name in self.spent:
+            start = time.perf_counter()
+            getattr(self, name)()
+            self.spent[name] += time.perf_counter() - start
+        return super().step(action)
 
 
 class TwoAgents(MultiAgentEnv):

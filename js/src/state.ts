@@ -31,6 +31,7 @@ export interface SpanRow {
   end_s: number;
   busy_s: number | null;
   count: number | null;
+  steps: number | null;
 }
 
 export interface UsageRow {
@@ -219,6 +220,12 @@ export interface Series<Row> {
   decoded?: Row;
 }
 
+export interface FlameTree {
+  stacks: Array<[number, number]>;
+  nodes: Array<[number, number]>;
+  labels: Array<[string, string, string]>;
+}
+
 export interface LaneState {
   id: number;
   name: string;
@@ -228,6 +235,7 @@ export interface LaneState {
   gpu_note: string;
   usage: Series<UsageRow>;
   spans: Record<string, Series<SpanRow>>;
+  samples: Record<string, Array<[number, number, number]>>;
 }
 
 export interface Totals {
@@ -246,7 +254,9 @@ export interface RoleState {
 
 export interface PartsState {
   time: number;
+  phase: string;
   shares: Record<string, number>;
+  connectors: Record<string, number>;
 }
 
 export interface TrialState {
@@ -276,6 +286,8 @@ export interface PeriodState {
   finding: FindingState;
   since: number;
   until: number | null;
+  cost: number;
+  marks: Record<string, string>;
 }
 
 export interface Snapshot {
@@ -289,6 +301,7 @@ export interface Snapshot {
   layouts: Array<LayoutState>;
   cards: Array<CardState>;
   findings: Array<PeriodState>;
+  flames: FlameTree;
   notices: Array<Notice>;
 }
 

@@ -16,7 +16,32 @@ export const DOING: Table = {
   evaluate: "evaluating",
   aggregate: "batching",
   other: "other work",
+  checkpoint: "saving",
+  start_ray: "starting Ray",
+  wait_for_room: "no room",
+  import: "importing",
+  build: "building",
+  make_env: "making env",
+  make_model: "building",
+  restore: "restoring",
 };
+/** In the order of drawing: the last ones lie inside `build`. */
+export const STARTING = [
+  "wait_for_room",
+  "import",
+  "build",
+  "start_ray",
+  "make_env",
+  "make_model",
+  "restore",
+];
+const SPAN_NAMES: Table = {
+  checkpoint: "saving a checkpoint",
+  wait_for_room: "waiting for room",
+  make_env: "making envs",
+  make_model: "making the model",
+};
+export const spanName = (phase: string) => SPAN_NAMES[phase] ?? DOING[phase] ?? phase;
 
 const ROLES: Record<string, [name: string, short: string] | undefined> = {
   main: ["main process", "main"],
@@ -48,11 +73,19 @@ export const MEANING: Table = {
   cpu: "Cores really used, against the CPUs that Ray has reserved for it.",
   iteration: "One call of train(): sample, learn, sync, and sometimes evaluate.",
   reward: "The mean total reward of recent episodes. Higher is better.",
+  checkpoint: "Writing the algorithm's state to disk.",
+  build: "Starting Ray, waiting for room, importing, making envs and models, and restoring.",
+  flame: "A box is as wide as the time in that function, and is called by the box above it.",
   env_step: "The env's own step().",
   env_reset: "The env's own reset().",
+  callbacks: "Your callbacks for episodes and samples.",
+  learner_connectors: "Turning episodes into a batch for training.",
+  forward: "The model's pass over a minibatch, and the loss.",
+  backward: "Working out the gradients.",
+  optimiser: "Clipping the gradients and changing the weights.",
   inference: "The model choosing actions.",
   connectors: "RLlib preparing observations for the model and actions for the env.",
-  rest: "RLlib keeping track of episodes, and callbacks.",
+  rest: "RLlib keeping track of episodes, minibatches and metrics.",
   strategy: "How Tune spreads a trial's bundles over nodes. STRICT ones fail rather than bend.",
 };
 

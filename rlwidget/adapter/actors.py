@@ -29,6 +29,13 @@ def call(actor: ActorHandle, function: Callable[..., object], *args: object) -> 
     return actor.__ray_call__.remote(function, *args)
 
 
+def pickled(value: object) -> bytes:
+    """With its local functions, which plain `pickle` refuses."""
+    from ray import cloudpickle
+
+    return bytes(cloudpickle.dumps(value))
+
+
 def finished(
     calls: Sequence[ObjectRef], timeout_s: float, count: int | None = None
 ) -> list[ObjectRef]:

@@ -28,7 +28,9 @@ PHASE_OF_TIMER = {
 }
 OLD_STACK_TIMERS = "_timers"
 TRAINING_TIMER = "training_iteration"
-LEARNER_THREAD_TIMER = "learner_thread_update_timer"
+LEARNER_THREAD_UPDATE = "_update_method"
+MAKE_BATCH = "_make_batch_if_necessary"
+NEW_EPISODE = "_new_episode"
 
 # Calls that mark a phase where a custom `training_step` uses no timer.
 _PHASE_OF_CALL = (
@@ -51,6 +53,21 @@ _SAMPLING_PARTS = (
     ("module", "forward_exploration", "inference"),
     ("module", "forward_inference", "inference"),
 )
+_LEARNING_PARTS = {
+    MAKE_BATCH: "learner_connectors",
+    "_update": "forward",  # without the next three, which it calls
+    "compute_gradients": "backward",
+    "postprocess_gradients": "optimiser",
+    "apply_gradients": "optimiser",
+}
+_EPISODE_HOOKS = tuple(f"on_episode_{when}" for when in ("created", "start", "step", "end"))
+# Tune calls `save` and `restore` on the class, past the instance; these call the others.
+STORAGE_CALLS = {
+    "save_checkpoint": "checkpoint",
+    "save_to_path": "checkpoint",
+    "load_checkpoint": "restore",
+    "restore_from_path": "restore",
+}
 WORK_OF_ROLE = {
     "env_runner": ("sample", "sample"),
     "eval_runner": ("sample", "evaluate"),
@@ -100,6 +117,12 @@ def local_runner(algo: Algorithm) -> EnvRunner | None:
     return attribute(algo, "env_runner_group", "local_env_runner")
 
 
+def local_eval_runner(algo: Algorithm) -> EnvRunner | None:
+    if algo.config.evaluation_num_env_runners:
+        return None
+    return attribute(algo, "eval_env_runner_group", "local_env_runner")
+
+
 def local_learner(algo: Algorithm) -> object:
     return attribute(algo, "learner_group", "_learner")
 
@@ -108,10 +131,10 @@ def old_stack_learner_thread(algo: Algorithm) -> Any:
     return getattr(algo, "_learner_thread", None)
 
 
-def learner_thread_metrics(learner: object) -> object:
-    """The metrics of a learner that works in a thread of its own; else None."""
-    has_thread = any(base.__name__ == "IMPALALearner" for base in type(learner).__mro__)
-    return attribute(learner, "metrics") if has_thread else None
+def learner_thread(learner: object) -> threading.Thread | None:
+    """IMPALA's and APPO's learner works in a thread of its own."""
+    thread: threading.Thread | None = getattr(learner, "_learner_thread", None)
+    return thread if hasattr(thread, LEARNER_THREAD_UPDATE) else None
 
 
 def phase_calls(algo: Algorithm, is_pipeline: bool) -> Iterator[tuple[object, str, str]]:
@@ -133,6 +156,45 @@ def sampling_parts(runner: EnvRunner) -> Iterator[tuple[object, str, str]]:
         holder = getattr(runner, holder_name, None) if holder_name else runner
         if getattr(holder, name, None) is not None:
             yield holder, name, part
+
+
+def callback_calls(runner: EnvRunner) -> Iterator[tuple[object, str, str]]:
+    """The same for the user's callbacks, if there are any."""
+    has_callbacks = any(
+        _callbacks_with(runner, hook) or attribute(runner, "config", f"callbacks_{hook}")
+        for hook in _EPISODE_HOOKS
+    )
+    if has_callbacks and hasattr(runner, "_make_on_episode_callback"):
+        yield runner, "_make_on_episode_callback", "callbacks"
+    for callback in _callbacks_with(runner, "on_sample_end"):
+        yield callback, "on_sample_end", "callbacks"
+
+
+def _callbacks_with(runner: EnvRunner, hook: str) -> list[object]:
+    """The runner's callbacks that do something in this hook."""
+    callbacks = getattr(runner, "_callbacks", None) or ()
+    default = "ray.rllib.callbacks.callbacks"
+    return [one for one in callbacks if attribute(type(one), hook, "__module__") != default]
+
+
+def learning_parts(learner: object) -> Iterator[tuple[str, str]]:
+    """Method and part of each call inside a learner's update."""
+    if attribute(learner, "config", "torch_compile_learner"):
+        return  # torch would compile a wrapper too
+    for method, part in _LEARNING_PARTS.items():
+        is_on_another_thread = method == MAKE_BATCH and learner_thread(learner) is not None
+        if hasattr(learner, method) and not is_on_another_thread:
+            yield method, part
+
+
+def steps_in_update(arguments: Mapping[str, Any]) -> float:
+    """Of the batch that a learner's thread is about to train on."""
+    return float(arguments["training_data"].batch.env_steps())
+
+
+def torch_threads() -> int:
+    torch = sys.modules.get("torch")
+    return int(torch.get_num_threads()) if torch else 0
 
 
 def is_called_to_sample() -> bool:

@@ -1,7 +1,11 @@
 """What went wrong in another process, which Ray tells only as the text of a traceback."""
 
+import re
+
 from ..common.words import describe_error
 from .ray_types import ObjectRef
+
+_FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 
 
 def last_line(error: Exception) -> str:
@@ -27,3 +31,16 @@ def root_cause(error: BaseException, constructors: list[ObjectRef]) -> str:
     causes = [line for line in causes if not line.startswith(("RayTaskError", "Actor"))]
     causes = [line for line in causes if not line.partition(":")[0].islower()]  # "ip: 127.0.0.1"
     return (causes or lines)[-1][:300]
+
+
+def remote_cause(error: BaseException) -> BaseException:
+    """What the other process raised, if this is Ray's account of it; else the error itself."""
+    while hasattr(error, "traceback_str") and isinstance(vars(error).get("cause"), BaseException):
+        error = vars(error)["cause"]
+    return error
+
+
+def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:
+    """Path, line and function of each frame in the other process's traceback."""
+    text = str(getattr(error, "traceback_str", ""))
+    return [(path, int(line), name) for path, line, name in _FRAME.findall(text)]

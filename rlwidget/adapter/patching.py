@@ -114,8 +114,8 @@ def _unwrapped(value: object) -> object:
     while True:
         if issubclass(type(value), StandIn):
             value = vars(value)["_target"]
-        elif type(value) is Wrapper:
-            value = value.replaced
+        elif issubclass(type(value), Wrapper):
+            value = vars(value)["replaced"]
         else:
             return value
 
@@ -146,6 +146,10 @@ class Patches:
         self._wrappers: list[Wrapper] = []
         self._stand_ins: list[tuple[object, str, StandIn]] = []
         self._hidden_in: set[int] = set()
+        self._on_undo: list[Callable[[], object]] = []
+
+    def on_undo(self, action: Callable[[], object]) -> None:
+        self._on_undo.append(action)
 
     def _hide_from_copies(self, instance: object) -> None:
         """`copy`, `pickle` and `torch.save` all ask the instance itself for this method."""
@@ -160,7 +164,10 @@ class Patches:
 
     def wrap(self, owner: object, name: str, around: Callable[..., object]) -> None:
         """Wrap a method of an instance, or of the class that defines it."""
-        wrapper = Wrapper(owner, name, around)
+        self.install(Wrapper(owner, name, around))
+
+    def install(self, wrapper: Wrapper) -> None:
+        owner, name = wrapper.owner, wrapper.name
         if isinstance(owner, type):
             setattr(owner, name, _as_function(wrapper))
         else:
@@ -169,6 +176,8 @@ class Patches:
         self._wrappers.append(wrapper)
 
     def undo(self) -> None:
+        while self._on_undo:
+            self._on_undo.pop()()
         self._hidden_in.clear()
         while self._stand_ins:
             holder, name, stand_in = self._stand_ins.pop()

@@ -34,6 +34,7 @@ class ActorRow:
     job: str = ""
     node: str | None = None
     pid: int | None = None
+    starts_on: str | None = None  # its node, from when it has a process until it is alive
     restarts: int = 0
     resources: dict[str, float] = field(default_factory=dict)
     group: str | None = None
@@ -139,6 +140,7 @@ def _actor(raw: bytes) -> ActorRow:
         data.DEAD: "dead",
     }
     node = data.node_id.hex()
+    leased = getattr(data.address, "node_id", None) or getattr(data.address, "raylet_id", b"")
     return ActorRow(
         id=data.actor_id.hex(),
         class_name=data.class_name,
@@ -146,6 +148,7 @@ def _actor(raw: bytes) -> ActorRow:
         job=data.job_id.hex(),
         node=node if node.strip("f") else None,
         pid=data.pid or None,
+        starts_on=leased.hex() if data.address.worker_id.strip(b"\xff") else None,
         restarts=data.num_restarts,
         resources=resources,
         group=data.placement_group_id.hex() or None,

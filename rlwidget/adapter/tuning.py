@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
 
 from ..common.states import TrialState
-from . import configs
+from . import configs, creation
 from .patching import Patches
 from .ray_types import ActorHandle, Trial
 
@@ -27,6 +27,8 @@ class TrialListener(Protocol):
 
     def trial_changed(self, trial: Trial) -> None: ...
     def trial_got_actor(self, trial: Trial, actor: ActorHandle) -> None: ...
+    def trial_raised(self, trial: Trial, error: Exception) -> None: ...
+    def rider_for(self, arguments: creation.Arguments) -> creation.Rider | None: ...
     def tune_stepped(self) -> None: ...
     def ending_early(self, how: EarlyEnd | None) -> None:
         """The trials that end from now on have not finished; or with None, they have again."""
@@ -72,6 +74,15 @@ def follow_trials(patches: Patches, listener: TrialListener) -> None:
             raise
         listener.tune_stepped()
 
+    def fail(
+        original: Callable[..., None],
+        controller: TuneController,
+        trial: Trial,
+        exception: Exception,
+    ) -> None:
+        listener.trial_raised(trial, exception)
+        original(controller, trial, exception)
+
     def clean_up(original: Callable[..., None], controller: TuneController) -> None:
         """Whatever still runs or waits by now was interrupted."""
         try:
@@ -81,6 +92,8 @@ def follow_trials(patches: Patches, listener: TrialListener) -> None:
 
     patches.wrap(TuneController, "add_trial", _after(lambda _, t: listener.trial_changed(t)))
     patches.wrap(TuneController, "step", step)
+    patches.wrap(TuneController, "_trial_task_failure", fail)
+    creation.follow_creations(patches, listener.rider_for)
     patches.wrap(TuneController, "_stop_experiment_if_needed", partial(ending, "stopped"))
     patches.wrap(TuneController, "cleanup", clean_up)
     patches.wrap(Trial, "set_status", _after(lambda trial, _: listener.trial_changed(trial)))

@@ -1,6 +1,6 @@
 """What a rule returns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..common.findings import Fix, Severity
@@ -20,3 +20,7 @@ class Diagnosis(NamedTuple):
     severity: Severity
     message: str
     options: Iterable[Fix] = ()
+    cost: float = 0.0  # the share of the run's time that it loses; 1 if it loses the run
+    explains: tuple[str, ...] = ()  # the codes of findings that follow from this one
+    marks: Mapping[str, str] = {}  # a word for each worker that it is about
+    unsaved: str = ""  # the end of the message, which no file may hold

@@ -27,6 +27,11 @@ class Finding:
     fixes: tuple[Fix, ...] = ()
     trial: str | None = None  # in a run, the trial that it is about
 
+    @property
+    def gravity(self) -> int:
+        """0 for the gravest."""
+        return SEVERITIES.index(self.severity)
+
     def __str__(self) -> str:
         where = f"{self.trial}: " if self.trial else ""
         lines = [f"{self.severity} [{self.code}] {where}{self.message}"]
@@ -37,4 +42,4 @@ class Finding:
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return sorted(findings, key=lambda finding: finding.gravity)

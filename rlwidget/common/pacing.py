@@ -34,3 +34,18 @@ class Pace:
             # One dear run, such as the first with its imports, must not stall the next.
             self._cost_s, self._last_cost_s = min(cost, self._last_cost_s), cost
             self._ran_at = perf_counter()
+
+
+class Allowance:
+    """So much each second on average. What is not spent is saved, for up to `burst_s`."""
+
+    def __init__(self, per_second: float, burst_s: float) -> None:
+        self._per_second, self._burst_s = per_second, burst_s
+        self._paid_until = -math.inf
+
+    def covers(self, amount: float) -> bool:
+        return perf_counter() - self._paid_until >= min(amount / self._per_second, self._burst_s)
+
+    def spend(self, amount: float) -> None:
+        since = max(self._paid_until, perf_counter() - self._burst_s)
+        self._paid_until = since + amount / self._per_second

@@ -23,6 +23,26 @@ class Row:
 class SpanRow(Row):
     busy_s: Sum
     count: Sum  # of the spans that it stands for
+    steps: Sum = math.nan  # env steps trained on; known only for IMPALA's and APPO's learner
+
+
+@dataclass
+class ProfileRow(Row):
+    """The samples of one stack, in one stretch of a worker's phase."""
+
+    call: Key  # the stack's innermost call
+    seconds: Sum
+    in_child: Key = 0  # 1 in the process of an async env
+
+
+@dataclass
+class CallRow(Row):
+    """One frame of a stack, with all that called it. The times are when it was first seen."""
+
+    call: Key  # its own position in the table
+    caller: Key  # -1 for the outermost
+    function: Key  # a position in the recording's `functions`
+    line: Key
 
 
 @dataclass

@@ -33,7 +33,28 @@ SAMPLING_PARTS = {
     "env_reset": "the env's reset",
     "inference": "inference",
     "connectors": "connectors",
+    "callbacks": "callbacks",
 }
+LEARNING_PARTS = {
+    "learner_connectors": "connectors",
+    "forward": "forward and loss",
+    "backward": "backward",
+    "optimiser": "the optimiser",
+}
+PARTS = SAMPLING_PARTS | LEARNING_PARTS
+# Before the first iteration, or after a pause. `make_env` and `make_model` lie inside `build`.
+STARTING_PHASES = {
+    "start_ray": "starting Ray",
+    "wait_for_room": "waiting for room",
+    "import": "importing",
+    "build": "building",
+    "make_env": "making envs",
+    "make_model": "making the model",
+    "restore": "restoring",
+}
+SPAN_NAMES = (
+    PHASE_NAMES | STARTING_PHASES | {"aggregate": "batching", "checkpoint": "checkpointing"}
+)
 
 
 def worker_name(role: str, index: int, kind: str = "") -> str:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -13,7 +13,8 @@ from ..common.nodes import CpuCounts
 _SLURM_VARIABLES = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_CPUS_PER_TASK")
 
 
-class MemoryLimit(NamedTuple):
+@dataclass(frozen=True)
+class MemoryLimit:
     bytes: float
     set_by: str
 

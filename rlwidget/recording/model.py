@@ -3,17 +3,19 @@
 Times are seconds since `Recording.started_at`. Series are no fields: the file has them as rows.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding
-from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
+from ..common.rows import CardRow, IterationRow, ProfileRow, SpanRow, UsageRow
+from ..common.signs import Error, Pulse, ReplayBuffer, Stuck
 from ..common.states import BundleState, TrialLaunch
 from ..common.words import ROLES, worker_name
-from .series import Layout, Series
+from .profiles import PROFILE
+from .series import Layout, Series, sum_over
 
 SPANS = Layout.of("spans", SpanRow)
 USAGE = Layout.of("usage", UsageRow)
@@ -99,6 +101,35 @@ class FindingPeriod:
     finding: Finding
     since: Finite
     until: Finite | None = None
+    cost: Finite = 0  # the share of the run's time that it loses; 1 if it loses the run
+    is_explained: bool = False  # by another finding, which the screen shows instead
+    marks: dict[str, str] = field(default_factory=dict)  # a word for each worker that it is about
+
+    def __post_init__(self) -> None:
+        self.unsaved = ""  # the end of its message, which may hold a secret and is no field
+
+    @property
+    def in_full(self) -> Finding:
+        return replace(self.finding, message=f"{self.finding.message}{self.unsaved}")
+
+
+@dataclass
+class Failure:
+    time: Finite
+    worker: str
+    error: Error
+
+    def __post_init__(self) -> None:
+        self.message = ""  # no field, since it may hold a secret
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Of one node, in bytes."""
+
+    free: Finite
+    limit: Finite  # for all of this job's processes there
+    limited_by: str
 
 
 @dataclass
@@ -118,16 +149,25 @@ class Worker(HasStates):
     open_spans: dict[str, Finite] = field(default_factory=dict)  # when each phase began
     gpu_note: str = ""  # why its use of a GPU is unknown
     kind: str = ""  # for the role "other", such as "env's Simulator"
+    pulse: Pulse | None = None  # the last one
+    stuck: Stuck | None = None  # the last report; it may be over
+    torch_threads: int | None = None  # of a learner, or a main process with one
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
             raise ValueError(f"{self.role!r:.40} is no role")
         self.usage = Series(USAGE)
         self.spans: dict[str, Series[SpanRow]] = {}
+        self.profile: dict[str, Series[ProfileRow]] = {}  # by phase
 
     @property
     def name(self) -> str:
         return worker_name(self.role, self.index, self.kind)
+
+    @property
+    def is_up(self) -> bool:
+        """It is alive, or it runs its constructor and has said so."""
+        return self.state == "alive" or (self.state == "starting" and self.pulse is not None)
 
     @property
     def process(self) -> Process | None:
@@ -137,6 +177,17 @@ class Worker(HasStates):
         if phase not in self.spans:
             self.spans[phase] = Series(SPANS)
         self.spans[phase].append(span)
+
+    def add_samples(self, phase: str, samples: ProfileRow) -> None:
+        if phase not in self.profile:
+            self.profile[phase] = Series(PROFILE)
+        self.profile[phase].append(samples)
+
+    def busy_s(self, phase: str, start: float, end: float) -> float:
+        """Between two times, with the span that is open."""
+        spans = self.spans.get(phase)
+        ended = sum_over(spans.after(start), "busy_s", start, end) if spans else 0.0
+        return ended + max(0.0, end - max(start, self.open_spans.get(phase, end)))
 
 
 @dataclass
@@ -149,6 +200,8 @@ class Trial(HasStates):
     family: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # of resources and batches only
     workers: dict[str, Worker] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)  # the latest ones
+    buffer: ReplayBuffer | None = None  # after the last iteration
 
     def __post_init__(self) -> None:
         self.iterations = Series(ITERATIONS)

@@ -12,14 +12,17 @@ import numpy as np
 
 from ..common import words
 from ..common.files import FilePath
+from .calls import CALLS
 from .migration import from_version_1
 from .model import CARDS, ITERATIONS, SPANS, USAGE
+from .profiles import PROFILE
 from .series import Layout, Series
 from .store import Recording, SeriesKey, logger, series_key
 from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
-_KNOWN_RULES = {layout.table: layout.rules for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
+_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, PROFILE, CALLS)
+_KNOWN_RULES = {layout.table: layout.rules for layout in _LAYOUTS}
 _PIECE_BYTES = 1 << 20
 _SEAM = b"\0\0\0\0\x78\x01"
 _MOST_DEFLATION = 1032  # zlib packs no tighter, so a larger claim is damage
@@ -168,7 +171,18 @@ class _Frames:
             position += _PIECE_BYTES - len(_SEAM)
 
 
+def _of_known_calls(samples: Series[Any], call_count: int) -> Series[Any]:
+    """A damaged file may have lost the others."""
+    rows, known = samples.rows(), Series(samples.layout)
+    if not ((rows["call"] >= 0) & (rows["seconds"] >= 0) & (rows["seconds"] < 1e18)).all():
+        raise ValueError("a sample has no stack or no time")
+    known.extend(rows[rows["call"] < call_count])
+    return known
+
+
 def _attach(recording: Recording, found: Found) -> None:
+    if calls := found.pop(series_key("calls", {}), None):
+        recording.calls.restore(calls)
     for key, series in found.items():
         labels = dict(key.labels)
         match key.table, sorted(labels):
@@ -179,6 +193,9 @@ def _attach(recording: Recording, found: Found) -> None:
             case "spans", ["phase", "trial", "worker"]:
                 worker = recording.trials[labels["trial"]].workers[labels["worker"]]
                 worker.spans[labels["phase"]] = series
+            case "profile", ["phase", "trial", "worker"]:
+                worker = recording.trials[labels["trial"]].workers[labels["worker"]]
+                worker.profile[labels["phase"]] = _of_known_calls(series, len(recording.calls))
             case "usage", ["trial", "worker"]:
                 worker = recording.trials[labels["trial"]].workers[labels["worker"]]
                 worker.usage = series

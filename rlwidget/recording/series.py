@@ -135,7 +135,21 @@ def mean_over(rows: Rows, column: str, start: float, end: float) -> float:
     return float(np.nansum(rows[column] * weights) / total) if total else math.nan
 
 
+def share_inside(rows: Rows, start: float, end: float) -> NDArray[np.float64]:
+    lengths = np.maximum(rows["end_s"] - rows["start_s"], 1e-9)
+    return np.asarray(np.minimum(_overlap(rows, start, end) / lengths, 1))
+
+
 def sum_over(rows: Rows, column: str, start: float, end: float) -> float:
     """The sum between two times. A row that lies partly outside counts in proportion."""
-    lengths = np.maximum(rows["end_s"] - rows["start_s"], 1e-9)
-    return float(np.nansum(rows[column] * np.minimum(_overlap(rows, start, end) / lengths, 1)))
+    return float(np.nansum(rows[column] * share_inside(rows, start, end)))
+
+
+def busy_until(spans: Rows, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The spans' seconds up to each time. A row that it falls in counts in proportion."""
+    if not len(spans):
+        return np.zeros(len(times))
+    busy = np.nan_to_num(spans["busy_s"])
+    edges = np.maximum.accumulate(np.column_stack([spans["start_s"], spans["end_s"]]).ravel())
+    so_far = np.column_stack([busy.cumsum() - busy, busy.cumsum()]).ravel()
+    return np.asarray(np.interp(times, edges, so_far))

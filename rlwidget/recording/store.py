@@ -1,6 +1,7 @@
 """All that is known about a run, in bounded memory."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -8,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..common.findings import Finding
+from ..common.code import Function
 from ..common.nodes import Node
 from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.words import describe_error
 from . import model
+from .calls import CallTree
 from .model import Amounts, BundleChange, FindingPeriod, Finite, Notice, Trial, Worker
 from .series import Series
 
@@ -24,6 +26,7 @@ _BUDGETS = {
     "usage": (500_000, 8_000),
     "cards": (200_000, 8_000),
     "iterations": (200_000, 20_000),
+    "profile": (600_000, 40_000),
 }
 _LEAST_ROWS = 16
 _MOST_LOG_ENTRIES = 10_000
@@ -42,7 +45,7 @@ def series_key(table: str, labels: Mapping[str, str]) -> SeriesKey:
 class Revision(NamedTuple):
     """How the findings have changed."""
 
-    begun: list[Finding]
+    begun: list[FindingPeriod]
     ended: list[FindingPeriod]
     failures: dict[str, Exception]  # by the name of the rule that raised
 
@@ -63,9 +66,13 @@ class Recording:
     waits: list[model.Wait] = field(default_factory=list)  # as of `now`
     # What each worker of an earlier algorithm, which is no part of this run, holds now.
     leftovers: list[Amounts] = field(default_factory=list)
+    memory: dict[str, model.Memory] = field(default_factory=dict)  # by node, as of `now`
+    idle_cores: dict[str, Finite] = field(default_factory=dict)  # by node, over the last moments
+    functions: list[Function] = field(default_factory=list)  # that the profile names
 
     def __post_init__(self) -> None:
         self.lock = threading.RLock()
+        self.calls = CallTree(self.functions)
         self.ended = False
         self.version = 0  # moves when anything but a series changes
         # Of a file, what this release may not understand. It is written again as it was.
@@ -89,6 +96,8 @@ class Recording:
             self.version += 1
         if isinstance(subject, Worker) and state not in ("starting", "alive"):
             subject.open_spans = {}
+            if state != "ended":  # or its last signs tell why it was stopped
+                subject.pulse = subject.stuck = None
 
     def set_process(self, worker: Worker, process: model.Process) -> None:
         if worker.process != process:
@@ -106,11 +115,13 @@ class Recording:
     def revise(self, revision: Revision) -> None:
         for period in revision.ended:
             period.until = self.now
-        self.findings += [FindingPeriod(finding, self.now) for finding in revision.begun]
+        self.findings += revision.begun
         self.version += len(revision.begun) + len(revision.ended)
 
     def notice(self, text: str, *, is_fault: bool = False, is_warning: bool = False) -> None:
         """A fault that repeats is told once."""
+        if len(home := os.path.expanduser("~")) > 1:  # an error may name a path
+            text = text.replace(home + os.sep, "~" + os.sep)
         if not is_fault or all(notice.text != text for notice in self.notices):
             self.notices.append(Notice(self.now, text, is_fault, is_warning))
             del self.notices[:-_MOST_CHANGES]
@@ -135,7 +146,12 @@ class Recording:
         return bool(states & {"failed", "interrupted"}) and "starting" not in states
 
     def active_findings(self) -> list[FindingPeriod]:
-        return [period for period in self.findings if period.until is None]
+        """The one that costs the most time is the first, unless another explains it."""
+        active = (period for period in self.findings if period.until is None)
+        return sorted(active, key=lambda one: (one.is_explained, -one.cost, one.finding.gravity))
+
+    def shown_findings(self) -> list[FindingPeriod]:
+        return [period for period in self.active_findings() if not period.is_explained]
 
     def all_series(self) -> Iterator[tuple[SeriesKey, Series[Any]]]:
         for trial in self.trials.values():
@@ -145,6 +161,9 @@ class Recording:
                 yield series_key("usage", labels), worker.usage
                 for phase, spans in worker.spans.items():
                     yield series_key("spans", {**labels, "phase": phase}), spans
+                for phase, samples in worker.profile.items():
+                    yield series_key("profile", {**labels, "phase": phase}), samples
+        yield series_key("calls", {}), self.calls.rows
         for uuid, card in self.cards.items():
             yield series_key("cards", {"card": uuid}), card.readings
 
@@ -153,6 +172,7 @@ class Recording:
         by_table: dict[str, list[Series[Any]]] = {}
         for key, series in self.all_series():
             by_table.setdefault(key.table, []).append(series)
+        del by_table["calls"]  # it has a limit of its own
         for table, members in by_table.items():
             in_all, in_one = _BUDGETS[table]
             most = max(_LEAST_ROWS, min(in_one, in_all // len(members)))

@@ -5,6 +5,8 @@ The source travels with the call, and is imported there under a name of its own.
 
 import hashlib
 import json
+import operator
+import pickle
 import sys
 import zlib
 from collections.abc import Callable
@@ -20,6 +22,7 @@ _SHIPPED = (
     "adapter/*.py",
     "remote/**/*.py",
     "planning/__init__.py",
+    "planning/limits.py",
     "planning/needs.py",
 )
 
@@ -79,6 +82,32 @@ def _entry(module: str, function: str) -> Callable[..., object]:
 def call_in(actor: ActorHandle, module: str, function: str, *args: object) -> ObjectRef:
     """Queue `function(the actor's instance, *args)` of `remote/<module>.py`. Returns its ref."""
     return actors.call(actor, _entry(module, function), *args)
+
+
+class _Unpickled:
+    """Stands for what `function(*args)` returns in the process that unpickles it."""
+
+    def __init__(self, function: Callable[..., object], *args: object) -> None:
+        self._call = function, args
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self._call
+
+
+def carrying(value: object, module: str, function: str, *args: object) -> object:
+    """It unpickles as `value`, after a call of `function(*args)` of `remote/<module>.py`."""
+    call = _entry(module, function)
+
+    def harmless() -> None:
+        try:
+            call(*args)
+        except Exception:  # raised from here, it would end the user's process
+            import logging
+
+            logging.getLogger("rlwidget").warning("A process cannot be traced", exc_info=True)
+
+    rider = _Unpickled(pickle.loads, actors.pickled(_Unpickled(harmless)))
+    return _Unpickled(operator.getitem, (rider, value), 1)
 
 
 def start_actor(node: str, module: str, cls: str, *args: object, **options: object) -> ActorHandle:

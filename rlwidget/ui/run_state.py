@@ -6,24 +6,27 @@ lost. Two traits that always hold the whole picture need neither.
 
 import math
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..advice.run.pending import waits_for
 from ..common.states import DIED_STATES, ENDED_STATES, RELEASED_STATES
-from ..common.words import SAMPLING_PARTS
-from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Change, Trial, Worker
-from ..recording.series import R, Rows, Series
+from ..common.words import PARTS, STARTING_PHASES
+from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Change, FindingPeriod, Trial, Worker
+from ..recording.parts import PARTS_OF_PHASE, connector_shares, part_shares
+from ..recording.profiles import PROFILE
+from ..recording.series import Layout, R, Rows, Series
 from ..recording.store import Recording
 from . import state
 from .finding_state import finding_state
 from .node_map import Item, node_map
+from .profile_state import ProfileState
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
-_MOST_LAYOUTS, _MOST_FINDINGS, _MOST_PARTS = 24, 300, 100
+_MOST_LAYOUTS, _MOST_FINDINGS, _MOST_PARTS = 24, 300, 30
 _RECENT_S = 60.0
 _COLUMNS = {layout.table: list(layout.names) for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
 
@@ -44,9 +47,9 @@ def _known(value: float) -> float | None:
     return None if math.isnan(value) else round(value, 3)
 
 
-def _thinned(series: Series[R], most: int, fine: Range | None) -> Rows:
+def _thinned(layout: Layout[R], rows: Rows, most: int, fine: Range | None) -> Rows:
     """At most about `most` rows, most of them spent on the time range `fine`."""
-    rows, summarise = series.rows(), series.layout.summarise
+    summarise = layout.summarise
     if len(rows) <= most or fine is None:
         return summarise(rows, most)
     start, end = fine
@@ -56,11 +59,12 @@ def _thinned(series: Series[R], most: int, fine: Range | None) -> Rows:
     return np.concatenate([summarise(rows[before], rest), inside, summarise(rows[after], rest)])
 
 
-def _chosen(workers: list[Worker], most: int) -> list[Worker]:
+def _chosen(workers: list[Worker], most: int, marked: Collection[str]) -> list[Worker]:
     """Of many workers: those in trouble, the least and the most busy, and an even spread."""
     if len(workers) <= most:
         return workers
-    troubled = [w for w in workers if w.state in DIED_STATES][: most // 4]
+    troubled = [w for w in workers if w.name in marked or w.state in DIED_STATES]
+    troubled = troubled[: max(1, most // 4)]
     by_load = sorted(workers, key=lambda w: np.nan_to_num(w.usage.last(20)["cpu_cores"]).sum())
     spread = workers[:: math.ceil(len(workers) / most)]
     picks = {w.index: w for w in [*troubled, *by_load[:2], *by_load[-2:], *spread]}
@@ -80,37 +84,26 @@ def _totals(workers: list[Worker], now: float) -> state.Totals:
     }
 
 
-def _recent_busy(workers: list[Worker], phase: str, times: NDArray[np.float64]) -> Any:
-    """Seconds of a phase in the minute before each time. A row partly outside counts in part."""
-    seconds = np.zeros(len(times))
-    for worker in workers:
-        if phase in worker.spans and len(rows := worker.spans[phase].after(times[0] - _RECENT_S)):
-            busy = np.nan_to_num(rows["busy_s"])
-            edges = np.maximum.accumulate(np.column_stack([rows["start_s"], rows["end_s"]]).ravel())
-            so_far = np.column_stack([busy.cumsum() - busy, busy.cumsum()]).ravel()
-            seconds += np.interp(times, edges, so_far) - np.interp(times - _RECENT_S, edges, so_far)
-    return seconds
-
-
-def _sampling_parts(workers: list[Worker], most: int) -> list[state.PartsState]:
-    """What sampling was made of, at up to about `most` times. The latest is always among them."""
-    samplers = [w for w in workers if w.spans.get("sample") and w.spans.keys() & SAMPLING_PARTS]
-    if not samplers:
+def _parts(
+    recording: Recording, workers: list[Worker], phase: str, most: int
+) -> list[state.PartsState]:
+    """What a phase was made of, at up to about `most` times. The latest is always among them."""
+    parts = PARTS_OF_PHASE[phase].keys()
+    if not (workers := [w for w in workers if w.spans.get(phase) and w.spans.keys() & parts]):
         return []
-    times = np.array([max(worker.spans["sample"].latest("end_s") for worker in samplers)])
+    times = np.array([max(worker.spans[phase].latest("end_s") for worker in workers)])
     if most > 1:
-        ends = np.sort(np.concatenate([w.spans["sample"].rows()["end_s"] for w in samplers]))
+        ends = np.sort(np.concatenate([w.spans[phase].column("end_s") for w in workers]))
         times = np.unique(np.r_[ends[:: math.ceil(len(ends) / most)], times])
-    whole = _recent_busy(samplers, "sample", times)
-    parts = {part: _recent_busy(samplers, part, times) for part in SAMPLING_PARTS}
-    return [
-        {
-            "time": float(time),
-            "shares": {part: round(float(busy[at] / whole[at]), 3) for part, busy in parts.items()},
-        }
-        for at, time in enumerate(times)
-        if whole[at] > 0
-    ]
+    shares = part_shares(recording, workers, phase, times, _RECENT_S)
+    found: list[state.PartsState] = []
+    for at, time in enumerate(map(float, times)):
+        then = {part: round(float(over_time[at]), 3) for part, over_time in shares.items()}
+        if not any(map(math.isnan, then.values())):
+            each = connector_shares(recording, workers, phase, time - _RECENT_S, time)
+            each = {name: round(share, 3) for name, share in each.items()}
+            found.append({"time": time, "phase": phase, "shares": then, "connectors": each})
+    return found
 
 
 def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
@@ -142,13 +135,14 @@ def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
 class RunState:
     """Call `snapshot`, then `tail` for what has come since. Hold the recording's lock."""
 
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+    def __init__(self, recording: Recording, *, is_export: bool = False) -> None:
+        self._recording, self._is_export = recording, is_export
         self._sequence = 0
         self._marks: list[tuple[Series[Any], int]] = []
         self._lanes: list[Worker] = []
         self._fine: Range | None = None
-        self._is_replay = False
+        self._is_replay, self._samples_per_lane = False, 0
+        self._profile = ProfileState(recording, self._thin_samples)
         self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
 
     def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
@@ -159,15 +153,18 @@ class RunState:
         self._fine = None if ended else (recording.now - _RECENT_S, math.inf)
         if "start" in focus and "end" in focus:
             self._fine = focus["start"], focus["end"]
+        self._profile = ProfileState(recording, self._thin_samples)
         trials = self._trials_and_lanes(focus.get("trial"))
         lane_count = sum(len(lanes) for _, roles in trials for lanes in roles.values())
         per_lane = min(budget // max(lane_count, 1), budget // 10)
+        self._samples_per_lane = budget // 3 // max(lane_count, 1)
         per_trial = max(8, min(300, budget // 4 // max(len(trials), 1)))
         if self._layouts[0] != recording.version:
             self._layouts = recording.version, _layouts(recording, ended)
         cards = sorted(recording.cards.values(), key=lambda card: not card.users)[:_MOST_CARDS]
         periods = recording.findings[-_MOST_FINDINGS:] if ended else []
-        periods = [p for p in periods if p.until is not None] + recording.active_findings()[-100:]
+        periods = [p for p in periods if p.until is not None and not p.is_explained]
+        periods += recording.shown_findings()[:100]
         return {
             "sequence": self._sequence,
             "started_at": recording.started_at,
@@ -180,12 +177,22 @@ class RunState:
             "cards": [
                 {"card": card, "readings": self._series(card.readings, 30)} for card in cards
             ],
-            "findings": [
-                {"finding": finding_state(p.finding), "since": p.since, "until": p.until}
-                for p in periods
-            ],
+            "findings": list(map(self._period, periods)),
+            "flames": self._profile.tree(),  # after the trials, whose lanes name the stacks
             "notices": recording.notices[-30:],
         }
+
+    def _period(self, period: FindingPeriod) -> state.PeriodState:
+        return {
+            "finding": finding_state(period.finding if self._is_export else period.in_full),
+            "since": period.since,
+            "until": period.until,
+            "cost": period.cost,
+            "marks": period.marks,
+        }
+
+    def _thin_samples(self, rows: Rows, most: int) -> Rows:
+        return _thinned(PROFILE, rows, most, self._fine)
 
     def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, Lanes]]:
         """Lanes go to the trial in focus, then to those that run, then to the latest."""
@@ -193,18 +200,22 @@ class RunState:
         latest_first = reversed(trials)
         ranked = sorted(latest_first, key=lambda t: (t.name != focus, t.state in ENDED_STATES))
         ranked, room, lanes = ranked[:_MOST_TRIALS], _MOST_LANES, {}
+        active = [period for period in self._recording.active_findings() if period.marks]
         running = max(1, sum(trial.state == "running" for trial in ranked))
         for trial in ranked:
             share = _LANES_PER_ROLE if trial.name == focus else _MOST_LANES // running - 2
             most = max(1, min(_LANES_PER_ROLE, share))
             roles = trial.by_role() if room > 0 else {}
-            lanes[trial.name] = {role: _chosen(workers, most) for role, workers in roles.items()}
+            marked = {name for p in active if p.finding.trial == trial.name for name in p.marks}
+            lanes[trial.name] = {
+                role: _chosen(workers, most, marked) for role, workers in roles.items()
+            }
             room -= sum(map(len, lanes[trial.name].values()))
         return [(trial, lanes[trial.name]) for trial in trials if trial.name in lanes]
 
     def _series(self, series: Series[R], most: int) -> state.Series:
         self._marks.append((series, series.appended))
-        rows = _listed(_thinned(series, max(most, 6), self._fine))
+        rows = _listed(_thinned(series.layout, series.rows(), max(most, 6), self._fine))
         return {"id": len(self._marks) - 1, "table": series.layout.table, "rows": rows}
 
     def _changes(self, changes: list[Change]) -> list[Change]:
@@ -214,6 +225,8 @@ class RunState:
         recording = self._recording
         wait = next((wait for wait in recording.waits if wait.trial == trial.name), None)
         samplers = lanes.get("env_runner") or lanes.get("main", [])
+        learners = lanes.get("learner") or lanes.get("main", [])
+        times = min(per_trial, _MOST_PARTS) if self._is_replay else 1
         roles: list[state.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
@@ -228,16 +241,18 @@ class RunState:
             "changes": self._changes(trial.changes),
             "waits_for": waits_for(wait, recording) if wait else "",
             "iterations": self._series(trial.iterations, per_trial),
-            "parts": _sampling_parts(
-                samplers, min(per_trial, _MOST_PARTS) if self._is_replay else 1
-            ),
+            "parts": [
+                *_parts(recording, samplers, "sample", times),
+                *_parts(recording, learners, "learn", times),
+            ],
             "roles": roles,
         }
 
     def _lane(self, worker: Worker, most: int) -> state.LaneState:
         self._lanes.append(worker)
-        phases = {name: spans for name, spans in worker.spans.items() if name not in SAMPLING_PARTS}
-        each = 2 * most // 3 // max(len(phases), 1) * (2 if len(phases) > 2 else 1)
+        phases = {name: spans for name, spans in worker.spans.items() if name not in PARTS}
+        repeated = len(phases.keys() - STARTING_PHASES.keys())
+        each = 2 * most // 3 // max(repeated, 1) * (2 if repeated > 2 else 1)
         return {
             "id": len(self._lanes) - 1,
             "name": worker.name,
@@ -247,6 +262,7 @@ class RunState:
             "gpu_note": worker.gpu_note,
             "usage": self._series(worker.usage, most // 3),
             "spans": {name: self._series(spans, each) for name, spans in phases.items()},
+            "samples": self._profile.samples(worker, self._samples_per_lane),
         }
 
     def tail(self) -> state.Tail:

@@ -9,6 +9,7 @@ from ..common.states import ENDED_STATES
 from ..recording.model import Trial
 from ..recording.series import mean_over
 from ..recording.store import Recording
+from .finding_state import finding_state
 
 MOST_TRIALS = 12
 
@@ -36,6 +37,16 @@ def nothing_yet(recording: Recording) -> str:
     if recording.ended:
         return "Nothing was built, trained or fitted."
     return "Nothing has been built, trained or fitted yet."
+
+
+def first_line(recording: Recording) -> str:
+    """Of the finding that costs the most. Empty if none costs time or is a warning."""
+    for period in recording.shown_findings():
+        finding = period.finding
+        if period.cost > 0 or finding.severity != "info":
+            trial = f"{finding.trial}: " if finding.trial and len(recording.trials) > 1 else ""
+            return trial + finding_state(finding)["headline"]
+    return ""
 
 
 def trial_line(trial: Trial) -> str:
@@ -81,11 +92,12 @@ def role_lines(trial: Trial) -> list[str]:
 def run_text(recording: Recording) -> str:
     trials = list(recording.trials.values())
     lines = [] if trials else [nothing_yet(recording)]
+    lines += filter(None, [first_line(recording)])
     for trial in trials[-MOST_TRIALS:]:
         lines.append(trial_line(trial))
         lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []
     if len(trials) > MOST_TRIALS:
         lines.append(f"... and {len(trials) - MOST_TRIALS:,} earlier trials.")
     lines += [notice.text for notice in recording.notices[-8:]]
-    lines += [str(period.finding) for period in recording.active_findings()[-12:]]
+    lines += [str(period.in_full) for period in recording.shown_findings()[:12]]
     return "\n".join(lines)

@@ -142,6 +142,15 @@ class Series(TypedDict):
     rows: list[list[float | None]]
 
 
+Sample = tuple[float, int, int]  # its time, its position in `stacks`, and its milliseconds
+
+
+class FlameTree(TypedDict):
+    stacks: list[tuple[int, int]]  # the innermost node: with others' code folded, and in full
+    nodes: list[tuple[int, int]]  # the node that calls it or -1, and its label
+    labels: list[tuple[str, str, str]]  # a name, a file and line, and an owner or "part"
+
+
 class LaneState(TypedDict):
     id: int
     name: str
@@ -151,6 +160,7 @@ class LaneState(TypedDict):
     gpu_note: str
     usage: Annotated[Series, UsageRow]
     spans: dict[str, Annotated[Series, SpanRow]]
+    samples: dict[str, list[Sample]]  # by phase
 
 
 class Totals(TypedDict):
@@ -171,7 +181,9 @@ class RoleState(TypedDict):
 
 class PartsState(TypedDict):
     time: float
-    shares: dict[str, float]  # of the minute of sampling before that time
+    phase: str
+    shares: dict[str, float]  # of that phase, in the minute before that time
+    connectors: dict[str, float]  # each one's share of them all
 
 
 class TrialState(TypedDict):
@@ -201,6 +213,8 @@ class PeriodState(TypedDict):
     finding: FindingState
     since: float
     until: float | None
+    cost: float
+    marks: dict[str, str]  # a word for each worker that it is about
 
 
 class Snapshot(TypedDict):
@@ -214,6 +228,7 @@ class Snapshot(TypedDict):
     layouts: list[LayoutState]
     cards: list[CardState]
     findings: list[PeriodState]
+    flames: FlameTree
     notices: list[Notice]
 
 

@@ -66,8 +66,8 @@ class ActorRecorder:
         self.nodes_in_use, restarted = set(), []
         for actor_id, known in list(self._workers.by_actor.items()):
             actor = seen.actors.get(actor_id) or changes.absent.get(actor_id)
-            if actor and actor.node:
-                self.nodes_in_use.add(actor.node)
+            if actor and (node := actor.node or actor.starts_on):
+                self.nodes_in_use.add(node)
             if actor and actor.state != "dead":
                 if not known.ended and (reason := changes.restart_reasons.get(actor_id)):
                     self._recording.set_state(known.worker, "restarting", reason)
@@ -142,14 +142,15 @@ class ActorRecorder:
 
     def _update_living(self, known: KnownWorker, actor: ActorRow) -> None:
         before, known.actor = known.actor, actor
-        if before is actor or known.ended:
-            return
         recording, worker = self._recording, known.worker
+        if known.ended or (before is actor and actor.state != "starting"):
+            return
         if actor.state != "restarting":
             recording.set_state(worker, actor.state)
-        if actor.node and actor.pid and actor.state == "alive":
+        pid = actor.pid if actor.state == "alive" else worker.pulse and worker.pulse.pid
+        if (node := actor.node or actor.starts_on) and pid:
             cpus, gpus = (actor.resources.get(name, 0.0) for name in ("CPU", "GPU"))
-            process = Process(self.node_names.get(actor.node), actor.pid, cpus, gpus)
+            process = Process(self.node_names.get(node), pid, cpus, gpus)
             if not worker.process or replace(worker.process, gpu_uuid=None) != process:
                 recording.set_process(worker, process)
 

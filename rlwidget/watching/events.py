@@ -1,20 +1,23 @@
 """Tracers' events -> recording."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar, get_args
 
 import msgspec
 
 from ..common.nodes import node_name
-from ..common.rows import Row
-from ..common.states import ENDED_STATES
-from ..common.words import SAMPLING_PARTS
+from ..common.rows import IterationRow, Row, SpanRow
+from ..common.states import ENDED_STATES, WorkerState
+from ..common.words import PARTS
 from ..recording.model import Process, Trial
 from ..recording.store import Recording
 from ..remote.tracing import events
 from ..remote.tracing.events import Event, LaneEvent
+from .profiles import ProfileRecorder
+from .starts import StartRecorder
 from .workers import KnownWorkers
 
 R = TypeVar("R", bound=Row)
@@ -33,8 +36,15 @@ def in_run_time(row: R, origin: float) -> R:
 
 
 class EventRecorder:
-    def __init__(self, recording: Recording, workers: KnownWorkers) -> None:
+    def __init__(
+        self, recording: Recording, workers: KnownWorkers, cell_name: Callable[[str], str | None]
+    ) -> None:
         self._recording, self._workers = recording, workers
+        self._profiles, self.starts = (
+            ProfileRecorder(recording, cell_name),
+            StartRecorder(recording),
+        )
+        self._iterations: list[tuple[Trial, IterationRow]] = []
         # A worker's events can arrive before its main process has named it.
         self._early: list[tuple[LaneEvent, float]] = []
 
@@ -49,11 +59,18 @@ class EventRecorder:
 
     def _record(self, event: Event, origin: float) -> None:
         recording = self._recording
+        if isinstance(event, LaneEvent):
+            self._record_in_lane(event, origin)
         match event:
-            case events.SpanEnded() | events.SpansOpen() | events.GpusAssigned():
-                self._record_in_lane(event, origin)
+            case events.CallsSeen():
+                self._profiles.record_calls(event)
             case events.IterationEnded():
-                recording.trials[event.trial].iterations.append(in_run_time(event.row, origin))
+                row = in_run_time(event.row, origin)
+                self._iterations.append((recording.trials[event.trial], row))
+            case events.BufferMeasured():
+                recording.trials[event.trial].buffer = event.buffer
+            case events.RayStarted():
+                self._ray_started(in_run_time(event.row, origin))
             case events.TrialChanged():
                 self._change_state(recording.trial(event.trial, event.launch), event)
             case events.GroupRequested():
@@ -65,10 +82,7 @@ class EventRecorder:
                 trial.settings, recording.versions = event.settings, event.versions
                 recording.version += 1
             case events.WorkerJoined():
-                trial = recording.trials[event.trial]
-                known = self._workers.add(trial, event.role, event.index, event.actor_id)
-                if trial.state in (*ENDED_STATES, "paused"):
-                    self._workers.end(known)
+                self._add_worker(event, origin)
             case events.TrainRaised():
                 # Tune ends a trial by making its process exit, and the trial's state says why.
                 if not (event.how == "exit" and recording.trials[event.trial].launch == "tune"):
@@ -83,18 +97,54 @@ class EventRecorder:
             case events.Fault():
                 recording.notice(f"{event.lost} ({event.error}).", is_fault=True)
 
+    def record_iterations(self) -> None:
+        """After all nodes' events, since a pipeline's row needs its learners' spans."""
+        ended, self._iterations = self._iterations, []
+        for trial, row in ended:
+            if trial.traits.is_pipeline and (learners := trial.by_role().get("learner")):
+                # Its main process waits throughout: for the learner, or with it for samples.
+                busy_s = max(one.busy_s("learn", row.start_s, row.end_s) for one in learners)
+                for_learner_s = min(row.sample_s, max(0.0, busy_s - row.learn_s))
+                row.sample_s -= for_learner_s
+                row.learn_s += for_learner_s
+            trial.iterations.append(row)
+
+    def _ray_started(self, row: SpanRow) -> None:
+        self.starts.ray_started(row)
+        for trial in self._recording.trials.values():
+            if trial.launch == "build" and trial.state == "starting":
+                self.starts.main_found(trial.workers["main"])
+
+    def _add_worker(self, event: events.WorkerJoined, origin: float) -> None:
+        trial = self._recording.trials[event.trial]
+        state: WorkerState = "alive" if event.requested_at is None else "starting"
+        known = self._workers.add(trial, event.role, event.index, event.actor_id, state=state)
+        if trial.state in (*ENDED_STATES, "paused"):
+            self._workers.end(known)
+        elif event.requested_at is not None:
+            self.starts.requested(known, event.requested_at - origin)
+        elif known.worker.state == "starting":  # its constructor has returned
+            self._recording.set_state(known.worker, "alive")
+
     def _record_in_lane(self, event: LaneEvent, origin: float) -> None:
         if (known := self._workers.by_lane.get(event.lane)) is None:
             self._early.append((event, origin))
             return
         worker = known.worker
+        if isinstance(event, events.Pulsed) and event.pulse:
+            self.starts.heard(known, event.pulse.time - origin)
+        if isinstance(event, events.ProfileEvent):
+            self._profiles.record(known, event, origin)
         match event:
             case events.SpanEnded():
-                if event.phase not in worker.spans and event.phase not in SAMPLING_PARTS:
+                if event.phase not in worker.spans and event.phase not in PARTS:
                     self._recording.version += 1
                 worker.add_span(event.phase, in_run_time(event.row, origin))
-            case events.SpansOpen() if worker.state == "alive":
+            case events.SpansOpen() if worker.state in ("starting", "alive"):
+                self.starts.heard(known, min(event.starts.values(), default=math.inf) - origin)
                 worker.open_spans = {phase: at - origin for phase, at in event.starts.items()}
+            case events.ThreadsCounted():
+                worker.torch_threads = event.torch_threads
             case events.GpusAssigned():
                 known.visible_cards = event.visible
 
@@ -103,6 +153,7 @@ class EventRecorder:
             main = self._workers.add(trial, "main", 0, None).worker
             if not main.process:
                 self._recording.set_process(main, Process(node_name(0), os.getpid(), 0, 0))
+            self.starts.main_found(main)
         # Tune passes through TERMINATED on its way to PAUSED.
         if event.state == "paused" and trial.state == "finished":
             trial.changes.pop()

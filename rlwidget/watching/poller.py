@@ -34,11 +34,11 @@ class Poller:
         self._recording, self._origin, self._guard = recording, perf_counter(), recording.guard
         self._target = target
         self._workers = KnownWorkers(recording)
-        self._events = EventRecorder(recording, self._workers)
+        self._events = EventRecorder(recording, self._workers, lambda file: target.cell_name(file))
         self._actors = ActorRecorder(recording, self._workers)
         self._bundles = BundleRecorder(recording, self._workers)
         self._usage, self._waits = UsageRecorder(recording), WaitFinder()
-        self._local, self._cursors = Probe(), dict[str, int]()
+        self._local, self._cursors = Probe(target.watch_id), dict[str, int]()
         self._remote = RemoteProbes(target.watch_id, self._probe_died)
         self._actor_table = tables.ActorTable()
         self._tables_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
@@ -64,6 +64,8 @@ class Poller:
             elif thorough or self._workers.changed or self._tables_pace.is_due:
                 with self._tables_pace.running(), self._guard("Workers and bundles are unknown"):
                     self._read_tables(final)
+        with self._writing("Iterations cannot be recorded"):
+            self._events.record_iterations()
         with self._writing("Old rows cannot be summarised"):
             if connection.is_client():
                 self._recording.notice(connection.CLIENT_MESSAGE, is_fault=True)
@@ -94,11 +96,12 @@ class Poller:
                 self._bundles.record(Tables(), {}, [], whole_cluster=False)
                 self._recording.waits, self._recording.leftovers = [], []
             self._remote = RemoteProbes(self._target.watch_id, self._probe_died)
-            self._local.remove_spool()
             self._there_before = set()
         self._connection, self._cursors, self._workers.changed = current, {}, True
         with self._guard("Workers' phases are unknown"):
-            self._local.folder = spool_folder(self._target.watch_id) if current else None
+            if (folder := spool_folder(self._target.watch_id)) != self._local.folder:
+                self._local.remove_spool()
+                self._local.folder = folder
 
     def _pids(self, node: str) -> list[int]:
         processes = (known.worker.process for known in self._by_node.get(node, ()))
@@ -149,18 +152,22 @@ class Poller:
         being_built: list[ActorRow] = []
         leftovers: list[ActorRow] = []
         for actor in seen.actors.values():
-            is_known = actor.id in self._workers.by_actor
+            known = self._workers.by_actor.get(actor.id)
             is_new = actor.job == seen.own_job and actor.id not in self._there_before
-            if is_known or is_new or self._target.whole_cluster:
+            if known or is_new or self._target.whole_cluster:
                 ours.append(actor)
-            if not is_known and actor.role and actor.owner == seen.own_worker:
-                (being_built if is_new else leftovers).append(actor)
+            if actor.role and actor.owner == seen.own_worker:
+                if not known:
+                    (being_built if is_new else leftovers).append(actor)
+                elif known.trial.state in ("failed", "interrupted"):  # its build did not finish
+                    leftovers.append(actor)
         recording = self._recording
         if recording.has_unfinished_build():
             leftovers += being_built
         recording.leftovers = [actor.resources for actor in leftovers]
         self._bundles.record(seen, self._actors.node_names, being_built, self._target.whole_cluster)
         recording.waits = self._waits.find(seen, ours, self._bundles.trial_of_group, recording.now)
+        self._events.starts.update()
 
     def _probe_died(self, node: str) -> None:
         name = self._actors.node_names[node]

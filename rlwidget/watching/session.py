@@ -36,7 +36,7 @@ class Session:
     def __init__(self, target: Target, review: Callable[[Recording, bool], Revision]) -> None:
         self.target, self.recording = target, Recording()
         self.sinks: list[Sink] = []
-        self._review, self._review_pace = review, Pace(2.5, 0.02)
+        self._review, self._review_pace = review, Pace(1.5, 0.02)
         self._guard = self.recording.guard
         self._poller = Poller(self.recording, target)
         self._requests: SimpleQueue[tuple[Fresh, threading.Event]] = SimpleQueue()

@@ -53,7 +53,7 @@ class LogSink:
         if recording.version == self._version:
             return
         self._version = recording.version
-        findings = [period.finding for period in recording.active_findings()]
+        findings = [period.in_full for period in recording.shown_findings()]
         for finding in findings:
             if (finding.trial, finding.code) not in self._active:
                 logger.log(_LEVELS[finding.severity], "%s", finding)

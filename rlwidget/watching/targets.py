@@ -4,16 +4,21 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable
+from time import perf_counter
 from typing import TypeVar
 
-from ..adapter import tuning
+from ..adapter import creation, tuning
 from ..adapter.patching import Patches
 from ..adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef, Tuner
+from ..common.rows import SpanRow
 from ..common.states import ENDED_STATES
 from ..recording.store import Recording
-from ..remote.tracing.algorithm import AlgorithmTracer, catch_algorithms
-from ..remote.tracing.events import TrialChanged
+from ..remote.profiling.sampler import Sampler
+from ..remote.tracing.algorithm import AlgorithmTracer
+from ..remote.tracing.events import RayStarted, TrialChanged
 from ..remote.tracing.log import EventLog
+from ..remote.tracing.spans import Timing
+from ..remote.tracing.startup import catch_algorithms
 from .trials import TrialFollower, TrialNames
 from .workers import KnownWorker
 
@@ -23,14 +28,18 @@ T = TypeVar("T")
 class Target:
     whole_cluster = False  # whether workers count that no tracer has named
 
-    def __init__(self) -> None:
-        self.watch_id, self.log = uuid.uuid4().hex[:12], EventLog()
+    def __init__(self, profile: bool = False) -> None:
+        self.watch_id = uuid.uuid4().hex[:12]
+        self.log = EventLog(self.watch_id, profile)
         self._patches, self._names = Patches(), TrialNames()
         self._tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self._followers: list[TrialFollower] = []
+        # The name of the notebook's cell whose code runs under a file's name, if there is one.
+        self.cell_name: Callable[[str], str | None] = lambda file: None
 
     def attach(self, end_session: Callable[[], None]) -> None:
         """Called once, on the user's thread."""
+        self._patches.on_undo(Sampler(self.log).stop)
 
     def watches(self, subject: object) -> bool:
         """Whether `rlwidget.watch(subject)` would add nothing to this."""
@@ -55,11 +64,17 @@ class Target:
 
     def _trace(self, algo: Algorithm, name: str) -> None:
         self.log.emit(TrialChanged(name, "build", "running"))
-        self._tracers.add(AlgorithmTracer(algo, name, self.watch_id, self.log))
+        self._tracers.add(AlgorithmTracer(algo, name, self.log))
+
+    def _ray_started(self, start: float) -> None:
+        end = perf_counter()
+        self.log.emit(RayStarted(SpanRow(start, end, end - start, 1)))
 
     def _follow_tune(self, patches: Patches, thread: int | None) -> None:
-        follower = TrialFollower(self.watch_id, self.log, self._names, thread)
+        follower = TrialFollower(self.log, self._names, thread)
         self._followers.append(follower)
+        starting = Timing(self.log, perf_counter, self._ray_started)
+        self.log.guarded(creation.follow_rays_start, patches, starting.around)
         self.log.guarded(tuning.follow_trials, patches, follower, lost="Tune cannot be followed")
 
 
@@ -68,6 +83,9 @@ class ClusterTarget(Target):
 
     whole_cluster = True
 
+    def attach(self, end_session: Callable[[], None]) -> None:
+        pass
+
     def watches(self, subject: object) -> bool:
         return subject is None
 
@@ -75,11 +93,12 @@ class ClusterTarget(Target):
 class AlgorithmTarget(Target):
     """One built algorithm, until it is stopped or dropped."""
 
-    def __init__(self, algo: Algorithm) -> None:
-        super().__init__()
+    def __init__(self, algo: Algorithm, profile: bool = True) -> None:
+        super().__init__(profile)
         self._algo = algo
 
     def attach(self, end_session: Callable[[], None]) -> None:
+        super().attach(end_session)
         algo, self._algo = self._algo, None  # or watching would keep it alive
         self.log.guarded(self._trace, algo, type(algo).__name__, lost="It cannot be traced")
 
@@ -90,8 +109,8 @@ class AlgorithmTarget(Target):
 class TunerTarget(Target):
     """One Tuner's trials, until its `fit()` returns."""
 
-    def __init__(self, tuner: Tuner) -> None:
-        super().__init__()
+    def __init__(self, tuner: Tuner, profile: bool = True) -> None:
+        super().__init__(profile)
         self._tuner = tuner
 
     def watches(self, subject: object) -> bool:
@@ -113,22 +132,28 @@ class TunerTarget(Target):
 class CellTarget(Target):
     """Whatever this process builds, trains or fits while it is attached."""
 
-    def __init__(self, before_build: Callable[[Algorithm, AlgorithmConfig], None]) -> None:
-        super().__init__()
+    def __init__(
+        self, before_build: Callable[[Algorithm, AlgorithmConfig], None], profile: bool
+    ) -> None:
+        super().__init__(profile)
         self._before_build = before_build
         self._being_built: dict[int, str] = {}  # each one's name, by its `id`
 
     def attach(self, end_session: Callable[[], None]) -> None:
-        hooks = (self._patches, self.log, self._found, self._building, self._failed)
-        self.log.guarded(catch_algorithms, *hooks, lost="Algorithms cannot be found")
+        super().attach(end_session)
+        lost = "Algorithms cannot be found"
+        self.log.guarded(catch_algorithms, self._patches, self.log, self, lost=lost)
         self._follow_tune(self._patches, None)
 
-    def _building(self, algo: Algorithm, config: AlgorithmConfig) -> None:
+    def name_build(self, algo: Algorithm) -> str:
         name = self._being_built[id(algo)] = self._names.unique(type(algo).__name__)
         self.log.emit(TrialChanged(name, "build", "starting"))
+        return name
+
+    def building(self, algo: Algorithm, config: AlgorithmConfig) -> None:
         self._before_build(algo, config)
 
-    def _failed(self, algo: Algorithm, error: BaseException) -> None:
+    def failed(self, algo: Algorithm, error: BaseException) -> None:
         name = self._being_built.pop(id(algo))
         if isinstance(error, KeyboardInterrupt):
             self.log.emit(TrialChanged(name, "build", "interrupted", "Its build was interrupted."))
@@ -136,7 +161,7 @@ class CellTarget(Target):
             reason = f"Its build raised {type(error).__name__}."
             self.log.emit(TrialChanged(name, "build", "failed", reason))
 
-    def _found(self, algo: Algorithm) -> None:
+    def found(self, algo: Algorithm) -> None:
         if not self.watches(algo):
             name = self._being_built.pop(id(algo), None)
             self._trace(algo, name or self._names.unique(type(algo).__name__))

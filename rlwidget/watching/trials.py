@@ -2,14 +2,16 @@
 
 import threading
 
-from ..adapter import actors, configs, tuning
+from ..adapter import actors, configs, creation, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
 from ..common.states import ENDED_STATES, TrialState
 from ..inputs.configs import read_trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
-from ..remote.tracing.events import GroupRequested, TrialChanged, WorkerJoined
+from ..remote.tracing.events import GroupRequested, Lane, TrialChanged, WorkerJoined
 from ..remote.tracing.log import EventLog
+from ..remote.tracing.spans import tell_of_error
+from ..remote.tracing.startup import constructor_rider
 
 _REASONS = {
     "stopped": "Tune ended the experiment: by its time budget, a stopper or fail_fast.",
@@ -31,13 +33,11 @@ class TrialNames:
 class TrialFollower:
     """With a `thread`, it follows only the Tuner that is fitted on that thread."""
 
-    def __init__(
-        self, watch_id: str, log: EventLog, names: TrialNames, thread: int | None = None
-    ) -> None:
-        self._watch_id, self._log, self._names, self._thread = watch_id, log, names, thread
+    def __init__(self, log: EventLog, names: TrialNames, thread: int | None = None) -> None:
+        self._log, self._names, self._thread = log, names, thread
         self._known: dict[str, str] = {}
         self._actors: dict[str, ActorHandle] = {}
-        self._agents = Agents(watch_id)
+        self._agents = Agents(log.watch_id)
         self._started: set[str] = set()
         self._ended: set[str] = set()
         self._early_end: tuning.EarlyEnd | None = None
@@ -52,6 +52,16 @@ class TrialFollower:
     def trial_got_actor(self, trial: Trial, actor: ActorHandle | None) -> None:
         if self._is_ours():
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
+
+    def trial_raised(self, trial: Trial, error: Exception) -> None:
+        if self._is_ours() and (name := self._known.get(trial.trial_id)):
+            self._log.guarded(tell_of_error, self._log, Lane(name, "main"), error)
+
+    def rider_for(self, arguments: creation.Arguments) -> creation.Rider | None:
+        trial_id = self._log.guarded(creation.trial_id_among, arguments)
+        if not self._is_ours() or trial_id not in self._known:
+            return None
+        return constructor_rider(self._log, self._known[trial_id], "main", 0, peers=1)
 
     def tune_stepped(self) -> None:
         if self._is_ours():
@@ -104,10 +114,10 @@ class TrialFollower:
             self._actors.pop(name, None)
             return
         if not self._agents.is_connected:  # Tune has started Ray, or started it again
-            self._agents = Agents(self._watch_id)
+            self._agents = Agents(self._log.watch_id)
         self._actors[name] = actor
         self._log.emit(WorkerJoined(name, "main", 0, actors.actor_id(actor)))
-        self._agents.call(actor, "trace_trial", name)
+        self._agents.call(actor, "trace_trial", self._log.profiles, name)
 
     def retrace(self, trial: str, actor_id: str) -> None:
         if actor := self._actors.get(trial):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..common.rows import CardRow
 from ..planning.needs import learner_gpus, learner_is_local
-from ..recording.model import Card
+from ..recording.model import Card, Memory
 from ..recording.store import Recording
 from ..remote.probe.gpus import CardReading, GpuUse
 from ..remote.probe.node import GpuReport, Report
@@ -65,6 +65,11 @@ class UsageRecorder:
         nodes = self._recording.nodes
         if report.memory_free is not None and node in nodes:
             nodes[node] = replace(nodes[node], memory_free=report.memory_free)
+        if report.memory_free is not None and (limit := report.memory_limit):
+            self._recording.memory[node] = Memory(report.memory_free, limit.bytes, limit.set_by)
+        if report.idle_cores is not None:
+            before = self._recording.idle_cores.get(node, report.idle_cores)
+            self._recording.idle_cores[node] = round(0.85 * before + 0.15 * report.idle_cores, 3)
         if report.gpus:
             self._record_gpus(node, workers, report.gpus, report.time - origin)
         for known in workers:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..adapter.tables import ActorRow
+from ..common.states import WorkerState
 from ..recording.model import Trial, Worker
 from ..recording.store import Recording
 from ..remote.tracing.events import GroupRequested, Lane
@@ -30,7 +31,13 @@ class KnownWorkers:
         self.changed = False  # since Ray's tables were last read
 
     def add(
-        self, trial: Trial, role: str, index: int, actor_id: str | None, kind: str = ""
+        self,
+        trial: Trial,
+        role: str,
+        index: int,
+        actor_id: str | None,
+        kind: str = "",
+        state: WorkerState = "alive",
     ) -> KnownWorker:
         worker = trial.worker(role, index, kind)
         lane = Lane(trial.name, worker.name)
@@ -42,7 +49,8 @@ class KnownWorkers:
         known = self.by_lane[lane] = KnownWorker(trial, worker, actor_id)
         if actor_id:
             self.by_actor[actor_id] = known
-        self._recording.set_state(worker, "alive")
+        self._recording.set_state(worker, state)
+        worker.pulse = worker.stuck = None
         self.changed = True
         return known
 
@@ -59,6 +67,6 @@ class KnownWorkers:
         by_node: dict[str, list[KnownWorker]] = {}
         for known in self.by_lane.values():
             process = known.worker.process
-            if process and process.node and not known.ended and known.worker.state == "alive":
+            if process and process.node and not known.ended and known.worker.is_up:
                 by_node.setdefault(process.node, []).append(known)
         return by_node

@@ -120,15 +120,29 @@ export function Swatch({ phase }: { phase: string }) {
   return <span class={`swatch ${phase}`} style={{ "--colour": phaseColour(phase) }} />;
 }
 
-export function Legend({ phases, children }: { phases: string[]; children?: ComponentChildren }) {
+export function Legend(props: {
+  phases: string[];
+  onPick?: (phase: string) => void;
+  children?: ComponentChildren;
+}) {
+  const { phases, onPick, children } = props;
+  const entry = (phase: string) => (
+    <>
+      <Swatch phase={phase} />
+      <Term of={phase}>{phase === "build" ? "start-up" : phase}</Term>
+    </>
+  );
   return (
     <div class="legend">
-      {phases.map((phase) => (
-        <span key={phase}>
-          <Swatch phase={phase} />
-          <Term of={phase}>{phase}</Term>
-        </span>
-      ))}
+      {phases.map((phase) =>
+        onPick ? (
+          <button type="button" class="plain" key={phase} onClick={() => onPick(phase)}>
+            {entry(phase)}
+          </button>
+        ) : (
+          <span key={phase}>{entry(phase)}</span>
+        ),
+      )}
       {children}
     </div>
   );

@@ -1,37 +1,28 @@
-import type { ComponentChildren } from "preact";
 import { Meter, Panel, Term, Unknown } from "../parts/basics";
 import type { CardState, IterationRow } from "../state";
 import { bytes, duration, number, percent, phaseColour, roleColour } from "../words";
 import type { Moment } from "./moment";
+import { Plot } from "./Plot";
+import { roundValues } from "./range";
 import { phasesOf } from "./rows";
 
 const MOST_BARS = 48;
 const LEAST_SLOTS = 12;
 
-function Plot(props: {
-  top: string;
-  bottom: string;
-  rows: IterationRow[];
-  children: ComponentChildren;
-}) {
-  const [first, last] = [props.rows[0], props.rows.at(-1)].map((row) => row?.iteration);
-  return (
-    <div class="plot">
-      <div class="y">
-        <span>{props.top}</span>
-        <span>{props.bottom}</span>
-      </div>
-      <div class="area">{props.children}</div>
-      <div class="x">
-        iterations {number(first ?? 0)} to {number(last ?? 0)}
-      </div>
-    </div>
-  );
-}
-
 export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
   const rows = iterations.slice(-MOST_BARS);
   const longest = Math.max(...rows.map((row) => (row.total_s ?? 0) / (row.count ?? 1)));
+  const slots = Math.max(LEAST_SLOTS, rows.length);
+  const ticks = roundValues(0, longest).map((seconds) => ({
+    depth: 1 - seconds / longest,
+    text: `${number(seconds, 3)} s`,
+  }));
+  const partsOf = (row: IterationRow) =>
+    Object.entries(phasesOf([row])).filter(([, seconds]) => seconds > longest / 500);
+  const values = (row: IterationRow) =>
+    partsOf(row)
+      .map(([phase, seconds]) => `${phase} ${duration(seconds)}`)
+      .join(", ");
   return (
     <Panel
       title={
@@ -40,32 +31,27 @@ export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
         </>
       }
     >
-      <Plot top={duration(longest)} bottom="0 s" rows={rows}>
-        {rows.map((row) => {
-          const parts = Object.entries(phasesOf([row])).filter(
-            ([, seconds]) => seconds > longest / 500,
-          );
-          const lines = parts.map(([phase, seconds]) => `${phase}: ${duration(seconds)}`);
-          return (
-            <div
-              key={row.start_s}
-              class="column"
-              style={{ width: `${100 / Math.max(LEAST_SLOTS, rows.length)}%` }}
-              title={[`iteration ${row.iteration}`, ...lines].join("\n")}
-            >
-              {parts.map(([phase, seconds]) => (
-                <span
-                  key={phase}
-                  class={`swatch ${phase}`}
-                  style={{
-                    height: `${(100 * seconds) / longest}%`,
-                    "--colour": phaseColour(phase),
-                  }}
-                />
-              ))}
-            </div>
-          );
-        })}
+      <Plot
+        label="Time per iteration"
+        rows={rows}
+        across={(_, position) => (position + 0.5) / slots}
+        ticks={ticks}
+        values={values}
+      >
+        {rows.map((row) => (
+          <div key={row.start_s} class="column" style={{ width: `${100 / slots}%` }}>
+            {partsOf(row).map(([phase, seconds]) => (
+              <span
+                key={phase}
+                class={`swatch ${phase}`}
+                style={{
+                  height: `${(100 * seconds) / longest}%`,
+                  "--colour": phaseColour(phase),
+                }}
+              />
+            ))}
+          </div>
+        ))}
       </Plot>
     </Panel>
   );
@@ -84,6 +70,11 @@ function depthAmong(values: number[]): (value: number) => number {
   };
 }
 
+function returnsOf({ episode_return: training, eval_return: evaluation }: IterationRow): string {
+  const text = `training ${training === null ? "unknown" : number(training)}`;
+  return evaluation === null ? text : `${text}, evaluation ${number(evaluation)}`;
+}
+
 export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
   const points = (column: keyof IterationRow) =>
     iterations.flatMap((row) => {
@@ -95,8 +86,12 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
     { name: "evaluation", colour: roleColour("eval_runner"), points: points("eval_return") },
   ].filter((line) => line.points.length);
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
-  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const finite = values.filter(Number.isFinite);
   const depth = depthAmong(values);
+  const ticks = [
+    ...roundValues(Math.min(...finite), Math.max(...finite)),
+    ...new Set(values.filter((value) => !Number.isFinite(value))),
+  ].map((value) => ({ depth: depth(value), text: number(value, 4) }));
   const first = iterations[0]?.iteration ?? 0;
   const span = Math.max(1, (iterations.at(-1)?.iteration ?? 0) - first);
   const place = ([iteration, value]: readonly [number, number]) =>
@@ -114,13 +109,14 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
   return (
     <Panel title={title}>
       {values.length ? (
-        <Plot top={number(high, 1)} bottom={number(low, 1)} rows={iterations}>
-          <svg
-            viewBox="0 0 100 100"
-            preserveAspectRatio="none"
-            role="img"
-            aria-label="Return by iteration"
-          >
+        <Plot
+          label="Return by iteration"
+          rows={iterations}
+          across={(row) => ((row.iteration ?? 0) - first) / span}
+          ticks={ticks}
+          values={returnsOf}
+        >
+          <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
             {lines.map(({ name, colour, points: known }) => (
               <path
                 key={name}
@@ -137,29 +133,6 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
           ended.
         </p>
       )}
-    </Panel>
-  );
-}
-
-const PART_NAMES: Record<string, string> = {
-  env_step: "env step",
-  env_reset: "env reset",
-  inference: "inference",
-  connectors: "connectors",
-  rest: "the rest",
-};
-
-export function SamplingParts({ parts }: { parts: Record<string, number> }) {
-  const rest = Math.max(0, 1 - Object.values(parts).reduce((a, b) => a + b, 0));
-  return (
-    <Panel title="Inside the last minute of sampling">
-      {Object.entries({ ...parts, rest }).map(([part, share]) => (
-        <div class="part" key={part}>
-          <Term of={part}>{PART_NAMES[part] ?? part}</Term>
-          <Meter share={share} colour={phaseColour("sample")} />
-          <span class="figure">{percent(share)}</span>
-        </div>
-      ))}
     </Panel>
   );
 }

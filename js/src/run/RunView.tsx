@@ -7,8 +7,11 @@ import { Freshness } from "../parts/Freshness";
 import { Nodes } from "../parts/Nodes";
 import type { Change, Snapshot, Tail, TrialState } from "../state";
 import { clock, duration, number, timeOfDay } from "../words";
-import { Cards, PhaseChart, ReturnChart, SamplingParts } from "./Charts";
+import type { Selection } from "./boxes";
+import { Cards, PhaseChart, ReturnChart } from "./Charts";
+import { Flame } from "./Flame";
 import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
+import { Parts } from "./Parts";
 import { Replay } from "./Replay";
 import { rangeOf, type Zoom } from "./range";
 import { stateName, stateWithReason, withoutIterations } from "./states";
@@ -42,6 +45,7 @@ function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | un
   return [
     trial?.title || trial?.name || "rlwidget",
     pace && `iteration ${number(pace.iteration)}`,
+    pace && `${duration(pace.seconds)} each`,
     typeof pace?.stepsPerSecond === "number" && `${number(pace.stepsPerSecond, 0)} env steps/s`,
     state && state !== "running" && stateName(state),
   ]
@@ -93,6 +97,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
   const [cursor, setCursor] = useState<number | null>(null);
   const [chosen, setChosen] = useState<string>();
   const [ownZoom, setZoom] = useState<Zoom>();
+  const [selection, setSelection] = useState<Selection>();
   const moment = new Moment(snapshot, tail, cursor);
   const zoom = ownZoom ?? { length: moment.isAfterwards ? null : 30, end: null };
 
@@ -119,10 +124,11 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
 
   const iterations = trial ? moment.finished(trial.iterations) : [];
   const pace = paceOf(iterations);
-  const findings = moment.findings(trial);
-  const gravest = findings.find(({ severity }) => severity !== "info");
+  const periods = moment.findings(trial);
+  const lead = periods.find(({ cost, finding }) => cost || finding.severity !== "info")?.finding;
+  const marks = Object.assign({}, ...periods.map((period) => period.marks));
   const layout = moment.layout();
-  const parts = trial && moment.parts(trial);
+  const parts = trial ? moment.parts(trial) : [];
   const hasSweep = trials.length > 1 || (trial && trial.launch !== "build");
   const isCutOff = link === "lost" && !snapshot.ended;
   return (
@@ -130,8 +136,8 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
       <Header
         isSteady
         title={subtitle(moment, trial, pace)}
-        tone={gravest?.severity}
-        headline={gravest?.headline ?? sentence(moment, trial, pace)}
+        tone={lead?.severity}
+        headline={lead?.headline ?? sentence(moment, trial, pace)}
         status={<Status moment={moment} link={link} />}
       />
       {/* Above all that the cursor changes, so that the slider stays under the pointer. */}
@@ -142,13 +148,29 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
       {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
       <Reason change={trial && stateAt(trial.changes, moment.time)} />
       {trial && trial.roles.length > 0 && (
-        <Workers trial={trial} moment={moment} zoom={zoom} onZoom={setZoom} dark={dark} />
+        <Workers
+          trial={trial}
+          moment={moment}
+          marks={marks}
+          zoom={zoom}
+          onZoom={setZoom}
+          onSelect={setSelection}
+          dark={dark}
+        />
+      )}
+      {trial && selection && (
+        <Flame
+          trial={trial}
+          moment={moment}
+          selection={selection}
+          onClose={() => setSelection(undefined)}
+        />
       )}
       {layout?.nodes.length || pace ? (
         <div class="section panels">
           {pace && <PhaseChart iterations={iterations} />}
           {pace && <ReturnChart iterations={iterations} />}
-          {pace && parts && <SamplingParts parts={parts} />}
+          {pace && parts.map((one) => <Parts key={one.phase} {...one} />)}
           {layout && layout.nodes.length > 0 && (
             <Panel
               wide
@@ -164,7 +186,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
           {snapshot.cards.length > 0 && <Cards moment={moment} />}
         </div>
       ) : null}
-      <Findings findings={findings} />
+      <Findings findings={periods.map(({ finding }) => finding)} />
     </div>
   );
 }

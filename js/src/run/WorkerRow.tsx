@@ -10,20 +10,26 @@ interface Props {
   /** For a role of which only some lanes were sent. */
   totals?: Totals | null;
   waits: string[];
+  marks: Record<string, string | undefined>;
   hasGpus: boolean;
   isTraced: boolean;
   moment: Moment;
   children: ComponentChildren;
 }
 
+const TROUBLES = ["dead", "restarting", "stalled", "silent"];
+
 function shownValue(moment: Moment, lane: LaneState, column: keyof UsageRow): number | null {
   if (moment.isAfterwards) return moment.mean(lane.usage, column);
   return moment.reading(lane.usage)?.[column] ?? null;
 }
 
-function activity({ moment, waits, isTraced }: Props, lane: LaneState): string {
+function activity({ moment, waits, marks, isTraced }: Props, lane: LaneState): string {
   const state =
     stateAt(lane.changes, moment.time)?.state ?? (moment.isPresent ? "starting" : "not yet");
+  const mark = marks[lane.name];
+  if (mark) return mark;
+  if (state === "starting" && !moment.isAfterwards) return DOING[moment.phase(lane) ?? ""] ?? state;
   if (state !== "alive") return state;
   if (moment.isAfterwards) return "";
   const phase = moment.phase(lane);
@@ -33,7 +39,7 @@ function activity({ moment, waits, isTraced }: Props, lane: LaneState): string {
 
 function commonest(words: string[]): string {
   const times = (word: string) => words.filter((other) => other === word).length;
-  const trouble = words.find((word) => word === "dead" || word === "restarting");
+  const trouble = words.find((word) => TROUBLES.includes(word));
   if (trouble && words.length > 1) return `${times(trouble)} ${trouble}`;
   return words.toSorted((a, b) => times(b) - times(a))[0] ?? "";
 }
@@ -61,7 +67,9 @@ export function WorkerRow(props: Props) {
   const { lanes, moment, totals, role } = props;
   const processes = lanes.flatMap((lane) => lane.process ?? []);
   const living = lanes.filter(
-    (lane) => moment.isAfterwards || stateAt(lane.changes, moment.time)?.state === "alive",
+    (lane) =>
+      moment.isAfterwards ||
+      ["starting", "alive"].includes(stateAt(lane.changes, moment.time)?.state ?? ""),
   );
   const sum = (column: keyof UsageRow) => {
     const values = living.map((lane) => shownValue(moment, lane, column));
@@ -93,7 +101,10 @@ export function WorkerRow(props: Props) {
       >
         {props.children}
       </span>
-      <span class="state" title={only && stateAt(only.changes, moment.time)?.reason}>
+      <span
+        class={TROUBLES.some((word) => state.endsWith(word)) ? "state trouble" : "state"}
+        title={only && stateAt(only.changes, moment.time)?.reason}
+      >
         {state}
       </span>
       {inMain ? (

@@ -1,7 +1,8 @@
 import { useState } from "preact/hooks";
 import { Choice, Legend, Term } from "../parts/basics";
 import type { LaneState, RoleState, TrialState } from "../state";
-import { number, PHASES, plural, roleName } from "../words";
+import { number, PHASES, plural, roleName, STARTING, spanName } from "../words";
+import type { Selection } from "./boxes";
 import type { Moment } from "./moment";
 import type { Track } from "./paint";
 import { type Zoom, zoomed } from "./range";
@@ -11,6 +12,9 @@ import { WorkerRow } from "./WorkerRow";
 interface Props {
   trial: TrialState;
   moment: Moment;
+  /** A word for each worker that a finding is about. */
+  marks: Record<string, string | undefined>;
+  onSelect: (selection: Selection) => void;
   zoom: Zoom;
   onZoom: (zoom: Zoom) => void;
   dark: boolean;
@@ -20,32 +24,40 @@ const FOLDED_ABOVE = 6;
 const FOLDABLE_ABOVE = 2;
 const REMOTE_ROLE = { sample: "env_runner", evaluate: "eval_runner", learn: "learner" };
 
-/** Workers that stay visible in a folded role: dead ones, and those far from the usual load. */
-function outliers(role: RoleState, moment: Moment): LaneState[] {
+/** Workers that stay visible in a folded role: those in trouble, and those far from the usual load. */
+function outliers(role: RoleState, { moment, marks }: Props): LaneState[] {
   const loads = role.lanes.map((lane) => moment.mean(lane.usage, "cpu_cores") ?? 0);
   const usual = loads.toSorted((a, b) => a - b)[loads.length >> 1] ?? 0;
   return role.lanes
     .filter(
       (lane, position) =>
+        marks[lane.name] ||
         Math.abs((loads[position] ?? 0) - usual) > Math.max(0.15, 0.6 * usual) ||
         lane.changes.some(
           ({ state, time }) => time <= moment.time && (state === "dead" || state === "restarting"),
         ),
     )
+    .sort((a, b) => +(b.name in marks) - +(a.name in marks))
     .slice(0, 4);
 }
+
+const ofPhase = (phase: string): Selection =>
+  phase === "build"
+    ? { title: "Start-up", phases: STARTING }
+    : { title: `All ${spanName(phase)}`, phases: [phase] };
 
 function Toolbar({
   moment,
   zoom,
   onZoom,
+  onSelect,
   phases,
   hasWaits,
 }: Props & { phases: string[]; hasWaits: boolean }) {
   const anchor = zoom.end === null ? 1 : 0.5;
   return (
     <div class="toolbar">
-      <Legend phases={phases}>
+      <Legend phases={phases} onPick={(phase) => onSelect(ofPhase(phase))}>
         {hasWaits && (
           <span>
             <span class="swatch waiting" />
@@ -92,14 +104,14 @@ export function Workers(props: Props) {
   const mainWaits = Object.entries(REMOTE_ROLE)
     .filter(([, remote]) => trial.roles.some(({ role }) => role === remote))
     .map(([phase]) => phase);
-  const shared = { moment, hasGpus, isTraced: trial.launch !== "unknown" };
+  const shared = { moment, marks: props.marks, hasGpus, isTraced: trial.launch !== "unknown" };
 
   const tracks: Track[] = [];
   const rows = trial.roles.flatMap((role) => {
     const waits = role.role === "main" ? mainWaits : [];
     const isFolded = folds[role.role] ?? role.count > FOLDED_ABOVE;
     const hasHead = role.count > FOLDABLE_ABOVE || role.lanes.length < role.count;
-    const single = hasHead && isFolded ? outliers(role, moment) : role.lanes;
+    const single = hasHead && isFolded ? outliers(role, props) : role.lanes;
     const many = plural(role.count, roleName(role.role).replace("env ", ""));
     if (hasHead) tracks.push({ name: many, lanes: isFolded ? role.lanes : [], waits });
     tracks.push(...single.map((lane) => ({ name: lane.name, lanes: [lane], waits })));
@@ -118,17 +130,22 @@ export function Workers(props: Props) {
     );
     const members = single.map((lane) => (
       <WorkerRow key={lane.name} {...shared} role={role.role} lanes={[lane]} waits={waits}>
-        <span class={hasHead ? "member" : ""}>
+        <button
+          type="button"
+          class={hasHead ? "plain member" : "plain"}
+          onClick={() => props.onSelect({ title: lane.name, lanes: [lane.name] })}
+        >
           <Term of={role.role}>{lane.name}</Term>
-        </span>
+        </button>
       </WorkerRow>
     ));
     return [head, ...members];
   });
 
-  const present = [...PHASES, "aggregate"].filter((phase) =>
-    lanes.some((lane) => phase in lane.spans || phase in moment.openSpans(lane)),
-  );
+  const has = (phase: string) =>
+    lanes.some((lane) => phase in { ...lane.spans, ...lane.samples, ...moment.openSpans(lane) });
+  const present = [...PHASES, "aggregate", "checkpoint"].filter(has);
+  if (STARTING.some(has)) present.push("build");
   return (
     <div class={hasGpus ? "section with-gpus" : "section"}>
       <Toolbar {...props} phases={present} hasWaits={mainWaits.length > 0 && present.length > 0} />

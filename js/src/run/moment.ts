@@ -1,6 +1,15 @@
 // A run as it stood at one time. Live, that time is now; in a replay it is the cursor.
 
-import type { Change, IterationRow, LaneState, Series, Snapshot, Tail, TrialState } from "../state";
+import type {
+  Change,
+  IterationRow,
+  LaneState,
+  PeriodState,
+  Series,
+  Snapshot,
+  Tail,
+  TrialState,
+} from "../state";
 import { DOING, duration, number, percent } from "../words";
 import { decoded, lengthOf, phasesOf, type Timed, total } from "./rows";
 
@@ -78,7 +87,8 @@ export class Moment {
   /** What it does now, or mostly did in the last moment if its spans are short. */
   phase(lane: LaneState): string | undefined {
     const open = Object.entries(this.openSpans(lane));
-    const lasting = open.find(([, start]) => this.time - start > 0.05);
+    const inBuild = open.length > 1 ? open.filter(([phase]) => phase !== "build") : open;
+    const lasting = inBuild.find(([, start]) => this.time - start > 0.05);
     if (lasting) return lasting[0];
     const recent = Object.entries(lane.spans)
       .filter(([, series]) => {
@@ -90,18 +100,20 @@ export class Moment {
     return recent[0]?.[0] ?? open[0]?.[0];
   }
 
+  /** The one that costs the most time is the first. */
   findings(trial: TrialState | undefined) {
+    const gravity = ({ finding }: PeriodState) => SEVERITIES.indexOf(finding.severity);
     return this.snapshot.findings
       .filter(({ since, until }) => since <= this.time || (this.isPresent && until === null))
       .filter(({ until }) => until === null || (until > this.time && !this.isPresent))
-      .map(({ finding }) => finding)
-      .filter((finding) => !finding.trial || finding.trial === trial?.name)
-      .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+      .filter(({ finding }) => !finding.trial || finding.trial === trial?.name)
+      .sort((a, b) => b.cost - a.cost || gravity(a) - gravity(b));
   }
 
-  /** The shares of sampling, as they were last known. */
+  /** The shares of sampling and of learning, as they were last known. */
   parts(trial: TrialState) {
-    return trial.parts.findLast(({ time }) => this.isPresent || time <= this.time)?.shares;
+    const known = trial.parts.filter(({ time }) => this.isPresent || time <= this.time);
+    return ["sample", "learn"].flatMap((one) => known.findLast(({ phase }) => phase === one) ?? []);
   }
 
   /** Afterwards, the last layout in which anything was held. */

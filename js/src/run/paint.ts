@@ -1,7 +1,7 @@
 // Draws the lanes on a canvas.
 
 import type { LaneState } from "../state";
-import { clock, phaseColour } from "../words";
+import { clock, phaseColour, STARTING, spanName } from "../words";
 import type { Moment } from "./moment";
 import { type Range, ticks } from "./range";
 
@@ -78,13 +78,15 @@ export function paint(
       const open = moment.openSpans(lane);
       const phases = new Set([...Object.keys(lane.spans), ...Object.keys(open)]);
       // Waiting is drawn first: work beside it, such as learning during evaluation, goes on top.
-      const ordered = [...phases].sort((a, b) => +waits.includes(b) - +waits.includes(a));
+      const ordered = [...phases].sort(
+        (a, b) =>
+          +waits.includes(b) - +waits.includes(a) || STARTING.indexOf(a) - STARTING.indexOf(b),
+      );
       // Summaries of many short spans overlap in time, so they are stacked, each as tall as its share.
       const stacked = new Float32Array(Math.ceil(width) + 2);
       for (const phase of ordered) {
         const isWait = waits.includes(phase);
         const [y, tall] = isWait ? [top + full / 2 - 3, 6] : [top + layer * thickness, thickness];
-        context.fillStyle = texture(context, phase);
         const box = (start: number, end: number, share: number) => {
           if (end < from || start > Math.min(to, moment.time)) return;
           const [left, right] = [Math.max(0, x(start)), Math.min(width, x(end))];
@@ -95,7 +97,14 @@ export function paint(
           // A span under a pixel wide stays visible, but faintly, so that it does not seem longer.
           context.globalAlpha = (isWait ? 0.45 : 1) * Math.min(1, Math.max(0.3, right - left));
           const boxWidth = Math.max(1, right - left);
+          context.fillStyle = texture(context, phase);
           context.fillRect(left, y + tall * (1 - reach), boxWidth, tall * (reach - below));
+          // The steps of a start are alike in colour, so each says which it is.
+          const name = STARTING.includes(phase) && lanes.length === 1 ? spanName(phase) : "";
+          if (name && context.measureText(name).width + 6 < boxWidth) {
+            context.fillStyle = "#1c2128";
+            context.fillText(name, left + 3, top + 13);
+          }
         };
         const series = lane.spans[phase];
         for (const row of series ? moment.rows(series) : []) {

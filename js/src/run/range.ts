@@ -41,3 +41,14 @@ export function ticks([from, to]: Range, most: number): number[] {
   const first = Math.ceil(from / step);
   return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, i) => (first + i) * step);
 }
+
+/** Two to five round values from `low` to `high`, for an axis. */
+export function roundValues(low: number, high: number): number[] {
+  if (!(high > low)) return high === low ? [low] : [];
+  const least = high / 4.5 - low / 4.5;
+  const unit = 10 ** Math.floor(Math.log10(least));
+  const step = unit * ([1, 2, 2.5, 5].find((factor) => factor * unit >= least) ?? 10);
+  const first = Math.ceil(low / step);
+  const count = Math.min(5, Math.floor(high / step) - first + 1);
+  return Array.from({ length: count }, (_, position) => (first + position) * step + 0);
+}

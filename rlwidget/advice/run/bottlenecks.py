@@ -1,13 +1,13 @@
 """During the run: which phase holds the iteration up, and the most that mending it can gain."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...adapter.configs import vector_mode
 from ...common.findings import Fix
 from ...common.nodes import node_name
 from ...common.settings import Settings, settings_fix
-from ...common.words import PHASE_NAMES, PHASES, SAMPLING_PARTS, count, seconds
+from ...common.words import LEARNING_PARTS, PHASE_NAMES, PHASES, SAMPLING_PARTS, count, seconds
 from ...planning.needs import learner_gpus, learner_is_local
 from ..diagnosis import Diagnosis
 from ..plan.rollouts import keeps_async_batch
@@ -49,13 +49,29 @@ def _busy_shares(recent: RecentIterations) -> tuple[float, float]:
     return recent.busy_share(runners, "sample"), recent.busy_share("learner", "learn")
 
 
+def is_saturated(recent: RecentIterations) -> bool:
+    """Whether a pipeline's learner hardly ever waits."""
+    return recent.passes("learner-bound", _busy_shares(recent)[1], _SATURATED)
+
+
+def _env_share(recent: RecentIterations) -> float:
+    return sum(recent.sampling_parts.get(part, 0) for part in ("env_step", "env_reset"))
+
+
 def _env_waits(recent: RecentIterations) -> bool:
     """Whether the runners are off the CPU, and not queueing for it, for most of the env's step."""
-    workers = recent.roles.get("env_runner", [])[:32]
+    workers = [worker for worker in recent.samplers[:32] if "sample" in worker.spans]
     sampling = sum(recent.busy(worker, "sample") for worker in workers) / recent.training_s
-    queueing = recent.cores(workers, "cpu_wait_cores")
-    active = recent.cores(workers, "cpu_cores") + (0 if math.isnan(queueing) else queueing)
-    in_env = sampling * recent.sampling_parts.get("env_step", 0)
+
+    def cores(column: str) -> float:
+        if "env_runner" in recent.roles or not workers:
+            return recent.cores(workers, column)
+        (main,) = workers  # it learns too, so only its readings during sampling count
+        return sampling * recent.cores_during(main, main.spans["sample"], column)
+
+    queueing = cores("cpu_wait_cores")
+    active = cores("cpu_cores") + (0 if math.isnan(queueing) else queueing)
+    in_env = sampling * _env_share(recent)
     return bool(workers) and sampling - active > max(0.5 * in_env, 0.25 * sampling)
 
 
@@ -82,7 +98,6 @@ def _faster_sampling(recent: RecentIterations) -> Iterator[Fix]:
     more = min(8 * envs, most_envs // (runners or 1))
     if not is_sync:
         more = _most_envs_for_the_same_batch(settings, more)
-    env_share = recent.sampling_parts.get("env_step", 0)
     if more > envs and _env_waits(recent) and not settings["multi_agent"]:
         yield settings_fix(
             f"{more} envs per runner, each in a process of its own, so that they wait at the "
@@ -91,13 +106,13 @@ def _faster_sampling(recent: RecentIterations) -> Iterator[Fix]:
             gym_env_vectorize_mode=vector_mode("async"),
             **sized,
         )
-    elif more > envs and env_share < 0.5:
+    elif more > envs and _env_share(recent) < 0.5:
         yield settings_fix(
             f"{more} envs per runner, so that one pass through the model serves them all: {cost}",
             num_envs_per_env_runner=more,
             **sized,
         )
-    cores = sum(node.cores for node in recent.recording.nodes.values())
+    cores = 0 if recent.is_starved else sum(n.cores for n in recent.recording.nodes.values())
     for wanted in dict.fromkeys(min(n, int(cores)) for n in (2 * runners or 2, runners + 1)):
         if wanted > max(runners, 1) and wanted * envs <= most_envs:
             summary = f"{count(wanted, 'env runner')}: more CPUs are reserved, and {cost}"
@@ -125,7 +140,9 @@ def sampling_bound(recent: RecentIterations) -> Diagnosis | None:
         largest = max(parts, key=parts.__getitem__)
         message += f" Its largest part is {SAMPLING_PARTS[largest]}, at {parts[largest]:.0%}"
         message += ", and the env mostly waits." if _env_waits(recent) else "."
-    return Diagnosis("sampling-bound", "info", message, _faster_sampling(recent))
+    return Diagnosis(
+        "sampling-bound", "info", message, _faster_sampling(recent), _share(recent, "sample")
+    )
 
 
 def _could_learn_on_a_gpu(recent: RecentIterations) -> bool:
@@ -159,10 +176,18 @@ def _faster_learning(recent: RecentIterations) -> Iterator[Fix]:
     yield MEASURE
 
 
+def _largest_part(recent: RecentIterations) -> str:
+    learners = recent.roles.get("learner") or recent.roles.get("main", [])
+    if not (parts := recent.parts_of(learners, "learn")):
+        return ""
+    largest = max(parts, key=parts.__getitem__)
+    return f" Its largest part is {LEARNING_PARTS[largest]}, at {parts[largest]:.0%}."
+
+
 def learner_bound(recent: RecentIterations) -> Diagnosis | None:
     if recent.family.is_pipeline:
         sampling, learning = _busy_shares(recent)
-        if not recent.passes("learner-bound", learning, _SATURATED):
+        if not is_saturated(recent):
             return None
         message = (
             f"The learner works {learning:.0%} of the time and the runners sample {sampling:.0%} "
@@ -172,7 +197,13 @@ def learner_bound(recent: RecentIterations) -> Diagnosis | None:
         message = f"{_takes(recent, 'learn')} More runners would not help."
     else:
         return None
-    return Diagnosis("learner-bound", "info", message, _faster_learning(recent))
+    return Diagnosis(
+        "learner-bound",
+        "info",
+        message + _largest_part(recent),
+        _faster_learning(recent),
+        _share(recent, "learn"),
+    )
 
 
 def _faster_evaluation(recent: RecentIterations) -> Iterator[Fix]:
@@ -206,7 +237,15 @@ def evaluation_bound(recent: RecentIterations) -> Diagnosis | None:
     message = _takes(recent, "evaluate")
     if is_parallel:
         message = f"Training waits for the evaluation that runs beside it. {message}"
-    return Diagnosis("evaluation-bound", "info", message, _faster_evaluation(recent))
+    return Diagnosis(
+        "evaluation-bound", "info", message, _faster_evaluation(recent), _share(recent, "evaluate")
+    )
 
 
 RULES = (sampling_bound, learner_bound, evaluation_bound)
+# The finding for each phase, and the settings that shorten it.
+OF_PHASE: dict[str, tuple[str, Callable[[RecentIterations], Iterator[Fix]]]] = {
+    "sample": ("sampling-bound", _faster_sampling),
+    "learn": ("learner-bound", _faster_learning),
+    "evaluate": ("evaluation-bound", _faster_evaluation),
+}

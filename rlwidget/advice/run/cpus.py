@@ -17,18 +17,19 @@ _CPU_SETTINGS = {
     "eval_runner": "num_cpus_per_eval_runner",
     "learner": "num_cpus_per_learner",
 }
+_CROWDED = 0.3
 
 
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
-    runners = recent.roles.get("env_runner", [])
-    used, waited = (recent.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
-    threshold = recent.family.usual_core_wait
-    if not (used > 0.05 and recent.passes("cpu-starved", waited / (used + waited), threshold)):
+    if not recent.is_starved:
         return None
+    runners = recent.samplers
+    used, waited = (recent.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
     share, wanted = waited / (used + waited), used + waited
     if len(runners) == 1:
+        who = "main process" if runners[0].role == "main" else "env runner"
         message = (
-            f"The env runner spends {share:.0%} of its working time waiting for a core: it gets "
+            f"The {who} spends {share:.0%} of its working time waiting for a core: it gets "
             f"{used:.1f} cores and wants {wanted:.1f}. Adding runners cannot help."
         )
     else:
@@ -50,14 +51,21 @@ def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
             )
         yield MEASURE
 
-    return Diagnosis("cpu-starved", "warning", message, options())
+    is_main = runners[0].role == "main"
+    held_up = 1.0 if is_main else recent.spent("sample_s") / recent.training_s
+    explains = ("sampling-bound", "learner-bound") if is_main else ("sampling-bound",)
+    return Diagnosis("cpu-starved", "warning", message, options(), share * held_up, explains)
 
 
 def idle_reservation(recent: RecentIterations) -> Diagnosis | None:
+    if recent.is_starved:  # they use little because they get little
+        return None
     idle = []
     for role, workers in recent.roles.items():
         reserved = sum(worker.process.cpu_reserved for worker in workers if worker.process)
         used = recent.cores(workers, "cpu_cores")
+        if recent.core_wait(workers) > _CROWDED:
+            continue
         if reserved >= 2 and recent.passes("idle-reservation", reserved / max(used, 1e-3), 4):
             idle.append((reserved - used, role, reserved, used))
     if not idle:

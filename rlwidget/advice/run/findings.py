@@ -1,6 +1,7 @@
 """Runs the rules on a recording, and tells which findings have begun and which have ended."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from ...common.findings import Finding, Fix
@@ -10,17 +11,40 @@ from ...planning.placement import would_fit
 from ...recording.model import FindingPeriod, Trial
 from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis
-from . import bottlenecks, cpus, gpus, health, pending, sampling
+from . import (
+    bottlenecks,
+    cpus,
+    episodes,
+    gpus,
+    health,
+    learning,
+    memory,
+    pending,
+    sampling,
+    slow_code,
+    stalls,
+    startup,
+)
 from .recent import RecentIterations
 
-RUN_RULES = (*pending.RULES, *gpus.RULES)
-TRIAL_RULES = (sampling.no_episodes, sampling.sample_timeout, health.worker_restarted)
+RUN_RULES = (*pending.RULES, *gpus.RULES, startup.startup_bound)
+TRIAL_RULES = (
+    stalls.stalled,
+    health.worker_failed,
+    episodes.no_episodes,
+    sampling.sample_timeout,
+    health.worker_restarted,
+    memory.exceeds_memory,
+    slow_code.slow_code,
+)
 # These wait for a few iterations after the first.
 WARM_TRIAL_RULES = (
     cpus.cpu_starved,
     cpus.idle_reservation,
     sampling.straggler,
-    health.memory_growth,
+    memory.memory_growth,
+    learning.learner_threads,
+    learning.samples_dropped,
     *bottlenecks.RULES,
 )
 # A finding's numbers move all the time; its text follows this often.
@@ -54,18 +78,53 @@ def code_of(rule: Callable[..., object]) -> str:
     return rule.__name__.replace("_", "-")
 
 
-def _finding(recording: Recording, trial: Trial | None, diagnosis: Diagnosis) -> Finding:
-    code, severity, message, options = diagnosis
-    if trial is None:
-        return Finding(code, severity, message, tuple(options))
-    fixes = tuple(fix for fix in options if _would_start(recording, trial, fix))
-    return Finding(code, severity, message, fixes, trial.name)
+def _period(
+    recording: Recording, trial: Trial | None, diagnosis: Diagnosis, is_explained: bool
+) -> FindingPeriod:
+    fixes = (fix for fix in diagnosis.options if not trial or _would_start(recording, trial, fix))
+    finding = Finding(*diagnosis[:3], tuple(fixes), trial.name if trial else None)
+    cost, marks = round(float(diagnosis.cost), 3), dict(diagnosis.marks)
+    period = FindingPeriod(finding, recording.now, None, cost, is_explained, marks)
+    period.unsaved = diagnosis.unsaved
+    return period
 
 
 def _stands(period: FindingPeriod, diagnosis: Diagnosis, age_s: float, reword: bool) -> bool:
     is_recent = age_s < _REWORD_AFTER_S and not reword
     is_same = is_recent or period.finding.message == diagnosis.message
-    return is_same and period.finding.severity == diagnosis.severity
+    is_as_grave = period.finding.severity == diagnosis.severity and period.marks == diagnosis.marks
+    return is_same and is_as_grave and abs(period.cost - diagnosis.cost) < 0.3
+
+
+def _revise(
+    recording: Recording,
+    trial: Trial | None,
+    outdated: dict[str, FindingPeriod],
+    revision: Revision,
+    reword: bool,
+) -> None:
+    diagnoses: list[Diagnosis] = []
+    for code, rule in _rules(recording, trial, list(outdated)).items():
+        with _costing_only(code, revision):
+            diagnoses += filter(None, [rule()])
+    explained = {code for diagnosis in diagnoses for code in diagnosis.explains}
+    for diagnosis in diagnoses:
+        code, before = diagnosis.code, outdated.get(diagnosis.code)
+        stands = before and _stands(before, diagnosis, recording.now - before.since, reword)
+        if before and stands and before.is_explained == (code in explained):
+            del outdated[code]
+        else:
+            with _costing_only(code, revision):
+                revision.begun.append(_period(recording, trial, diagnosis, code in explained))
+    revision.ended.extend(outdated.values())
+
+
+@contextmanager
+def _costing_only(code: str, revision: Revision) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        revision.failures[code] = error
 
 
 def review(recording: Recording, reword: bool = False) -> Revision:
@@ -80,17 +139,5 @@ def review(recording: Recording, reword: bool = False) -> Revision:
         if trial.state not in ENDED_STATES or now - trial.changes[-1].time < _SETTLED_AFTER_S
     ]
     for trial in [None, *trials]:
-        outdated = active.get(trial.name if trial else None, {})
-        for code, rule in _rules(recording, trial, list(outdated)).items():
-            try:
-                if not (diagnosis := rule()):
-                    continue
-                before = outdated.get(code)
-                if before and _stands(before, diagnosis, now - before.since, reword):
-                    del outdated[code]
-                else:
-                    revision.begun.append(_finding(recording, trial, diagnosis))
-            except Exception as error:
-                revision.failures[code] = error
-        revision.ended.extend(outdated.values())
+        _revise(recording, trial, active.get(trial.name if trial else None, {}), revision, reword)
     return revision

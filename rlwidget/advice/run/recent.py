@@ -8,10 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ...common.rows import SpanRow
 from ...common.settings import Settings
-from ...common.words import SAMPLING_PARTS
 from ...recording.model import Trial, Worker
-from ...recording.series import mean_over, sum_over
+from ...recording.parts import part_shares
+from ...recording.series import Series, busy_until, mean_over, sum_over
 from ...recording.store import Recording
 
 _LEAST_ITERATIONS, USUAL_ITERATIONS = 2, 5
@@ -41,8 +42,11 @@ class RecentIterations:
         return RecentIterations(self.recording, self.trial, self._held, iterations)
 
     def passes(self, code: str, value: float, threshold: float) -> bool:
-        """A finding that is showing stays until its value falls well below the threshold."""
-        return value >= threshold * (0.8 if code in self._held else 1)
+        return value >= self.threshold(code, threshold)
+
+    def threshold(self, code: str, usual: float) -> float:
+        """A finding that is showing stays until its value falls well below the usual one."""
+        return usual * (0.8 if code in self._held else 1)
 
     def spent(self, column: str) -> float:
         return float(np.nansum(self.rows[column]))
@@ -78,6 +82,25 @@ class RecentIterations:
         mean = sum(self.mean(worker, column) for worker in workers)
         return mean * (self.end - self.start) / self.training_s
 
+    def cores_during(self, worker: Worker, spans: Series[SpanRow], column: str) -> float:
+        """Its mean, with each reading weighted by how much of it lay in these spans."""
+        readings, inside = worker.usage.after(self.start), spans.after(self.start)
+        readings = readings[(readings["start_s"] < self.end) & ~np.isnan(readings[column])]
+        busy = busy_until(inside, readings["end_s"]) - busy_until(inside, readings["start_s"])
+        weights = busy**2 / np.maximum(readings["end_s"] - readings["start_s"], 1e-9)
+        return float(readings[column] @ weights / weights.sum()) if weights.sum() else math.nan
+
+    @property
+    def is_starved(self) -> bool:
+        """Whether those who sample spend much of their working time waiting for a core."""
+        share = self.core_wait(self.samplers)
+        return self.passes("cpu-starved", share, self.family.usual_core_wait)
+
+    def core_wait(self, workers: list[Worker]) -> float:
+        """The share of their working time that they wait for a core. NaN if that is unknown."""
+        used, waited = (self.cores(workers, column) for column in ("cpu_cores", "cpu_wait_cores"))
+        return waited / (used + waited) if used > 0.05 else math.nan
+
     @property
     def samplers(self) -> list[Worker]:
         return self.roles.get("env_runner") or self.roles.get("main", [])
@@ -85,7 +108,9 @@ class RecentIterations:
     @cached_property
     def sampling_parts(self) -> dict[str, float]:
         """Each part's share of the runners' sampling time."""
-        workers = self.samplers[:32]
-        whole = sum(self.busy(worker, "sample") for worker in workers)
-        parts = {part: sum(self.busy(w, part) for w in workers) for part in SAMPLING_PARTS}
-        return {part: min(1.0, s / whole) for part, s in parts.items() if s and whole}
+        return self.parts_of(self.samplers, "sample")
+
+    def parts_of(self, workers: list[Worker], phase: str) -> dict[str, float]:
+        times = np.array([self.end])
+        shares = part_shares(self.recording, workers[:32], phase, times, self.end - self.start)
+        return {part: float(share[0]) for part, share in shares.items() if share[0] > 0}

@@ -1,11 +1,13 @@
-"""During the run: runners that are slow or late, and episodes that do not end."""
+"""During the run: runners that are slow or late."""
 
 import math
 import statistics
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...common.findings import Fix
+from ...common.findings import Fix, Severity
 from ...common.settings import settings_fix
 from ...common.words import count, seconds
 from ...recording.model import Worker
@@ -17,6 +19,44 @@ def straggler(recent: RecentIterations) -> Diagnosis | None:
     runners = [w for w in recent.roles.get("env_runner", []) if "sample" in w.spans]
     if len(runners) < 2 or recent.family.is_pipeline:
         return None
+    return _one_is_slow(recent, runners) or _they_take_turns(recent, runners)
+
+
+def _rounds(recent: RecentIterations, runners: list[Worker]) -> Iterator[NDArray[np.float64]]:
+    """How long each runner sampled, in each round that all of them took part in."""
+    spans = [runner.spans["sample"].after(recent.start) for runner in runners]
+    rows = np.concatenate([one[["start_s", "end_s", "busy_s", "count"]] for one in spans])
+    rows = rows[(rows["count"] == 1) & (rows["end_s"] <= recent.end)]
+    rows = rows[np.argsort(rows["start_s"])]
+    begins_round = rows["start_s"][1:] >= np.maximum.accumulate(rows["end_s"])[:-1]
+    for lengths in np.split(rows["busy_s"], np.flatnonzero(begins_round) + 1):
+        if len(lengths) > 1:
+            yield lengths
+
+
+def _they_take_turns(recent: RecentIterations, runners: list[Worker]) -> Diagnosis | None:
+    rounds = list(_rounds(recent, runners))
+    slowest_s, mean_s = sum(one.max() for one in rounds), sum(one.mean() for one in rounds)
+    lost = float(slowest_s - mean_s) / recent.training_s
+    is_whole = recent.settings.get("batch_mode") == "complete_episodes"
+    # Runners that share cores also end one after another, and lose nothing by it.
+    share_cores = recent.core_wait(runners) > 0.3
+    if share_cores or not recent.passes("straggler", lost, 0.15 if is_whole else 0.25):
+        return None
+    message = (
+        f"The runners wait for the slowest of each round, which costs {lost:.0%} of the time: it "
+        f"samples for {seconds(slowest_s / len(rounds))}, and they for "
+        f"{seconds(mean_s / len(rounds))} on average."
+    )
+    options = [Fix("See which function takes the time", None, 'run.chart("flame")')]
+    if is_whole:
+        message += ' With batch_mode="complete_episodes", each must finish its episode.'
+        summary = "Cut episodes where the batch is full: that changes what is learned a little"
+        options = [settings_fix(summary, batch_mode="truncate_episodes")]
+    return Diagnosis("straggler", "warning", message, options, lost, ("sampling-bound",))
+
+
+def _one_is_slow(recent: RecentIterations, runners: list[Worker]) -> Diagnosis | None:
     busy = {runner.name: recent.busy(runner, "sample") for runner in runners}
     name = max(busy, key=busy.__getitem__)
     slowest = busy.pop(name)
@@ -35,33 +75,11 @@ def straggler(recent: RecentIterations) -> Diagnosis | None:
         f"for it: at their pace, training would be at most {1 / (1 - min(lost, 0.99)):.1f}× faster."
     )
     options = [Fix("See which part of its sampling is slow", None, _parts_of(name))]
-    return Diagnosis("straggler", "warning", message, options)
+    return Diagnosis("straggler", "warning", message, options, lost, ("sampling-bound",))
 
 
 def _parts_of(worker: str) -> str:
     return f'run.spans.query("worker == {worker!r}").groupby("phase").busy_s.sum()'
-
-
-def no_episodes(recent: RecentIterations) -> Diagnosis | None:
-    rows = recent.trial.iterations.last(50)
-    # Once RLlib has a return to report, long episodes are no trouble.
-    silent = np.isnan(rows["episode_return"]) & ~(rows["episodes"] > 0)
-    steps = np.nansum(rows["env_steps"])
-    if not silent.all() or (rows["env_steps"] > 0).sum() < 2:
-        return None
-    settings = recent.settings
-    envs = (settings.get("num_env_runners") or 1) * (settings.get("num_envs_per_env_runner") or 1)
-    message = (
-        f"No episode has ended in {steps:,.0f} steps ({steps / envs:,.0f} for each of "
-        f"{count(envs, 'env')}), so the return is NaN. The episodes are longer than that, "
-        "or the env never sets terminated or truncated."
-    )
-    limit = "env = gymnasium.wrappers.TimeLimit(env, max_episode_steps=1000)"
-    options = [Fix("Give episodes a time limit: this changes the task", None, limit)]
-    if settings.get("num_envs_per_env_runner", 1) > 1 and recent.family.splits_batch:
-        summary = "1 env per runner: each gets further, but sampling may take longer"
-        options.insert(0, settings_fix(summary, num_envs_per_env_runner=1))
-    return Diagnosis("no-episodes", "warning", message, options)
 
 
 def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
@@ -90,6 +108,6 @@ def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
     )
     longer = math.ceil(3 * max(late))
     options = [settings_fix(f"Wait up to {longer:,} s for a sample", sample_timeout_s=longer)]
-    return Diagnosis(
-        "sample-timeout", "error" if len(late) == len(runners) else "warning", message, options
-    )
+    severity: Severity = "error" if len(late) == len(runners) else "warning"
+    cost = len(late) / len(runners)
+    return Diagnosis("sample-timeout", severity, message, options, cost, ("sampling-bound",))

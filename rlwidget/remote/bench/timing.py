@@ -15,7 +15,7 @@ from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
-from ..tracing.spans import trace_sampling
+from ..tracing.work import trace_sampling
 
 Row = dict[str, float]
 
@@ -87,7 +87,7 @@ class _Arrivals:
 class Timer:
     def __init__(self, algo: Algorithm) -> None:
         self._algo, self._log = algo, EventLog()
-        _MainOnlyTracer(algo, "", "", self._log)
+        _MainOnlyTracer(algo, "", self._log)
 
     def _iterate(self) -> Row:
         self._algo.train()
@@ -178,6 +178,6 @@ def profile_sampling(runner: EnvRunner) -> Profile:
         wall=(wall - queueing) / steps,
         cpu=cpu / steps,
         children=children / steps,
-        env_step=parts.get("env_step", 0.0) / steps,
+        env_step=(parts.get("env_step", 0.0) + parts.get("env_reset", 0.0)) / steps,
         inference=parts.get("inference", 0.0) / steps,
     )

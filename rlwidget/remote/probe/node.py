@@ -15,6 +15,7 @@ import psutil
 
 from ...common.rows import UsageRow
 from ...common.words import describe_error
+from ...planning.limits import MemoryLimit, memory_limit
 from ..tracing.events import Fault
 from ..tracing.spool import read_spool, spool_folder
 from .gpus import CardReading, GpuMeter
@@ -41,8 +42,10 @@ class Report:
     events: list[dict[str, object]] = field(default_factory=list)  # as the spool holds them
     faults: list[Fault] = field(default_factory=list)
     usage: dict[int, UsageRow] = field(default_factory=dict)  # by pid
-    # These two are read about once a second.
+    # These are read about once a second.
     memory_free: float | None = None
+    memory_limit: MemoryLimit | None = None
+    idle_cores: float | None = None  # of the whole machine, since the last such reading
     gpus: GpuReport | None = None
 
 
@@ -57,8 +60,9 @@ def _guard(report: Report, lost: str) -> Iterator[None]:
 class Probe:
     def __init__(self, watch_id: str | None = None) -> None:
         self.folder: Path | None = spool_folder(watch_id) if watch_id else None
-        self._processes = ProcessMeters()
+        self._processes, self._memory_limit = ProcessMeters(), memory_limit()
         self._gpus: GpuMeter | None = None
+        self._idle: tuple[float, float] | None = None  # a time, and the idle seconds until then
         self._read_at = self._slow_read_at = -math.inf
 
     def read(self, pids: Collection[int], cursors: dict[str, int]) -> Report:
@@ -75,11 +79,17 @@ class Probe:
         if slow_due:
             self._slow_read_at = now
             report.memory_free = psutil.virtual_memory().available
+            report.memory_limit = self._memory_limit
+            report.idle_cores = self._idle_cores(now)
             with _guard(report, "GPUs cannot be read"):
                 self._gpus = self._gpus or GpuMeter()
                 families = {pid: self._processes.family(pid) for pid in pids}
                 report.gpus = GpuReport(self._gpus.read(), self._gpus.absent, families)
         return report
+
+    def _idle_cores(self, now: float) -> float | None:
+        before, self._idle = self._idle, (now, psutil.cpu_times().idle)
+        return before and (self._idle[1] - before[1]) / (now - before[0])
 
     def read_plain(self, pids: Collection[int], cursors: dict[str, int]) -> dict[str, object]:
         """For another node. The notebook cannot unpickle the classes of a shipped copy."""

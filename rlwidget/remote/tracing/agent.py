@@ -3,54 +3,97 @@
 import os
 import weakref
 
-from ...adapter import algorithms
+from ...adapter import algorithms, creation
 from ...adapter.patching import Patches
-from ...adapter.ray_types import Algorithm
+from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...common.words import worker_name
-from .algorithm import AlgorithmTracer, catch_algorithms
+from ..profiling.sampler import Sampler
+from .algorithm import AlgorithmTracer
 from .events import GpusAssigned, Lane
 from .log import EventLog
-from .spans import trace_work
+from .spans import as_span
 from .spool import Pusher, spool_folder
+from .startup import catch_algorithms
+from .work import trace_work
 
 
 class _Agent:
-    def __init__(self, watch_id: str, lane: Lane) -> None:
-        self.lane, self.log, self.patches = lane, EventLog(), Patches()
+    def __init__(self, watch_id: str, profiles: bool, lane: Lane, peers: int) -> None:
+        self.lane, self.log, self.patches = lane, EventLog(watch_id, profiles), Patches()
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
+        self.sampler = Sampler(self.log, (lane,), peers)
         self.log.emit(GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES")))
+
+    def name_build(self, algo: Algorithm) -> str:
+        return self.lane.trial
+
+    def building(self, algo: Algorithm, config: AlgorithmConfig) -> None:
+        """Tune has planned it."""
+
+    def failed(self, algo: Algorithm, error: BaseException) -> None:
+        """Tune tells the trial's state."""
+
+    def found(self, algo: Algorithm) -> None:
+        if all(tracer.algo is not algo for tracer in self.tracers):
+            self.tracers.add(AlgorithmTracer(algo, self.lane.trial, self.log))
+
+
+class _ConstructorAgent(_Agent):
+    def found(self, algo: Algorithm) -> None:
+        """The agent that follows this one traces it."""
 
 
 _AGENTS: dict[str, _Agent] = {}
 
 
-def _start(watch_id: str, lane: Lane) -> _Agent | None:
+def _start(watch_id: str, profiles: bool, lane: Lane, peers: int) -> _Agent | None:
     """None if this actor is traced already. Tune may hand it on to another trial."""
     if watch_id in _AGENTS and _AGENTS[watch_id].lane == lane:
         return None
     untrace(None, watch_id)
-    _AGENTS[watch_id] = _Agent(watch_id, lane)
+    _AGENTS[watch_id] = _Agent(watch_id, profiles, lane, peers)
     return _AGENTS[watch_id]
 
 
-def trace_worker(worker: object, watch_id: str, trial: str, role: str, index: int) -> None:
-    if agent := _start(watch_id, Lane(trial, worker_name(role, index))):
-        trace_work(worker, role, agent.lane, agent.log, agent.patches)
-
-
-def trace_trial(trainable: object, watch_id: str, trial: str) -> None:
-    if not (agent := _start(watch_id, Lane(trial, "main"))):
+def trace_constructor(
+    watch_id: str, profiles: bool, trial: str, role: str, index: int, peers: int
+) -> None:
+    """A call of `untrace` is queued behind the constructor."""
+    if (instance := creation.instance_being_created()) is None:
         return
+    lane = Lane(trial, worker_name(role, index))
+    agent = _AGENTS[watch_id] = _ConstructorAgent(watch_id, profiles, lane, peers)
+    agent.log.guarded(_trace_constructor, agent, instance, role, lost="A worker's start is unknown")
 
-    def trace(algo: Algorithm) -> None:
-        if all(tracer.algo is not algo for tracer in agent.tracers):
-            agent.tracers.add(AlgorithmTracer(algo, trial, watch_id, agent.log))
 
+def _trace_constructor(agent: _Agent, instance: object, role: str) -> None:
+    log, lane = agent.log, agent.lane
+    if role == "main":
+        catch_algorithms(agent.patches, log, agent)
+        return
+    start = log.begin(lane, "build")
+    agent.patches.on_undo(lambda: log.end(lane, "build", start))
+    for method, phase in (("make_env", "make_env"), ("make_module", "make_model")):
+        if hasattr(instance, method):
+            span = as_span(log, lane, phase, tells_errors=True)
+            agent.patches.wrap(instance, method, span.around)
+
+
+def trace_worker(
+    worker: object, watch_id: str, profiles: bool, trial: str, role: str, index: int, peers: int
+) -> None:
+    if agent := _start(watch_id, profiles, Lane(trial, worker_name(role, index)), peers):
+        trace_work(worker, role, agent.lane, agent.log, agent.patches, peers)
+
+
+def trace_trial(trainable: object, watch_id: str, profiles: bool, trial: str) -> None:
+    if not (agent := _start(watch_id, profiles, Lane(trial, "main"), 1)):
+        return
     if algorithms.is_algorithm(trainable):
-        trace(trainable)
+        agent.found(trainable)
     else:
-        catch_algorithms(agent.patches, agent.log, trace)
+        catch_algorithms(agent.patches, agent.log, agent)
 
 
 def retrace(_: object, watch_id: str, actor_id: str) -> None:
@@ -64,4 +107,5 @@ def untrace(_: object, watch_id: str) -> None:
         agent.patches.undo()
         for tracer in list(agent.tracers):
             agent.log.guarded(tracer.remove)
+        agent.sampler.stop()
         agent.pusher.stop()

@@ -2,14 +2,15 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
-from ...adapter import actors, algorithms, configs, connection
+from ...adapter import actors, algorithms, buffers, configs, connection
 from ...adapter.patching import Patches
-from ...adapter.ray_types import ActorHandle, Algorithm, AlgorithmConfig, ObjectRef
+from ...adapter.ray_types import ActorHandle, Algorithm, ObjectRef
 from ...common.rows import IterationRow
 from ...common.words import worker_name
 from ...planning.needs import batch_size, read_needs
@@ -18,7 +19,9 @@ from . import events
 from .events import Lane
 from .log import EventLog
 from .phases import PhaseClock
-from .spans import TimedBlock, as_span, trace_sampling, trace_work
+from .spans import TimedBlock, as_span, tell_of_error
+from .tracks import Activity
+from .work import trace_learning, trace_sampling
 
 T = TypeVar("T")
 
@@ -59,7 +62,7 @@ class _Before(NamedTuple):
 class AlgorithmTracer:
     """Only the algorithm refers to its tracer, so watching keeps no algorithm alive."""
 
-    def __init__(self, algo: Algorithm, trial: str, watch_id: str, log: EventLog) -> None:
+    def __init__(self, algo: Algorithm, trial: str, log: EventLog) -> None:
         self.algo, self.trial = algo, trial
         self._log, self._main = log, Lane(trial, "main")
         self._family = configs.family(type(algo))
@@ -68,7 +71,7 @@ class AlgorithmTracer:
         self._in_iteration = False
         self._traced: set[str] = set()
         self._restarted: list[str] = []
-        self._agents = Agents(watch_id)
+        self._agents = Agents(log.watch_id)
         log.guarded(self._introduce, lost="The algorithm's settings are unknown")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
@@ -81,6 +84,7 @@ class AlgorithmTracer:
         settings = read_needs(config)
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
         settings["local_gpu_idx"] = config.local_gpu_idx
+        settings["episode_limit"] = configs.episode_limit(config)
         self._log.emit(
             events.AlgorithmFound(
                 self.trial, title, self._family.name, settings, algorithms.versions()
@@ -93,17 +97,27 @@ class AlgorithmTracer:
         for method in ("train", "step"):
             self._patches.wrap(self.algo, method, self._iterate)
         self._patches.wrap(self.algo, "cleanup", self._cleanup)
+        for method, phase in algorithms.STORAGE_CALLS.items():
+            self._patches.wrap(self.algo, method, self._clock.storage[phase].around)
         if hasattr(self.algo, "restore_env_runners"):
             self._patches.wrap(self.algo, "restore_env_runners", self._restore_runners)
 
     def _trace_local_workers(self) -> None:
-        if (runner := algorithms.local_runner(self.algo)) is not None:
-            trace_sampling(runner, None, self._main, self._log, self._patches)
+        runners = {
+            "sample": algorithms.local_runner(self.algo),
+            "evaluate": algorithms.local_eval_runner(self.algo),
+        }
+        for phase, runner in runners.items():
+            if runner is not None:
+                trace_sampling(runner, phase, self._main, self._log, self._patches, has_span=False)
+        learner = algorithms.local_learner(self.algo)
         if not self._family.is_pipeline:
+            if learner is not None:
+                trace_learning(learner, self._main, self._log, self._patches, has_span=False)
             return
         lane = Lane(self.trial, worker_name("learner", 0))
-        if (learner := algorithms.local_learner(self.algo)) is not None:
-            trace_work(learner, "learner", lane, self._log, self._patches)
+        if learner is not None:
+            trace_learning(learner, lane, self._log, self._patches)
         elif (thread := algorithms.old_stack_learner_thread(self.algo)) is not None:
             timer = TimedBlock(thread.grad_timer, as_span(self._log, lane, "learn"))
             self._patches.stand_in(thread, "grad_timer", timer)
@@ -124,6 +138,7 @@ class AlgorithmTracer:
             raise
         finally:
             self._in_iteration = False
+            self._log.guarded(self._log.tracks.leave, self._main, "other")
         if before:
             self._log.guarded(self._finish_iteration, start, before, result)
         return result
@@ -133,10 +148,13 @@ class AlgorithmTracer:
         if isinstance(error, KeyboardInterrupt | SystemExit):
             raised.how = "exit" if isinstance(error, SystemExit) else "interrupt"
         self._log.emit(raised)
+        if isinstance(error, Exception):
+            tell_of_error(self._log, self._main, error)
 
     def _begin_iteration(self) -> _Before:
         self._clock.reset()
         self._refresh()
+        self._log.tracks.enter(Activity(self._main, "other", self._family.is_pipeline))
         return _Before(self.algo.iteration, algorithms.lifetime_steps(self.algo))
 
     def _finish_iteration(self, start: float, before: _Before, result: object) -> None:
@@ -147,7 +165,12 @@ class AlgorithmTracer:
             row.env_steps = algorithms.lifetime_steps(self.algo) - before.lifetime_steps
         if not self._clock.evaluated:
             row.eval_return = math.nan
+        self._log.guarded(self._measure_buffer, lost="The replay buffer's size is unknown")
         self._log.emit(events.IterationEnded(self.trial, row))
+
+    def _measure_buffer(self) -> None:
+        if buffer := buffers.replay_buffer(self.algo):
+            self._log.add(events.BufferMeasured(self.trial, buffer))
 
     def _cleanup(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
         self._log.guarded(self._log.emit, events.AlgorithmStopped(self.trial))
@@ -174,12 +197,14 @@ class AlgorithmTracer:
         if not self._agents.is_connected:
             return
         self._log.guarded(self._agents.raise_failures, lost="A worker cannot be traced")
-        joined = []
-        for role, index, handle in algorithms.remote_workers(self.algo):
+        joined, workers = [], list(algorithms.remote_workers(self.algo))
+        peers = Counter(role for role, _, _ in workers)
+        for role, index, handle in workers:
             if (actor_id := actors.actor_id(handle)) not in self._traced:
                 self._traced.add(actor_id)
                 joined.append(events.WorkerJoined(self.trial, role, index, actor_id))
-                self._agents.call(handle, "trace_worker", self.trial, role, index)
+                about = (self._log.profiles, self.trial, role, index, peers[role])
+                self._agents.call(handle, "trace_worker", *about)
         if joined:
             self._log.emit(*joined)
 
@@ -189,37 +214,3 @@ class AlgorithmTracer:
         if algorithms.is_stopped(self.algo):
             return []
         return self._agents.recall(handle for *_, handle in algorithms.remote_workers(self.algo))
-
-
-def catch_algorithms(
-    patches: Patches,
-    log: EventLog,
-    found: Callable[[Algorithm], None],
-    building: Callable[[Algorithm, AlgorithmConfig], None] = lambda algo, config: None,
-    failed: Callable[[Algorithm, BaseException], None] = lambda algo, error: None,
-) -> None:
-    """Call `found` for each algorithm that this process builds or trains."""
-    lost = "An algorithm cannot be traced"
-
-    def build(
-        original: Callable[..., None], algo: Algorithm, /, *args: object, **kwargs: object
-    ) -> None:
-        if not algorithms.is_algorithm(algo):
-            original(algo, *args, **kwargs)
-            return
-        config = args[0] if args else kwargs.get("config")
-        log.guarded(building, algo, config, lost="The build could not be planned")
-        try:
-            original(algo, *args, **kwargs)
-        except BaseException as error:
-            log.guarded(failed, algo, error, lost=lost)
-            raise
-        log.guarded(found, algo, lost=lost)
-
-    def train(original: Callable[..., T], algo: Algorithm, /, *args: object, **kwargs: object) -> T:
-        if algorithms.is_algorithm(algo):
-            log.guarded(found, algo, lost=lost)
-        return original(algo, *args, **kwargs)
-
-    patches.wrap(algorithms.trainable_class(), "__init__", build)
-    patches.wrap(algorithms.trainable_class(), "train", train)

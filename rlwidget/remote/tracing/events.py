@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ...common.code import Place
 from ...common.resources import Bundle
 from ...common.rows import IterationRow, SpanRow
+from ...common.signs import Error, Pulse, ReplayBuffer, Stuck
 from ...common.states import TrialLaunch, TrialState
 
 
@@ -31,6 +33,67 @@ class SpansOpen:
 class GpusAssigned:
     lane: Lane
     visible: str | None  # its CUDA_VISIBLE_DEVICES
+
+
+@dataclass
+class ThreadsCounted:
+    lane: Lane
+    torch_threads: int
+
+
+@dataclass
+class Call:
+    number: int
+    caller: int  # 0 for the outermost
+    place: Place
+
+
+@dataclass
+class CallsSeen:
+    """Each comes after its caller, and before the first `Sampled` that names it."""
+
+    calls: list[Call]
+
+
+@dataclass
+class Sampled:
+    lane: Lane
+    phase: str
+    in_child: bool
+    start: float
+    end: float
+    calls: list[int]  # the number of each stack's innermost call
+    seconds: list[float]
+
+
+@dataclass
+class Pulsed:
+    lane: Lane
+    pulse: Pulse | None  # None: no more will come
+
+
+@dataclass
+class StuckSeen:
+    lane: Lane
+    stuck: Stuck
+
+
+@dataclass
+class Raised:
+    lane: Lane
+    error: Error
+    message: str
+
+
+@dataclass
+class RayStarted:
+    row: SpanRow
+
+
+@dataclass
+class BufferMeasured:
+    trial: str
+    buffer: ReplayBuffer
 
 
 @dataclass
@@ -66,6 +129,7 @@ class WorkerJoined:
     role: str
     index: int
     actor_id: str | None  # None for a thread of the main process
+    requested_at: float | None = None  # if Ray has only now been asked for it
 
 
 @dataclass
@@ -94,6 +158,8 @@ class Fault:
     error: str
 
 
-LaneEvent = SpanEnded | SpansOpen | GpusAssigned
+ProfileEvent = Sampled | Pulsed | StuckSeen | Raised
+LaneEvent = SpanEnded | SpansOpen | GpusAssigned | ThreadsCounted | ProfileEvent
 TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined | AlgorithmStopped
-Event = LaneEvent | TrialEvent | IterationEnded | TrainRaised | Fault
+IterationEvent = IterationEnded | BufferMeasured | TrainRaised
+Event = LaneEvent | TrialEvent | IterationEvent | CallsSeen | RayStarted | Fault

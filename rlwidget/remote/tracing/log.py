@@ -1,6 +1,7 @@
 """The events that tracers have seen and nobody has collected yet."""
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import TypeVar
 from ...common.rows import SpanRow
 from ...common.words import describe_error
 from .events import Event, Fault, Lane, SpanEnded, SpansOpen
+from .tracks import Activity, Tracks
 
 T = TypeVar("T")
 logger = logging.getLogger("rlwidget")
@@ -20,7 +22,9 @@ _MOST_EVENTS = 100_000
 
 
 class EventLog:
-    def __init__(self) -> None:
+    def __init__(self, watch_id: str = "", profiles: bool = False) -> None:
+        self.watch_id, self.profiles = watch_id, profiles
+        self.tracks = Tracks()
         self.changed = threading.Event()
         # Called on the traced thread after a long span, an iteration or a change of state.
         self.on_milestone: Callable[[], None] = lambda: None
@@ -32,6 +36,7 @@ class EventLog:
         self._faults: set[str] = set()
 
     def begin(self, lane: Lane, phase: str) -> float:
+        self.tracks.enter(Activity(lane, phase))
         start = perf_counter()
         with self._lock:
             self._open.setdefault(lane, {})[phase] = start
@@ -41,14 +46,20 @@ class EventLog:
         return start
 
     def end(
-        self, lane: Lane, phase: str, start: float, parts: Mapping[str, SpanRow] | None = None
+        self,
+        lane: Lane,
+        phase: str,
+        start: float,
+        parts: Mapping[str, SpanRow] | None = None,
+        steps: float = math.nan,
     ) -> float:
         """`parts` has the time and the count of what ran inside the span."""
         end = perf_counter()
+        self.tracks.leave(lane, phase)
         with self._lock:
             if self._open.get(lane, {}).pop(phase, None) is not None:
                 self._touched.add(lane)
-                self._add(lane, phase, SpanRow(start, end, end - start, 1))
+                self._add(lane, phase, SpanRow(start, end, end - start, 1, steps))
             for part, tally in (parts or {}).items():
                 if tally.count:
                     self._add(lane, part, SpanRow(start, end, tally.busy_s, tally.count))
@@ -68,6 +79,7 @@ class EventLog:
             earlier.row.end_s = row.end_s
             earlier.row.busy_s += row.busy_s
             earlier.row.count += row.count
+            earlier.row.steps += row.steps
         else:
             self._short[lane, phase] = SpanEnded(lane, phase, row)
 
@@ -81,6 +93,12 @@ class EventLog:
             self._events.extend(events)
         self.changed.set()
         self.guarded(self.on_milestone)
+
+    def add(self, *events: Event) -> None:
+        """They can wait for the next collection."""
+        with self._lock:
+            self._events.extend(events)
+        self.changed.set()
 
     def fault(self, lost: str, error: BaseException) -> None:
         if lost not in self._faults:

@@ -15,6 +15,7 @@ from ...common.words import PHASES
 from .events import Lane
 from .log import EventLog
 from .spans import TimedBlock, Timer, Timing
+from .tracks import Activity
 
 T = TypeVar("T")
 
@@ -37,6 +38,13 @@ class PhaseClock:
             for phase in PHASES
         }
         self._training = Timing(log, self._begin_training, self._end_training)
+        self.storage = {
+            phase: Timing(
+                log, partial(self._begin_storage, phase), partial(self._end_storage, phase)
+            )
+            for phase in ("checkpoint", "restore")
+        }
+        self._is_storing = False
         self.reset()
 
     def reset(self) -> None:
@@ -61,8 +69,10 @@ class PhaseClock:
             return None
         self._busy_threads.add(thread)
         # A pipeline's main process only hands batches over: the learner's own lane has the work.
-        is_dispatch = self._is_pipeline and phase == "learn"
-        return perf_counter() if is_dispatch else self._log.begin(self._lane, phase)
+        if self._is_pipeline and phase == "learn":
+            self._log.tracks.enter(Activity(self._lane, phase))
+            return perf_counter()
+        return self._log.begin(self._lane, phase)
 
     def _end(self, phase: str, start: float) -> None:
         self._busy_threads.discard(get_ident())
@@ -73,6 +83,16 @@ class PhaseClock:
             if self._training_thread != get_ident():
                 beside_training = min(end, self._training_end) - max(start, self._training_start)
         self._spent[phase] += end - start - max(0.0, beside_training)
+
+    def _begin_storage(self, phase: str) -> float | None:
+        if self._is_storing:
+            return None
+        self._is_storing = True
+        return self._log.begin(self._lane, phase)
+
+    def _end_storage(self, phase: str, start: float) -> None:
+        self._is_storing = False
+        self._log.end(self._lane, phase, start)
 
     def _begin_training(self) -> float:
         self._training_start, self._training_end = perf_counter(), math.inf

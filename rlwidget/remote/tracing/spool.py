@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+import tempfile
 import threading
 import time
 from collections import deque
@@ -27,6 +28,8 @@ _SEGMENT_NAME = re.compile(r"\d+-\d+-\d+")
 
 
 def spool_folder(watch_id: str) -> Path:
+    if connection.session_name() is None:  # an algorithm with no remote workers needs no Ray
+        return Path(tempfile.gettempdir(), f"rlwidget-{watch_id}", "local")
     return Path(connection.session_folder(), "rlwidget", watch_id, connection.own_node())
 
 

@@ -1,5 +1,6 @@
 """What differs between Jupyter, Colab, marimo and a plain script."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Hashable
@@ -54,6 +55,13 @@ def _cell() -> object:
     about = request.get("metadata") or {}
     colab_id = about.get("colab", {}).get("cell_id")
     return about.get("cellId") or colab_id or request.get("content", {}).get("code")
+
+
+def cell_name(file: str) -> str | None:
+    """As IPython's tracebacks call the cell whose code runs under this file's name."""
+    counts = getattr(getattr(shell(), "compile", None), "_filename_map", {})
+    found = (count for path, count in list(counts.items()) if os.path.basename(path) == file)
+    return next((f"Cell In[{count}]" for count in found), None)
 
 
 def close_on_rerun(close: Callable[[], None]) -> None:

@@ -5,6 +5,7 @@ import keyword
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.core import magic
@@ -12,6 +13,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 _PLAN_USAGE = "%rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]"
+_WATCH_USAGE = "%%rlwatch [NAME] [--no-profile] [--save-to PATH]"
 _OPTIONS = ("cluster", "launch", "algorithm")
 _PLAN_SIGNS = re.compile(
     r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|“[^”]*”"""
@@ -75,17 +77,47 @@ def parse_plan_line(
     return _name_of(expression.strip(), config, evaluate), config, options
 
 
-def parse_watch_line(line: str) -> str | None:
-    name = line.partition("#")[0].strip()
+@dataclass
+class WatchLine:
+    name: str | None = None
+    profile: bool = True
+    save_to: str | None = None
+
+
+def parse_watch_line(line: str) -> WatchLine:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.escape = True, ""  # a backslash is part of a Windows path
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise UsageError(f"A quote is not closed: {_WATCH_USAGE}") from None
+    parsed, names = WatchLine(), []
+    while words:
+        option, _, value = (word := words.pop(0)).partition("=")
+        if word == "--no-profile":
+            parsed.profile = False
+        elif option == "--save-to":
+            parsed.save_to = value or (words.pop(0) if words else "")
+            if not parsed.save_to or parsed.save_to.startswith("--"):
+                raise UsageError(f"--save-to needs a path: {_WATCH_USAGE}")
+        elif word.startswith("-"):
+            raise UsageError(f"{word} is no option: {_WATCH_USAGE}")
+        else:
+            names.append(word)
+    name = " ".join(names)
     if name and (not name.isidentifier() or keyword.iskeyword(name)):
         raise UsageError(f"%%rlwatch takes a name for the run, or nothing; {name!r} is no name.")
-    return name or None
+    parsed.name = name or None
+    return parsed
 
 
 def run_body(shell: InteractiveShell, cell: str) -> object:
     """Run a cell's code as the cell itself would. Returns its last expression's value."""
-    source = shell.transform_cell(cell)
-    filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+    # The magic's own line, and blank ones after it, count as they do on screen.
+    skipped = 1 + cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source = "\n" * skipped + shell.transform_cell(cell)
+    count = getattr(shell.displayhook.exec_result, "execution_count", shell.execution_count)
+    filename = shell.compile.cache(source, count, raw_code=f"\n{cell}")
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename=filename))
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     exec(shell.compile(tree, filename, "exec"), shell.user_global_ns, shell.user_ns)

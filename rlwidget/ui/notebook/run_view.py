@@ -7,7 +7,7 @@ from time import perf_counter
 import msgspec
 import traitlets
 
-from ...common.pacing import Pace
+from ...common.pacing import Allowance, Pace
 from ...recording.store import Recording
 from ..run_state import RunState
 from ..run_text import run_text
@@ -17,7 +17,8 @@ from ..static.summary import run_summary
 from .view import View
 
 _SNAPSHOT_S, _SUMMARY_S = 6.0, 10.0
-_BYTES_PER_S = 80_000  # for snapshots, and again for tails
+_SNAPSHOT_BYTES_PER_S, _TAIL_BYTES_PER_S = 27_000, 16_000
+_BURST_S = 15.0
 
 
 class RunView(View):
@@ -29,7 +30,9 @@ class RunView(View):
         self._pushing = threading.Lock()
         self._focus: Focus = {}
         self._version = -1
-        self._snapshot_at = self._tail_at = -math.inf
+        self._snapshot_at = -math.inf
+        self._for_snapshots = Allowance(_SNAPSHOT_BYTES_PER_S, _BURST_S)
+        self._for_tails = Allowance(_TAIL_BYTES_PER_S, _BURST_S)
         self._snapshot_pace, self._summary_pace = Pace(0, 0.05), Pace(_SUMMARY_S, 0.005)
         self.on_msg(self._on_request)
         self.push(at_once=True)
@@ -54,7 +57,7 @@ class RunView(View):
         recording, now = self._recording, perf_counter()
         age = now - self._snapshot_at
         is_stale = age >= _SNAPSHOT_S or self._version != recording.version
-        can_afford = self._snapshot_pace.is_due and age >= len(self._state) / _BYTES_PER_S
+        can_afford = self._snapshot_pace.is_due and self._for_snapshots.covers(len(self._state))
         if at_once or (is_stale and can_afford):
             with self._snapshot_pace.running(), recording.lock:
                 self._version, self._snapshot_at = recording.version, now
@@ -62,10 +65,12 @@ class RunView(View):
                 tail = to_json(self._source.tail())
             with self.hold_sync():
                 self._state, self._tail = state, tail
-        elif now - self._tail_at >= len(self._tail) / _BYTES_PER_S:
+            self._for_snapshots.spend(len(state))
+        elif self._for_tails.covers(len(self._tail)):
             with recording.lock:
                 tail = to_json(self._source.tail())
-            self._tail, self._tail_at = tail, now
+            self._tail = tail
+            self._for_tails.spend(len(tail))
         if at_once or self._summary_pace.is_due:
             with self._summary_pace.running(), recording.lock:
                 summary = run_summary(recording), run_text(recording)

@@ -10,6 +10,7 @@ _STATIC = Path(__file__).parent
 _PALETTE = json.loads((_STATIC / "palette.json").read_text(encoding="utf-8"))
 PHASE_COLOURS: dict[str, str] = _PALETTE["phases"]
 ROLE_COLOURS: dict[str, str] = _PALETTE["roles"]
+OWNER_COLOURS: dict[str, str] = _PALETTE["owners"]
 _STRING_OR_NOT_FINITE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|Infinity|NaN')
 # JSON has no infinity, but a browser reads a number that is too large as one.
 _AS_JSON = {"Infinity": "1e999", "NaN": "null"}

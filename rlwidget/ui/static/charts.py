@@ -1,17 +1,19 @@
 """Altair charts to take away. Long runs are summarised to stay under Altair's 5,000 rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
 from ...common.states import RELEASED_STATES
-from ...common.words import PHASES, SAMPLING_PARTS
+from ...common.words import PARTS, PHASES
 from ...recording import frames
 from ...recording.model import ITERATIONS, SPANS, USAGE, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
+from .flame_chart import flame
 
 _MOST_ROWS, _MOST_LANES, _MOST_TRIALS = 4_800, 60, 12
 _WIDTH = 560
@@ -50,8 +52,9 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
         (label, phase, spans)
         for label, worker in lanes
         for phase, spans in worker.spans.items()
-        if phase not in SAMPLING_PARTS
+        if phase not in PARTS
     ]
+    series.sort(key=lambda one: one[1].startswith("make_"))  # on top of the build that they are in
     rows = []
     for label, phase, spans in series:
         for span in SPANS.summarise(spans.rows(), _MOST_ROWS // len(series) - 1):
@@ -145,7 +148,13 @@ def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
     )
 
 
-_CHARTS = {"timeline": timeline, "phases": phases, "usage": usage, "bundles": bundles}
+_CHARTS: dict[str, Callable[[Recording, list[Trial]], Any]] = {
+    "timeline": timeline,
+    "phases": phases,
+    "flame": flame,
+    "usage": usage,
+    "bundles": bundles,
+}
 
 
 def run_chart(recording: Recording, kind: str, trial: str | None) -> alt.Chart:

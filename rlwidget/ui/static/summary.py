@@ -7,7 +7,7 @@ from html import escape
 from ...common import words
 from ...recording.store import Recording
 from ..finding_state import finding_state
-from ..run_text import MOST_TRIALS, nothing_yet, phase_seconds, role_lines, trial_line
+from ..run_text import MOST_TRIALS, first_line, nothing_yet, phase_seconds, role_lines, trial_line
 from ..state import Chip, FindingState, PlanState, Unplaced
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
@@ -106,13 +106,15 @@ def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
 def run_summary(recording: Recording) -> str:
     trials = list(recording.trials.values())[-MOST_TRIALS:]
     parts = [] if trials else [_block(nothing_yet(recording))]
+    if headline := first_line(recording):
+        parts.append(_block(headline, "font-weight:600;font-size:15px"))
     for trial in trials:
         parts.append(_block(trial_line(trial), "font-weight:600"))
         if whole := sum((phases := phase_seconds(trial)).values()):
             parts.append(_phase_bar("", phases, whole))
         parts += map(_block, role_lines(trial) if len(trials) <= 2 else ())
     parts += [_block(notice.text) for notice in recording.notices[-8:]]
-    active = recording.active_findings()[-12:]
+    active = recording.shown_findings()[:12]
     return _frame([*parts, *_findings(finding_state(period.finding) for period in active)])
 
 

@@ -1,0 +1,100 @@
+"""What the profile costs, and how right it is.
+
+Usage: profiling.py [cost] [accuracy] [pipeline]
+"""
+
+import statistics
+import sys
+import threading
+import time
+
+from harness import spread, start_ray  # first: it finds the tests' helpers
+
+# isort: split
+from envs import SelfTimed, small_ppo
+from helpers import built
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import rlwidget
+from rlwidget.remote.profiling import sampler
+from rlwidget.remote.tracing import agent
+
+STEPS, TURNS = 200, 150
+
+
+def cost():
+    """In one runner's process, with all of its threads: traced and untraced take turns."""
+
+    def turns(runner):
+        def cpu_s(sample):
+            start = time.process_time()
+            sample(num_timesteps=STEPS)
+            return time.process_time() - start
+
+        def plain_s():
+            """The sampler would go on for a second after its work, so it is held."""
+            with holding:
+                return cpu_s(plain)
+
+        plain, holding, capture = runner.sample, threading.Lock(), sampler.capture
+
+        def held_capture(*arguments, **options):
+            with holding:
+                pass
+            return capture(*arguments, **options)
+
+        sampler.capture = held_capture
+        agent.trace_worker(runner, "benchmark", True, "PPO", "env_runner", 1, 1)
+        ratios, before = [], plain_s()
+        for _ in range(TURNS):
+            traced, after = cpu_s(runner.sample), plain_s()
+            ratios.append(2 * traced / (before + after))
+            before = after
+        return ratios, 1e6 * before / STEPS
+
+    config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
+    with built(config) as algo:
+        ((ratios, step_us),) = algo.env_runner_group.foreach_env_runner(
+            turns, local_env_runner=False, timeout_seconds=None
+        )
+    error = 2.5 * statistics.stdev(ratios) / len(ratios) ** 0.5
+    print(f"CPU per env step, traced/untraced: {spread(ratios, 3)} ± {error:.3f}; {step_us:.0f} µs")
+
+
+def accuracy():
+    for each_s in (0.005, 0.001, 0.0002):
+        with built(small_ppo(runners=2, batch=200, each_s=each_s).environment(SelfTimed)) as algo:
+            with rlwidget.watch(algo) as run:
+                while run.iterations.sample_s.sum() < 10:
+                    algo.train()
+            timed = algo.env_runner_group.foreach_env_runner(
+                lambda runner: runner.env.unwrapped.envs[0].unwrapped.spent, local_env_runner=False
+            )
+        phase_s = run.spans.query("role == 'env_runner' and phase == 'sample'").busy_s.sum()
+        sampled = run.hotspots.set_index("function").total_s
+        for name in timed[0]:
+            true_s, seen_s = sum(one[name] for one in timed), sampled.get(f"SelfTimed.{name}", 0)
+            true, seen = true_s / phase_s, seen_s / phase_s
+            print(f"{each_s} s {name}: {true:.1%} timed, {seen:.1%} sampled")
+
+
+def pipeline():
+    """Its threads contend for the GIL, so a lower switch interval could slow it."""
+    config = APPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
+    config.learners(num_learners=0).reporting(min_time_s_per_iteration=2)
+    rates = {True: [], False: []}
+    with built(config) as algo:
+        algo.train()
+        for profile in [True, False] * 10:
+            with rlwidget.watch(algo, profile=profile) as run:
+                algo.train()
+            rates[profile].append(run.iterations.env_steps_per_s.iloc[0])
+    ratios = [on / off for on, off in zip(rates[True], rates[False], strict=True)]
+    print("APPO's env steps per second, with the profile/without:", spread(ratios))
+
+
+start_ray(num_cpus=8)
+parts = {part.__name__: part for part in (cost, accuracy, pipeline)}
+for name in sys.argv[1:] or parts:
+    parts[name]()

@@ -1,0 +1,29 @@
+"""A runner's vector env, and the envs inside it."""
+
+from typing import Any
+
+from .ray_types import EnvRunner
+
+HARMLESS_ATTRIBUTE = "render_mode"  # every env has it, and reading it does nothing
+
+
+def _vector_env(runner: EnvRunner) -> Any:
+    return getattr(getattr(runner, "env", None), "unwrapped", None)
+
+
+def sub_envs(runner: EnvRunner) -> list[object]:
+    """Those that run in the runner's own process."""
+    envs = getattr(_vector_env(runner), "envs", None)
+    return envs if isinstance(envs, list) else []
+
+
+def async_env(runner: EnvRunner) -> Any:
+    """The vector env if its envs run in processes of their own, and those are waiting."""
+    env = _vector_env(runner)
+    is_gyms = type(env).__module__ == "gymnasium.vector.async_vector_env"
+    return env if is_gyms and not env.closed and env._state.name == "DEFAULT" else None
+
+
+def send_to_children(env: Any, attribute: object) -> None:
+    """Each unpickles the attribute's name, and answers with its env's value of it."""
+    env.call(attribute)

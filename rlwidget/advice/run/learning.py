@@ -1,0 +1,102 @@
+"""During the run: a learner that has too few threads, or gets more than it can train on."""
+
+import math
+
+from ...common.findings import Fix
+from ...common.settings import settings_fix
+from ...common.words import count, seconds
+from ...planning.needs import learner_gpus, learner_is_local
+from ...recording.model import Worker
+from ...recording.series import sum_over
+from ..diagnosis import Diagnosis
+from .bottlenecks import learner_bound
+from .recent import RecentIterations
+
+_USEFUL_THREADS = 8
+_LARGE_MINIBATCH_S = 0.015  # in a shorter one, Python takes much of the time
+_DROPPED_RATIO = 2.0
+
+
+def _idle_cores(recent: RecentIterations, learner: Worker, process: Worker) -> float:
+    """On its node while it learns."""
+    node = process.process and recent.recording.nodes.get(process.process.node or "")
+    if not node:
+        return 0.0
+    beside = [
+        worker
+        for trial in recent.recording.trials.values()
+        # The others of its own trial wait meanwhile, unless it is a pipeline.
+        if trial is not recent.trial or recent.family.is_pipeline
+        for worker in trial.workers.values()
+        if worker is not process and worker.process and worker.process.node == node.name
+    ]
+    loads = [recent.mean(worker, "cpu_cores") for worker in beside]
+    used = sum(load for load in loads if not math.isnan(load))
+    waited = recent.mean(process, "cpu_wait_cores")
+    learners = 1 if recent.family.is_pipeline else len(recent.roles.get("learner") or [learner])
+    unused = (node.cores - used) / learners - 1
+    # Work that nobody watches may have the rest.
+    return 0.0 if waited > 0.25 else min(unused, recent.recording.idle_cores.get(node.name, 0))
+
+
+def _more_threads(recent: RecentIterations, process: Worker, threads: int) -> Fix:
+    is_local = learner_is_local(recent.settings)
+    if is_local and recent.trial.launch == "build":
+        return Fix(f"{threads} threads", None, f"torch.set_num_threads({threads})")
+    if process.process and process.process.cpu_reserved >= 2:
+        summary = "Unset OMP_NUM_THREADS before Ray starts: then each CPU gives a worker a thread"
+        return Fix(summary, None, 'os.environ.pop("OMP_NUM_THREADS")')
+    setting = "num_cpus_for_main_process" if is_local else "num_cpus_per_learner"
+    summary = f"{count(threads, 'CPU')} for it, and so as many threads: more CPUs are reserved"
+    return settings_fix(summary, **{setting: threads})
+
+
+def learner_threads(recent: RecentIterations) -> Diagnosis | None:
+    main = recent.trial.workers.get("main")
+    learner = recent.roles.get("learner", [main])[0]
+    if not (learner and main and learner.torch_threads == 1 and recent.settings):
+        return None
+    if learner_gpus(recent.settings) or not (bound := learner_bound(recent)):
+        return None
+    process = main if learner_is_local(recent.settings) else learner
+    in_torch_s = recent.busy(learner, "forward") + recent.busy(learner, "backward")
+    idle = round(_idle_cores(recent, learner, process))
+    computes = recent.cores_during(process, learner.spans["learn"], "cpu_cores") > 0.6
+    if idle < 1 or not computes or in_torch_s < 0.5 * recent.busy(learner, "learn"):
+        return None
+    passes = sum_over(
+        learner.spans["backward"].after(recent.start), "count", recent.start, recent.end
+    )
+    each_s, threads = in_torch_s / max(passes, 1), min(idle + 1, _USEFUL_THREADS)
+    message = (
+        f"The learner has one thread, beside {count(idle, 'idle core')}, and learning takes "
+        f"{bound.cost:.0%} of the time."
+    )
+    options = [_more_threads(recent, process, threads), *bound.options]
+    if each_s < _LARGE_MINIBATCH_S:
+        message += f" A minibatch takes only {1000 * each_s:.0f} ms, so threads may gain little."
+        return Diagnosis("learner-threads", "info", message, options[:1])
+    message += f" A minibatch takes {seconds(each_s)}."
+    return Diagnosis("learner-threads", "info", message, options, bound.cost, ("learner-bound",))
+
+
+def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
+    updates = [w.spans["learn"] for w in recent.roles.get("learner", []) if "learn" in w.spans]
+    start, end = recent.start, recent.end
+    trained = sum(sum_over(spans.after(start), "steps", start, end) for spans in updates)
+    if not (recent.family.is_pipeline and trained):
+        return None
+    sampling, training = recent.spent("env_steps") / recent.training_s, trained / (end - start)
+    if not recent.passes("samples-dropped", sampling / training, _DROPPED_RATIO):
+        return None
+    dropped = 1 - training / sampling
+    message = (
+        f"The runners sample {sampling:,.0f} env steps a second and the learner trains on "
+        f"{training:,.0f}, so at least {dropped:.0%} of the samples are never learned from."
+    )
+    runners = recent.settings.get("num_env_runners") or 0
+    options = []
+    if (enough := math.ceil(runners * training / sampling * 1.2)) < runners:
+        summary = f"{count(enough, 'env runner')}: frees CPUs, and fewer samples are passed over"
+        options.append(settings_fix(summary, num_env_runners=enough))
+    return Diagnosis("samples-dropped", "warning", message, options, dropped)

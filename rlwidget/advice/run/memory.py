@@ -1,0 +1,117 @@
+"""During the run: memory that grows, and a replay buffer that will not fit."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ...common import words
+from ...common.findings import Fix
+from ...common.words import count
+from ...recording.model import Worker
+from ...recording.series import mean_over
+from ...recording.store import Recording
+from ..diagnosis import Diagnosis
+from .recent import RecentIterations
+
+_LEAST_WINDOW_S, _WINDOW_S, _HORIZON_S = 6.0, 120.0, 3600.0
+_MOST_EXTRAPOLATION = 150  # times the window
+_LEAST_GROWTH_BYTES = 100e6
+_QUEUES_FILL_S = 60.0  # those between a pipeline's runners and its learner
+_SAFE_SHARE = 0.7
+
+
+def _room(recording: Recording, node: str, held: float) -> tuple[float, str]:
+    """The bytes that are left, where this job holds `held`; and what sets that limit."""
+    memory = recording.memory.get(node)
+    if memory is None:  # a recording of an earlier release
+        free = recording.nodes[node].memory_free if node in recording.nodes else None
+        return free or math.inf, "the machine"
+    if memory.limited_by != "the machine" and memory.limit - held < memory.free:
+        return max(memory.limit - held, 1.0), memory.limited_by
+    return max(memory.free, 1.0), "the machine"
+
+
+def _growth(worker: Worker, start: float, end: float) -> float:
+    """Bytes per second, if memory rose from each quarter of the window to the next."""
+    rows = worker.usage.after(start)
+    if not len(rows) or rows["memory_bytes"][-1] - rows["memory_bytes"][0] < _LEAST_GROWTH_BYTES:
+        return 0.0
+    edges = np.linspace(start, end, 5)
+    rises = np.diff([mean_over(rows, "memory_bytes", *pair) for pair in pairwise(edges)])
+    is_steady = rises.min() > 0.3 * rises.mean() > 0 and rises[-1] > 0.6 * rises[0]
+    return float(rises.mean() / (edges[1] - edges[0])) if is_steady else 0.0
+
+
+def _steps_per_s(recent: RecentIterations) -> float:
+    return max(recent.spent("env_steps"), 1) / recent.training_s
+
+
+def _grows_for_s(recent: RecentIterations, worker: Worker) -> float:
+    """A buffer stops growing when it is full. Anything else may go on for ever."""
+    buffer = recent.trial.buffer
+    if worker.role != "main" or not buffer or buffer.steps >= 0.95 * buffer.capacity:
+        return math.inf
+    return (buffer.capacity - buffer.steps) / _steps_per_s(recent)
+
+
+def memory_growth(recent: RecentIterations) -> Diagnosis | None:
+    warm = recent.trial.iterations.earliest("end_s")
+    warm += _QUEUES_FILL_S if recent.family.is_pipeline else 0
+    start, end = max(warm, recent.end - _WINDOW_S), recent.end
+    # Within an iteration memory rises and falls, so each quarter must hold a whole one.
+    if end - start < max(_LEAST_WINDOW_S, 3.9 * recent.per_iteration(recent.training_s)):
+        return None
+    growing: dict[str, list[tuple[float, Worker]]] = {}
+    for worker in recent.trial.workers.values():
+        if worker.process and worker.process.node and (rate := _growth(worker, start, end)):
+            growing.setdefault(worker.process.node, []).append((rate, worker))
+    for node, rates in growing.items():
+        rate, worker = max(rates, key=lambda pair: pair[0])
+        held = worker.usage.latest("memory_bytes")
+        left_s = _room(recent.recording, node, held)[0] / sum(rate for rate, _ in rates)
+        horizon_s = min(
+            _HORIZON_S, _MOST_EXTRAPOLATION * (end - start), _grows_for_s(recent, worker)
+        )
+        if recent.passes("memory-growth", horizon_s / left_s, 1):
+            may_be_buffer = recent.family.replays and worker.role == "main"
+            message = (
+                f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute and is at "
+                f"{words.size(held)}. At this rate {node} runs out "
+                f"in {count(math.ceil(left_s / 60), 'minute')}"
+                + (", unless the replay buffer is full before." if may_be_buffer else ".")
+            )
+            code = f'run.usage.query("worker == {worker.name!r}").plot("time_s", "memory_bytes")'
+            summary = "See when it grows; look for a list or cache in the env or a callback"
+            return Diagnosis("memory-growth", "warning", message, [Fix(summary, None, code)], 1.0)
+    return None
+
+
+def exceeds_memory(recent: RecentIterations) -> Diagnosis | None:
+    buffer, main = recent.trial.buffer, recent.trial.workers.get("main")
+    if not (buffer and main and main.process and len(main.usage) and len(recent.rows)):
+        return None
+    node, each = main.process.node or "", buffer.bytes_per_step
+    # Processes share their libraries, so the others count only for the size that is advised.
+    room, limited_by = _room(recent.recording, node, main.usage.latest("memory_bytes"))
+    if not recent.passes("exceeds-memory", (buffer.capacity - buffer.steps) * each / room, 1):
+        return None
+    beside = [w for w in recent.trial.workers.values() if w.process and w.process.node == node]
+    held = float(np.nansum([worker.usage.latest("memory_bytes") for worker in beside]))
+    fitting = buffer.steps + _SAFE_SHARE * _room(recent.recording, node, held)[0] / each
+    fitting -= fitting % 10 ** max(0, int(math.log10(fitting)) - 1)
+    left_s = room / each / _steps_per_s(recent)
+    when = count(math.ceil(left_s / 60), "minute")
+    when = count(round(left_s / 3600), "hour") if left_s > 2 * 3600 else when
+    message = (
+        f"The replay buffer will outgrow the memory in about {when}, at "
+        f"{buffer.steps + room / each:,.0f} of its {buffer.capacity:,.0f} steps. At {each:,.0f} "
+        f"bytes a step it needs {words.size(buffer.capacity * each)}, and {limited_by} leaves "
+        f"{words.size(room)} more on {node}."
+    )
+    smaller = Fix(
+        f"A capacity of {fitting:,.0f} steps: that changes what is learned",
+        None,
+        f'config.training(replay_buffer_config={{"capacity": {fitting:.0f}}})',
+    )
+    return Diagnosis("exceeds-memory", "warning", message, [smaller], 1.0, ("memory-growth",))

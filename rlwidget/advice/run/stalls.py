@@ -1,0 +1,102 @@
+"""During the run: workers that stay in one call, and workers that have gone silent."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...common.code import Place, answerable, is_env_call
+from ...common.findings import Fix
+from ...common.signs import STUCK_AFTER_S, Stuck
+from ...common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
+from ...recording.model import Trial, Worker
+from ..diagnosis import Diagnosis
+from .recent import RecentIterations
+
+_LIBRARY_PATIENCE_S = 60.0  # one large backward pass or import may take long
+_CURRENT_S = 3.0  # a report comes each second
+_BLOCKED_CPU_SHARE = 0.15
+_EXPLAINS = (
+    "slow-code",
+    "straggler",
+    "sample-timeout",
+    "sampling-bound",
+    "learner-bound",
+    "evaluation-bound",
+    "idle-reservation",
+)
+
+
+class _Stall(NamedTuple):
+    seconds: float
+    worker: Worker
+    stuck: Stuck | None  # None if it is silent
+
+
+def _patience_s(stuck: Stuck) -> float:
+    functions = [place.function for place in stuck.stack]
+    is_repeated = stuck.phase in ("sample", "evaluate", "learn") and not stuck.counts_steps
+    is_in_env = any(is_env_call(one) and one.owner != "rllib" for one in functions[1:])
+    is_in_env = stuck.phase in ("sample", "evaluate") and (is_in_env or is_env_call(functions[0]))
+    if is_repeated and not (stuck.is_still or is_in_env):
+        return float("inf")  # the call that lasts may be a loop over env steps
+    is_importing = any("importlib" in one.file for one in functions)
+    is_blocked = stuck.is_still and stuck.cpu_share < _BLOCKED_CPU_SHARE
+    is_suspect = answerable(functions) or is_in_env or is_blocked
+    least_s = STUCK_AFTER_S if is_suspect and not is_importing else _LIBRARY_PATIENCE_S
+    return max(least_s, 3 * stuck.longest_before_s)
+
+
+def _stalls(trial: Trial) -> Iterator[_Stall]:
+    for worker in trial.workers.values():
+        if not (pulse := worker.pulse):
+            continue
+        stuck = worker.stuck
+        # Its load and its pulse come in one report, so the way to it is open.
+        silent_s = worker.usage.latest("end_s") - pulse.time
+        is_kernel = trial.launch == "build" and worker.role == "main"  # it pulses only in a call
+        if stuck and pulse.time - stuck.until < _CURRENT_S:
+            if stuck.until - stuck.since >= _patience_s(stuck):
+                yield _Stall(stuck.until - stuck.since, worker, stuck)
+        elif silent_s >= STUCK_AFTER_S and not is_kernel:
+            yield _Stall(silent_s, worker, None)
+
+
+def _where(stuck: Stuck) -> Place:
+    """The user's innermost call if it answers for the stall, or else the innermost of all."""
+    positions = answerable([place.function for place in stuck.stack])
+    return stuck.stack[positions[-1] if positions else -1]
+
+
+def _stuck_message(name: str, stall_s: float, stuck: Stuck) -> str:
+    place = _where(stuck)
+    when = f"during {SPAN_NAMES.get(stuck.phase, stuck.phase)}"
+    if stuck.phase in STARTING_PHASES:
+        when = "while it starts"
+    message = (
+        f"{name} has made no progress for {seconds(stall_s)} {when}: it is in "
+        f"{place.function.name} ({place})."
+    )
+    if place is not stuck.stack[-1]:
+        message += f" That is in {stuck.stack[-1].function.name} ({stuck.stack[-1]})."
+    return message
+
+
+def stalled(recent: RecentIterations) -> Diagnosis | None:
+    if not (stalls := sorted(_stalls(recent.trial), key=lambda stall: -stall.seconds)):
+        return None
+    stall_s, worker, stuck = stalls[0]
+    name = "The main process" if worker.role == "main" else worker.name.capitalize()
+    options = []
+    if stuck:
+        message = _stuck_message(name, stall_s, stuck)
+    else:
+        message = (
+            f"{name} has been silent for {seconds(stall_s)}: native code holds its GIL, or its "
+            "process is suspended. Where it is cannot be seen from Python."
+        )
+        if process := worker.process:
+            summary = f"See its native stack: run this on {process.node}, where it needs ptrace"
+            options = [Fix(summary, None, f"!py-spy dump --native --pid {process.pid}")]
+    if len(stalls) > 1:
+        message += f" Also stalled: {listing(other.worker.name for other in stalls[1:])}."
+    marks = {one.worker.name: "stalled" if one.stuck else "silent" for one in stalls[:64]}
+    return Diagnosis("stalled", "error", message, options, 1.0, _EXPLAINS, marks)

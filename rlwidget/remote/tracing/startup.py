@@ -1,0 +1,87 @@
+"""Traces what happens before there is an algorithm: its build, and its workers' constructors."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import Protocol, TypeVar
+
+from ...adapter import actors, algorithms, creation
+from ...adapter.creation import Rider
+from ...adapter.patching import Patches
+from ...adapter.ray_types import ActorHandle, Algorithm, AlgorithmConfig
+from ..shipping import call_in, carrying
+from .events import Lane, WorkerJoined
+from .log import EventLog
+from .spans import as_span
+
+T = TypeVar("T")
+
+
+def constructor_rider(log: EventLog, trial: str, role: str, index: int, peers: int) -> Rider:
+    """A tracer that is unpickled with an actor's arguments, and ends with its constructor."""
+    about = (log.watch_id, log.profiles, trial, role, index, peers)
+
+    def created(actor: ActorHandle) -> None:
+        call_in(actor, "tracing.agent", "untrace", log.watch_id)
+        log.emit(WorkerJoined(trial, role, index, actors.actor_id(actor), perf_counter()))
+
+    def carry(value: object) -> object:
+        carrier = log.guarded(carrying, value, "tracing.agent", "trace_constructor", *about)
+        return value if carrier is None else carrier
+
+    return Rider(carry, partial(log.guarded, created, lost="A worker's start cannot be traced"))
+
+
+def _trace_build(lane: Lane, log: EventLog, patches: Patches) -> None:
+    thread = threading.get_ident()
+
+    def rider_for(role: str, index: int, peers: int) -> Rider | None:
+        is_of_this_build = threading.get_ident() == thread
+        return constructor_rider(log, lane.trial, role, index, peers) if is_of_this_build else None
+
+    creation.follow_runners(patches, rider_for)
+    for cls in creation.runner_classes():
+        patches.wrap(cls, "make_env", as_span(log, lane, "make_env").around)
+
+
+class AlgorithmListener(Protocol):
+    def name_build(self, algo: Algorithm) -> str:
+        """Its trial's name."""
+
+    def building(self, algo: Algorithm, config: AlgorithmConfig) -> None: ...
+    def failed(self, algo: Algorithm, error: BaseException) -> None: ...
+    def found(self, algo: Algorithm) -> None: ...
+
+
+def catch_algorithms(patches: Patches, log: EventLog, listener: AlgorithmListener) -> None:
+    """Tell the listener of each algorithm that this process builds or trains."""
+    lost = "An algorithm cannot be traced"
+
+    def build(
+        original: Callable[..., None], algo: Algorithm, /, *args: object, **kwargs: object
+    ) -> None:
+        is_ours = algorithms.is_algorithm(algo)
+        if not is_ours or not (trial := log.guarded(listener.name_build, algo, lost=lost)):
+            original(algo, *args, **kwargs)
+            return
+        config = args[0] if args else kwargs.get("config")
+        log.guarded(listener.building, algo, config, lost="The build could not be planned")
+        lane, meanwhile = Lane(trial, "main"), Patches()
+        log.guarded(_trace_build, lane, log, meanwhile, lost="The workers' start is unknown")
+        try:
+            as_span(log, lane, "build", tells_errors=True).around(original, algo, *args, **kwargs)
+        except BaseException as error:
+            log.guarded(listener.failed, algo, error, lost=lost)
+            raise
+        finally:
+            log.guarded(meanwhile.undo)
+        log.guarded(listener.found, algo, lost=lost)
+
+    def train(original: Callable[..., T], algo: Algorithm, /, *args: object, **kwargs: object) -> T:
+        if algorithms.is_algorithm(algo):
+            log.guarded(listener.found, algo, lost=lost)
+        return original(algo, *args, **kwargs)
+
+    patches.wrap(algorithms.trainable_class(), "__init__", build)
+    patches.wrap(algorithms.trainable_class(), "train", train)
