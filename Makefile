@@ -10,7 +10,7 @@ SHARING := OMP_WAIT_POLICY=PASSIVE RAY_worker_niceness=0 PYTHONPATH=$(abspath te
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-fast lint test-js test-python test-oldest environments bundle recordings
+.PHONY: demo test test-fast lint test-js test-python test-long test-oldest environments bundle recordings
 
 demo: $(VENV)/ready
 	$(VENV)/bin/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/quickstart.ipynb
@@ -31,13 +31,15 @@ test-js: js/node_modules/ready
 	cd js && npm test --silent
 
 test-python: $(VENV)/ready js/node_modules/ready
-	$(SHARING) $(OFFLINE) $(VENV)/bin/pytest -q -m "not alone" $(IN_PAIRS)
-	$(OFFLINE) $(VENV)/bin/pytest -q -m alone
+	$(SHARING) $(OFFLINE) $(VENV)/bin/pytest -q -m "not alone and not long" $(IN_PAIRS)
+	$(OFFLINE) $(VENV)/bin/pytest -q -m "alone and not long"
+
+test-long: $(VENV)/ready js/node_modules/ready
+	$(SHARING) $(OFFLINE) $(VENV)/bin/pytest -q -m "long and not alone" $(IN_PAIRS)
+	$(OFFLINE) $(VENV)/bin/pytest -q -m "long and alone"
 
 test-oldest: $(OLDEST)/ready
-	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and not alone" $(IN_PAIRS) \
-		--ignore tests/browser
-	$(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and alone" --ignore tests/browser
+	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m oldest $(IN_PAIRS) --ignore tests/browser
 
 environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
 
@@ -48,7 +50,8 @@ bundle: js/node_modules/ready
 recordings: $(VENV)/ready
 	$(OFFLINE) $(VENV)/bin/python notebooks/recordings/remake.py
 	RLWIDGET_KEEP_RUNS=1 $(OFFLINE) $(VENV)/bin/pytest -q \
-		tests/test_live_findings.py tests/test_gpus.py tests/test_watch.py
+		tests/test_live_findings.py tests/test_gpus.py tests/test_watch.py \
+		tests/test_profile.py tests/test_trouble.py tests/test_tune.py
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -28,9 +28,9 @@ def pong(_):
 
 
 def spread(_):
-    from mpe2 import simple_spread_v3
+    from mpe2 import simple_spread_v4
 
-    return ParallelPettingZooEnv(simple_spread_v3.parallel_env())
+    return ParallelPettingZooEnv(simple_spread_v4.parallel_env())
 
 
 CONFIGS = {

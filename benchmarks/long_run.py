@@ -1,7 +1,7 @@
 """GENERATED LOAD: 1,000 workers on 50 nodes for 24 hours, through the real store and view.
 
-No Ray runs. Each worker has a reading a second and five spans every five seconds. Between the
-marks, a minute's rows are added at once; at each mark, 20 seconds go through tick by tick.
+No Ray runs. Each worker has a reading and one of 3,000 stacks a second, and six spans every five
+seconds. Between the marks, a minute's rows are added at once; at each mark, they go tick by tick.
 """
 
 import statistics
@@ -13,16 +13,20 @@ import psutil
 from harness import browser_page
 
 from rlwidget.advice.run.findings import review
+from rlwidget.common.code import Function, Place
 from rlwidget.common.nodes import Node
 from rlwidget.common.rows import IterationRow
 from rlwidget.common.words import SAMPLING_PARTS
+from rlwidget.recording.calls import NO_CALL
 from rlwidget.recording.model import SPANS, USAGE, HeldBundle, Process
+from rlwidget.recording.profiles import PROFILE
 from rlwidget.recording.series import Series
 from rlwidget.recording.store import Recording
+from rlwidget.recording.writing import Frame
 from rlwidget.ui.notebook.run_view import RunView
 from rlwidget.ui.static.assets import bundle
 
-WORKERS, NODES, ITERATION_S, WINDOW_S = 1000, 50, 5, 20
+WORKERS, NODES, ITERATION_S, WINDOW_S, STACKS = 1000, 50, 5, 60, 3000
 FRAMES = """async ([code, updates]) => {
   const source = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
   const widget = (await import(source)).default;
@@ -57,16 +61,23 @@ for index in range(WORKERS):
     held = HeldBundle(worker.role, node, "CREATED", {"CPU": 1}, index)
     recording.set_bundles(trial.name, {index: held})
     worker.spans = {phase: Series(SPANS) for phase in ("sample", *SAMPLING_PARTS)}
+    worker.profile = {"sample": Series(PROFILE)}
+for call in range(STACKS):
+    function = Function(f"Generated.method_{call % 500}", "ray/rllib/generated/load.py", "rllib")
+    recording.calls.add((call - 1) // 2 if call else NO_CALL, Place(function, call), 0)
 
 
 def advance(seconds):
     ticks = recording.now + np.arange(seconds)
     starts = ticks[(ticks + 1) % ITERATION_S == 0] + 1 - ITERATION_S
     usage = np.column_stack([ticks, ticks + 1, *np.zeros((6, seconds))])
-    spans = np.column_stack([starts, starts + 4, np.full(len(starts), 4), np.ones(len(starts))])
+    spans = np.column_stack([starts, starts + 4, *np.outer((4, 1, np.nan), np.ones(len(starts)))])
+    samples = np.column_stack([ticks, ticks + 1, *np.outer((0, 1, 0), np.ones(seconds))])
     for worker in trial.workers.values():
         usage[:, 2:5] = random.random((seconds, 3)) * (1, 0.1, 4e8)
         worker.usage.extend(usage.view(USAGE.dtype).ravel())
+        samples[:, 2] = random.integers(STACKS, size=seconds)
+        worker.profile["sample"].extend(samples.view(PROFILE.dtype).ravel())
         for series in worker.spans.values():
             series.extend(spans.view(SPANS.dtype).ravel())
     for start in starts:
@@ -89,6 +100,9 @@ with (
             advance(60)
             recording.trim()
         recording.revise(review(recording))
+        for _ in range(WINDOW_S // 2):  # what the view has saved up is spent first
+            advance(1)
+            view.push()
         updates.clear()
         cost = 0
         for _ in range(WINDOW_S):
@@ -97,10 +111,11 @@ with (
             view.push()
             cost += thread_time() - started
         sent = sum(len(text) for update in updates for text in update.values()) / WINDOW_S
-        frames = page.evaluate(FRAMES, [bundle(), updates * 3])
+        frames = page.evaluate(FRAMES, [bundle(), updates])
         memory = psutil.Process().memory_info().rss - baseline
         print(
             f"{hours:>4} h: {memory / 1e6:.0f} MB, {sent / 1e3:.0f} KB/s, "
+            f"file {Frame(recording).size / 1e6:.0f} MB unpacked, "
             f"{100 * cost / WINDOW_S:.1f}% of a core for the view; frame, ms: median "
             f"{statistics.median(frames):.1f}, 95th percentile {np.percentile(frames, 95):.1f}",
             flush=True,

@@ -28,6 +28,15 @@ def eventually(check, timeout=40):
     return result
 
 
+def few_then_long(values, few):
+    """Parameters, of which `make test` runs only the first ones."""
+    import pytest
+
+    return [
+        pytest.param(one, marks=[pytest.mark.long] * (at >= few)) for at, one in enumerate(values)
+    ]
+
+
 def codes(subject, *severities):
     return {f.code for f in subject.findings if not severities or f.severity in severities}
 
@@ -41,7 +50,7 @@ def finding(subject, code):
 def assert_same(loaded, run):
     import pandas as pd
 
-    for name in FRAMES:
+    for name in (*FRAMES, "hotspots"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name), check_exact=True)
     assert (loaded.findings, loaded.notices) == (run.findings, run.notices)
     assert loaded.started_at == run.started_at
@@ -51,6 +60,10 @@ def keep(run, name):
     """For `make recordings`: the tests of the rules replay this run."""
     if os.environ.get("RLWIDGET_KEEP_RUNS"):
         run.save(RECORDINGS / "rules" / f"{name}.rlrun")
+
+
+def first_line(run):
+    return repr(run).splitlines()[0]
 
 
 def faults(run):

@@ -67,12 +67,15 @@ def appo_run(ray_8):
 def test_appo_shows_its_learner_thread_and_not_the_dispatch(appo_run):
     assert {("runner 1", "sample"), ("learner 0", "learn")} <= lanes(appo_run)
     assert ("main", "learn") not in lanes(appo_run)
+    assert {("learner 0", part) for part in ("forward", "backward")} <= lanes(appo_run)
+    assert "IMPALA.training_step" not in set(appo_run.hotspots.query("phase == 'other'").function)
 
 
 def test_more_envs_for_a_sampling_bound_appo_keep_its_batch(appo_run):
     assert finding(appo_run, "sampling-bound").fixes[0].settings["num_envs_per_env_runner"] == 5
 
 
+@pytest.mark.long
 def test_a_timed_run_has_returns_although_most_iterations_get_no_sample():
     config = briefly(APPOConfig(), wait_s=0.15).learners(num_learners=0)
     config.training(train_batch_size_per_learner=10).reporting(min_time_s_per_iteration=0.1)
@@ -97,6 +100,7 @@ def test_a_remote_learner_and_parallel_evaluation():
     )
     run = watched(config, 3)
     assert {("learner 1", "learn"), ("eval runner 1", "evaluate")} <= lanes(run)
+    assert {("learner 1", part) for part in ("learner_connectors", "optimiser")} <= lanes(run)
     last = run.iterations.iloc[-1]
     main = run.spans.query("worker == 'main' and iteration == 3").groupby("phase").busy_s.sum()
     # Only the time that training waited for it is in the iteration's column.

@@ -6,7 +6,7 @@ import random
 import pytest
 import ray
 from envs import Scripted
-from helpers import built, eventually, start_ray
+from helpers import built, eventually, few_then_long, start_ray
 from ray import tune
 
 import rlwidget
@@ -66,7 +66,7 @@ def mended(number, launch):
 
 
 @pytest.mark.usefixtures("small_ray")
-@pytest.mark.parametrize("number", range(DRAWS))
+@pytest.mark.parametrize("number", few_then_long(range(DRAWS), 1))
 def test_the_first_fix_trains(number, tmp_path):
     eventually(lambda: ray.available_resources().get("CPU") == 2)
     launch = ("build", "tune")[number % 2]

@@ -1,14 +1,17 @@
 """Each finding, provoked in a real run."""
 
 import os
+import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 import ray
 from envs import Scripted, small_ppo
-from helpers import built, codes, eventually, finding, keep, watched
+from helpers import built, codes, eventually, finding, first_line, keep, watched
 from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
@@ -130,7 +133,74 @@ def test_an_envs_own_actor_that_finds_no_room():
     ],
     ids=["PPO", "DQN", "APPO"],
 )
+@pytest.mark.long
 def test_a_healthy_run_raises_no_warning(config):
     run = watched(config.environment("CartPole-v1"), 5)
     keep(run, f"healthy-{config.algo_class.__name__}")
     assert [p.finding for p in run._recording.findings if p.finding.severity != "info"] == []
+
+
+def test_an_env_that_waits_in_the_main_process():
+    run = watched(small_ppo(batch=100, wait_s=0.012), 3)
+    keep(run, "waiting-env")
+    assert "the env mostly waits" in finding(run, "sampling-bound").message
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux")
+def test_a_main_process_that_shares_its_core():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
+    try:
+        run = watched(small_ppo(), 4)
+    finally:
+        os.sched_setaffinity(0, cores)
+        for other in others:
+            other.kill()
+    keep(run, "starved-main")
+    assert finding(run, "cpu-starved").message.startswith("The main process spends")
+
+
+@pytest.mark.long
+def test_runners_that_each_wait_for_their_episode():
+    class Uneven(Scripted):
+        def reset(self, **options):
+            self.episodes = vars(self).get("episodes", self.runner) + 1
+            self.options["length"] = 200 if self.episodes % 2 else 20
+            return super().reset(**options)
+
+    config = small_ppo(runners=2, batch=40, wait_s=0.005).environment(Uneven)
+    run = watched(config.env_runners(batch_mode="complete_episodes"), 7)
+    keep(run, "uneven-episodes")
+    assert finding(run, "straggler").fixes[0].settings == {"batch_mode": "truncate_episodes"}
+
+
+@pytest.mark.long
+def test_a_large_model_that_learns_on_one_thread():
+    config = small_ppo().training(
+        train_batch_size_per_learner=256, minibatch_size=256, num_epochs=20
+    )
+    config.rl_module(model_config={"fcnet_hiddens": [1024, 1024]}).learners(num_learners=1)
+    run = watched(config, 4)
+    keep(run, "one-thread")
+    assert first_line(run).startswith("The learner has one thread")
+    exec(finding(run, "learner-threads").fixes[0].python, {"config": config})
+    mended = watched(config, 4)
+    assert "learner-threads" not in codes(mended)
+    assert mended._recording.trials["PPO"].workers["learner 1"].torch_threads > 1
+
+
+@pytest.mark.long
+def test_appo_that_samples_more_than_its_learner_takes():
+    class Slow(APPOTorchLearner):
+        def before_gradient_based_update(self, **arguments):
+            time.sleep(0.8)
+            super().before_gradient_based_update(**arguments)
+
+    config = APPOConfig().environment(Scripted).env_runners(rollout_fragment_length=10)
+    config.learners(num_learners=0, learner_class=Slow).training(train_batch_size_per_learner=20)
+    run = watched(config.reporting(min_time_s_per_iteration=3), 4)
+    keep(run, "slow-async-learner")
+    assert "the learner trains on 2" in finding(run, "samples-dropped").message
+    assert (run.iterations.learn_s[1:] > run.iterations.sample_s[1:]).all()

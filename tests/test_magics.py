@@ -85,6 +85,32 @@ def test_a_watched_cell_behaves_as_any_other(shell):
     assert (dict(vars(Trainable)), our_threads()) == (before, [])
 
 
+def test_the_options_of_a_watched_cell(shell, tmp_path):
+    import rlwidget
+
+    path = tmp_path / "my runs #1.rlrun"
+    shell.run_cell(f'%%rlwatch run --no-profile --save-to "{path}"  # note\npass').raise_error()
+    assert not shell.user_ns["run"]._session.target.log.profiles
+    assert rlwidget.load(path).started_at == shell.user_ns["run"].started_at
+    for line, cause in {"--save-to": "needs a path", "--fast": "no option", '"a': "quote"}.items():
+        with pytest.raises(UsageError, match=cause):
+            shell.run_cell_magic("rlwatch", line, "pass")
+
+
+def test_code_in_a_cell_is_named_by_its_cell_and_line(shell):
+    cell = """%%rlwatch run
+
+import time
+def upload(**_):
+    time.sleep(0.5)
+algo = config.env_runners(num_env_runners=0).callbacks(on_train_result=upload).build_algo()
+algo.train()
+algo.stop()"""
+    number = shell.run_cell(cell, store_history=True).execution_count
+    row = shell.user_ns["run"].hotspots.set_index("function").loc["upload"]
+    assert (row.file, row.line, row.owner, row.phase) == (f"Cell In[{number}]", 5, "user", "other")
+
+
 def test_a_cell_watches_an_algorithm_that_was_built_before(shell, ray_8):
     shell.run_cell("algo = config.env_runners(num_env_runners=0).build_algo()").raise_error()
     for expected in ([1, 2], [3, 4]):

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 
 import pytest
-from helpers import ROOT, python_path
+from helpers import ROOT, few_then_long, python_path
 
 from rlwidget.cli import main
 
@@ -158,10 +158,15 @@ SHOWN = {
         r"main process × \d+ envs: [\d,]+ env steps/s",
         r"PPO_.*: iteration 2",
     ],
+    "7-why-is-my-env-slow": [
+        r"Maze.load_level takes \d+% of sampling \(Cell In\[3\], line 13\)",
+        r"Maze.reset +Cell In\[3\] +19",
+        r"after is [\d.]+× as fast as before. The largest change is in sampling",
+    ],
 }
 
 
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", few_then_long([LESSONS[0], LESSONS[6], *LESSONS[1:6]], 2))
 def test_a_lesson_shows_what_it_teaches(from_wheel, name):
     rest = outputs = from_wheel(name, EXERCISES.get(name.removesuffix(".ipynb"), ""))
     for shown in SHOWN[name.removesuffix(".ipynb")]:
@@ -171,13 +176,32 @@ def test_a_lesson_shows_what_it_teaches(from_wheel, name):
     assert ("This is a recording" in outputs) == name.startswith("1-")
 
 
+def test_the_other_lessons_replay_where_memory_is_short(from_wheel):
+    """In one kernel, since each would take long to import RLlib."""
+    import nbformat
+
+    lessons = [nbformat.read(ROOT / "notebooks" / name, as_version=4) for name in LESSONS[1:6]]
+    sources = ["%env MEM_LIMIT=1000000000"]
+    for lesson in lessons:
+        sources += ["%reset -f", *(one.source for one in lesson.cells if one.cell_type == "code")]
+    cells = [
+        nbformat.v4.new_code_cell(re.sub(r"budget_s=\d+", "budget_s=1", one)) for one in sources
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "lessons.ipynb")
+    trainings = "".join(sources).count("lessons.train(")
+    assert from_wheel("lessons.ipynb").count("This is a recording") == trainings == 8
+
+
 def test_the_readmes_examples(from_wheel):
     import nbformat
 
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    cells = [nbformat.v4.new_code_cell(code) for code in examples]
+    cells = [
+        nbformat.v4.new_code_cell(re.sub(r"budget_s=\d+", "budget_s=20", code)) for code in examples
+    ]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "readme.ipynb")
-    assert "Measured costs" in from_wheel("readme.ipynb")
+    assert "PPO · CartPole-v1: iteration 2" in from_wheel("readme.ipynb")
+    assert (from_wheel.folder / "run.html").exists()
 
 
 def test_the_demo_command_overwrites_nothing(tmp_path, capsys):

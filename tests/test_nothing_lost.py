@@ -13,7 +13,16 @@ import psutil
 import pytest
 import ray
 from envs import Scripted, small_ppo
-from helpers import alive_actors, assert_same, built, eventually, finding, python, start_ray
+from helpers import (
+    alive_actors,
+    assert_same,
+    built,
+    eventually,
+    few_then_long,
+    finding,
+    python,
+    start_ray,
+)
 from ray import tune
 from ray.rllib.algorithms.ppo import PPO
 
@@ -140,7 +149,7 @@ class Story:
             assert run.to_html()
 
 
-@pytest.mark.parametrize("sequence", range(SEQUENCES))
+@pytest.mark.parametrize("sequence", few_then_long(range(SEQUENCES), 3))
 def test_any_sequence_of_steps_keeps_every_iteration(tmp_path, sequence):
     draw = random.Random(1000 * SEED + sequence)
     (tmp_path / "runs").mkdir()
@@ -191,7 +200,6 @@ def test_an_interrupted_detach_still_leaves_a_whole_file(tmp_path, monkeypatch):
     assert len(rlwidget.load(path).iterations) == 1
 
 
-@pytest.mark.oldest
 def test_infinite_returns_and_the_last_iteration_survive_a_shutdown_right_after_fit(tmp_path):
     def boundless(options):
         return gym.wrappers.TransformReward(Scripted(options), lambda _: math.inf)

@@ -49,7 +49,6 @@ def test_it_runs_without_ipython(algo, tmp_path):
     assert (list(run.bundles.role), run.notices) == (["env_runner"], [])
 
 
-@pytest.mark.oldest
 def test_two_sessions_share_the_traced_processes_and_end_in_any_order(algo):
     first, second = started(algo), started(algo)
     algo.train()

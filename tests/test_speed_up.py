@@ -76,7 +76,6 @@ def counting_env_processes():
     seen.append(env_processes())
 
 
-@pytest.mark.alone
 @pytest.mark.usefixtures("ray_8")
 class TestForReal:
     @pytest.fixture(autouse=True)
@@ -85,7 +84,7 @@ class TestForReal:
         eventually(lambda: alive_actors() == [], 10)
         eventually(lambda: ray.available_resources().get("CPU") == 8, 10)
 
-    @pytest.mark.oldest
+    @pytest.mark.alone
     def test_an_env_that_waits_gets_faster(self):
         config = small_ppo(runners=1, batch=512, wait_s=0.003)
         folders = set(Path(DEFAULT_STORAGE_PATH).glob("*"))
@@ -108,6 +107,8 @@ class TestForReal:
         exec(result.python, {"config": config})
         assert config.to_dict() == result.config.to_dict()
 
+    @pytest.mark.long
+    @pytest.mark.alone
     def test_a_hanging_candidate_fails_and_the_original_stays(self):
         config = small_ppo(batch=256, hang_with=2).training(num_epochs=30, minibatch_size=32)
         result = rlwidget.speed_up(config, 60, "build", keep=["num_env_runners"])
@@ -115,6 +116,8 @@ class TestForReal:
         assert (result.speedup, result.python) == (1, "")
         assert any("The learner is the limit" in note for note in result.notes)
 
+    @pytest.mark.long
+    @pytest.mark.alone
     def test_appo_gets_more_envs_and_is_told_of_the_lag(self):
         config = APPOConfig().environment(Scripted, env_config={"wait_s": 0.004})
         config.env_runners(num_env_runners=1, rollout_fragment_length=10).learners(num_learners=0)
@@ -125,6 +128,8 @@ class TestForReal:
         assert result.config.num_envs_per_env_runner == 5, result
         assert any("Policy lag grows" in note for note in result.notes)
 
+    @pytest.mark.long
+    @pytest.mark.alone
     def test_a_default_dqn_is_told_what_its_replay_ratio_costs(self):
         result = rlwidget.speed_up(
             DQNConfig().environment("CartPole-v1"), 100, "build", "num_env_runners"
@@ -142,12 +147,15 @@ class TestForReal:
         ray.kill(holder)
         assert rlwidget.speed_up(config, 0.1, "build").python == ""
 
+    @pytest.mark.long
+    @pytest.mark.alone
     def test_an_env_that_a_process_can_make_only_once(self):
         config = small_ppo(batch=256, only_once=True)
         result = rlwidget.speed_up(config, 100, "build", keep=["num_env_runners"])
         assert "the simulator is running already" in "".join(result.candidates.reason), result
         assert (result.candidates.status[0], result.speedup) == ("measured", 1)
 
+    @pytest.mark.alone
     def test_a_build_is_timed_with_the_priorities_of_a_notebook(self):
         def tell_priorities(algorithm, **_):
             (runner,) = algorithm.env_runner_group.foreach_env_runner(
@@ -173,6 +181,7 @@ class TestForReal:
         )
         assert "card 1 of 3,5, holding []" in repr(result)
 
+    @pytest.mark.oldest
     def test_an_original_that_raises_is_said_so(self):
         result = rlwidget.speed_up(small_ppo(fail_step=True), 100, "build")
         assert "the env broke" in result.notes[0]
@@ -184,7 +193,6 @@ class TestForReal:
         assert "too small for one measurement" in repr(result)
         assert math.isnan(result.speedup)
 
-    @pytest.mark.oldest
     def test_an_interrupt_returns_what_there_is(self):
         def interrupt():
             eventually(lambda: alive_actors("WrappedExecutable"), 150)  # the learner

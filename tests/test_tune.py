@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import sys
 import time
@@ -6,7 +7,7 @@ import time
 import pytest
 import ray
 from envs import small_ppo
-from helpers import alive_actors, eventually, faults, our_threads, python, start_ray
+from helpers import alive_actors, eventually, faults, finding, keep, our_threads, python, start_ray
 from IPython.core.interactiveshell import InteractiveShell
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
@@ -40,9 +41,14 @@ def ray_3():
     ray.shutdown()
 
 
+def upload(**_):
+    time.sleep(0.3)
+
+
 @pytest.mark.oldest
 def test_a_sweep_of_two_trials_with_room_for_one(tmp_path):
-    config = small_ppo(runners=1, wait_s=0.01).training(lr=tune.grid_search([1e-3, 1e-4]))
+    config = small_ppo(runners=1, wait_s=0.01).callbacks(on_train_result=upload)
+    config.training(lr=tune.grid_search([1e-3, 1e-4]))
     tuner = tune.Tuner("PPO", param_space=config, run_config=settings(tmp_path, 3))
     run = rlwidget.watch(tuner)
     results = tuner.fit()
@@ -60,6 +66,12 @@ def test_a_sweep_of_two_trials_with_room_for_one(tmp_path):
     assert list(runner_bundle.state.drop_duplicates())[:2] == ["PENDING", "CREATED"]
     assert set(runner_bundle.role) == {"env_runner"}
     assert "runner 1" in set(runner_bundle.worker)
+    waits = run.spans.query("phase == 'wait_for_room'").set_index("trial").busy_s
+    assert waits[second] > run.iterations.query("trial == @first").total_s.sum()
+    assert {"import", "make_env"} <= set(run.spans.query("worker == 'runner 1'").phase)
+    assert "Scripted.step" in set(run.hotspots.query("role == 'env_runner'").function)
+    assert "upload" in set(run.hotspots.query("role == 'main'").function)
+    assert (run.iterations.other_s > 0.3).all()
     waited = next(p.finding for p in run._recording.findings if p.finding.code == "stuck-pending")
     assert f"needs 2 CPUs, which {first} must release" in waited.message
     assert waited.severity == "info"
@@ -113,7 +125,12 @@ def test_a_paused_and_restored_trial_is_traced_in_both_lives(tmp_path):
     assert "paused" in states
     assert list(run.iterations.iteration) == [1, 2, 3]
     assert list(run.iterations.env_steps) == [100] * 3
-    assert run.findings == [] or {finding.severity for finding in run.findings} == {"info"}
+    assert {finding.severity for finding in run.findings} == {"info"}
+    times = run.spans.query("worker == 'main'").groupby("phase")["count"].sum()
+    assert times[["import", "build", "make_env", "restore"]].tolist() == [2, 2, 2, 1]
+    assert times["checkpoint"] >= 1
+    assert "started again 1 time" in finding(run, "startup-bound").message
+    keep(run, "paused-trial")
 
 
 def test_a_function_that_builds_an_algorithm_and_then_fails(tmp_path):
@@ -138,6 +155,8 @@ def test_a_function_that_builds_an_algorithm_and_then_fails(tmp_path):
     assert (trial.title, trial.workers["main"].state) == ("PPO · Scripted", "ended")
     assert "(failed)" in repr(run)
     assert "a secret" not in repr(run._recording)
+    failed = finding(run, "worker-failed").message
+    assert re.search(r"ValueError in train \(test_tune.py:\d+\). Its message: a secret", failed)
 
 
 def states(run):

@@ -106,8 +106,8 @@ def test_watching_twice_adds_nothing_and_detach_removes_everything(algo):
     installed = traces_in(algo)
     assert rlwidget.watch(algo) is run
     assert traces_in(algo) == installed
-    assert our_threads() == ["rlwidget-poller"]
-    assert traces_in_runner(algo) == ["Wrapper", "Wrapper", "rlwidget-pusher"]
+    assert our_threads() == ["rlwidget-sampler", "rlwidget-poller"]
+    assert traces_in_runner(algo) == ["Wrapper", "Wrapper", "rlwidget-pusher", "rlwidget-sampler"]
     spool = run._session._poller._local.folder
     run.detach()
     run.detach()

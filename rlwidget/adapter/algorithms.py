@@ -4,6 +4,7 @@ import math
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from types import FrameType
 from typing import Any
 
 from . import configs
@@ -197,12 +198,23 @@ def torch_threads() -> int:
     return int(torch.get_num_threads()) if torch else 0
 
 
-def is_called_to_sample() -> bool:
-    """Whether the nearest caller outside rlwidget is RLlib's function for a round of sampling."""
+def _caller() -> FrameType:
+    """The nearest one outside rlwidget."""
     frame = sys._getframe()
     while frame.f_back and "rlwidget" in frame.f_globals.get("__name__", "").partition(".")[0]:
         frame = frame.f_back
-    return frame.f_code.co_name == _SAMPLING_FUNCTION
+    return frame
+
+
+def is_called_to_sample() -> bool:
+    return _caller().f_code.co_name == _SAMPLING_FUNCTION
+
+
+def is_called_by_train() -> bool:
+    """If so, `log_result` follows, which runs the callback `on_train_result`."""
+    caller = _caller()
+    is_tunes = caller.f_globals.get("__name__") == "ray.tune.trainable.trainable"
+    return is_tunes and caller.f_code.co_name == "train"
 
 
 def timer_key(args: tuple[object, ...], kwargs: Mapping[str, object]) -> tuple[object, ...]:

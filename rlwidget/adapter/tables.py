@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from ..common.nodes import Node, NodeType
 from ..common.states import WorkerState
+from ..common.words import without_home
 from . import autoscaling, connection
 
 _IN_GROUP = re.compile(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}")
@@ -110,7 +111,7 @@ def nodes() -> dict[str, Node]:
 
 def _brief(reason: str) -> str:
     # A traceback can hold the user's secrets, and recordings get shared.
-    return " ".join(reason.partition("Traceback")[0].split())[:300]
+    return without_home(" ".join(reason.partition("Traceback")[0].split()))[:300]
 
 
 def _death(cause: Any) -> str:

@@ -1,5 +1,6 @@
 """Roles, phases and numbers as people read them."""
 
+import os
 from collections.abc import Iterable, Mapping
 
 ROLE_NAMES = {
@@ -94,6 +95,12 @@ def listing(parts: Iterable[str], most: int = 6) -> str:
 
 def amounts(resources: Mapping[str, float]) -> str:
     return listing(amount(name, value) for name, value in resources.items() if value) or "nothing"
+
+
+def without_home(text: str) -> str:
+    """For what a file keeps of an error, which may name a path."""
+    home = os.path.expanduser("~")
+    return text.replace(home + os.sep, "~" + os.sep) if len(home) > 1 else text
 
 
 def describe_error(error: BaseException) -> str:

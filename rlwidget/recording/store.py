@@ -1,7 +1,6 @@
 """All that is known about a run, in bounded memory."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from ..common.code import Function
 from ..common.nodes import Node
 from ..common.states import TrialLaunch, TrialState, WorkerState
-from ..common.words import describe_error
+from ..common.words import describe_error, without_home
 from . import model
 from .calls import CallTree
 from .model import Amounts, BundleChange, FindingPeriod, Finite, Notice, Trial, Worker
@@ -120,8 +119,7 @@ class Recording:
 
     def notice(self, text: str, *, is_fault: bool = False, is_warning: bool = False) -> None:
         """A fault that repeats is told once."""
-        if len(home := os.path.expanduser("~")) > 1:  # an error may name a path
-            text = text.replace(home + os.sep, "~" + os.sep)
+        text = without_home(text)
         if not is_fault or all(notice.text != text for notice in self.notices):
             self.notices.append(Notice(self.now, text, is_fault, is_warning))
             del self.notices[:-_MOST_CHANGES]

@@ -89,6 +89,8 @@ class EventRecorder:
                     is_interrupt = event.how == "interrupt"
                     what = "was interrupted" if is_interrupt else f"raised {event.error_type}"
                     recording.notice(f"{event.trial}: train() {what}.")
+                    if main := self._workers.by_lane.get(events.Lane(event.trial, "main")):
+                        main.is_interrupted = is_interrupt
             case events.AlgorithmStopped():
                 trial = recording.trials[event.trial]
                 if trial.launch == "build":

@@ -40,7 +40,10 @@ class ProfileRecorder:
         match event:
             case events.Sampled():
                 self._record_samples(known, event, origin)
+            case events.Pulsed(pulse=None) if known.is_interrupted:
+                pass  # its last signs tell why it was interrupted
             case events.Pulsed() if not known.ended:
+                known.is_interrupted = False
                 worker.pulse = event.pulse and replace(event.pulse, time=event.pulse.time - origin)
             case events.StuckSeen(stuck=stuck) if not known.ended:
                 stack = [self._named(place) for place in stuck.stack]

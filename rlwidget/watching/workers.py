@@ -18,6 +18,7 @@ class KnownWorker:
     actor_id: str | None
     actor: ActorRow | None = None
     ended: bool = False
+    is_interrupted: bool = False  # and has not worked since
     gone_since: float | None = None
     visible_cards: str | None = None
 

@@ -44,6 +44,50 @@ def test_a_real_run_replays(page, tmp_path, scheme):
     expect(page.locator(".title")).to_contain_text("iteration 6")
 
 
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1400), ("dark", 390)])
+def test_a_flame_graph_opens_from_a_phase_a_lane_and_a_span(page, tmp_path, scheme, width):
+    run = rlwidget.load(ROOT / "tests" / "recordings" / "rules" / "slow-reset.rlrun")
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 1400})
+    show(page, run, tmp_path)
+    expect(page.locator(".headline")).to_contain_text("Busy.load_level takes")
+    flame = page.get_by_role("region", name="Flame graph")
+    slow = flame.get_by_role("button", name=re.compile(r"^Busy.load_level \(test_profile.py:\d+\)"))
+
+    page.get_by_role("button", name="sample", exact=True).click()
+    sampled = run.hotspots.query("phase == 'sample'").set_index("function").total_s
+    share = slow.bounding_box()["width"] / flame.locator(".boxes").bounding_box()["width"]
+    assert share == pytest.approx(sampled["Busy.load_level"] / sampled.max(), abs=0.02)
+    assert slow.bounding_box()["x"] == flame.locator(".boxes").bounding_box()["x"]
+    expect(flame.get_by_role("button", name="EnvRunner")).to_have_count(0)
+    assert (serious_accessibility_faults(page), clipped_labels(page)) == ([], [])
+    flame.get_by_role("button", name="all code").click()
+    expect(flame.get_by_role("button", name="EnvRunner._sample ").first).to_be_visible()
+    flame.get_by_role("button", name="your code").click()
+
+    page.get_by_role("button", name="main", exact=True).press("Enter")
+    expect(flame.get_by_role("button", name="Relabel.__call__")).to_be_visible()
+    span = run.spans.query("phase == 'learn'").iloc[1]
+    timeline = page.get_by_role("img", name="Timeline")
+    across = (span.start_s + span.end_s) / 2 / run._recording.now * timeline.bounding_box()["width"]
+    timeline.click(position={"x": across, "y": 12})
+    expect(flame).to_contain_text("main: learning, ")
+    expect(flame.get_by_role("button", name="Relabel.__call__")).to_be_visible()
+    expect(slow).to_have_count(0)
+    page.get_by_label("Time in the run").fill("100")
+    expect(flame).to_contain_text("No samples here")
+
+
+def test_a_small_chart_tells_its_values(page, tmp_path):
+    show(page, rlwidget.Run(with_returns(10, 35, 20)), tmp_path)
+    chart = page.locator(".plot", has=page.get_by_role("slider", name="Return by iteration"))
+    expect(chart.locator(".y span")).to_have_text(["10", "20", "30"])
+    chart.get_by_role("slider").hover()
+    expect(chart.locator(".readout")).to_have_text("iteration 2: training 35")
+    chart.get_by_role("slider").press("ArrowLeft")
+    expect(chart.locator(".readout")).to_have_text("iteration 1: training 10")
+
+
 def test_folding_zooming_and_findings_as_they_stood(page, tmp_path):
     show(page, rlwidget.Run(generated(runners=10, iterations=60)), tmp_path)
     expect(page.locator(".worker")).to_have_count(2)

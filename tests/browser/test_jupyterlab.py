@@ -61,7 +61,7 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
     notebook.release("shown")
     expect(cell.locator(".chip[data-role=eval_runner]")).to_have_count(1)
     expect(cell.locator(".worker .role")).to_have_text(["main", "runner 1", "eval runner 1"])
-    expect(cell.locator(".headline")).to_contain_text("per iteration")
+    expect(cell.locator(".headline")).to_contain_text("iteration, ")
     expect(cell.locator(".worker[data-role=env_runner] .state")).to_have_text("sampling")
     expect(cell.locator(".worker[data-role=env_runner] .cpu")).to_have_text(
         re.compile(r"\d / 1 CPU")
@@ -74,6 +74,8 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
     cell.get_by_role("button", name="Zoom in").click()
     expect(cell.get_by_role("button", name="30 s")).to_have_attribute("aria-pressed", "false")
     expect(cell.locator("[class^=rlwidget-summary]")).to_be_hidden()
+    cell.get_by_role("button", name="runner 1", exact=True).click()
+    expect(cell.locator(".flame").get_by_role("button", name="inference")).to_be_visible()
     assert_accessible_in_both_themes(notebook)
     assert notebook.is_busy(1)
     notebook.release("seen")

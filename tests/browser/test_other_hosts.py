@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hosts import PRELUDE, Notebook, jupyter, serving
 from playwright.sync_api import expect
 
@@ -49,6 +50,7 @@ def assert_it_moves(place):
     expect(place.locator(".worker .cpu")).to_have_text(re.compile(r"\d / 0 CPU"))
 
 
+@pytest.mark.long
 def test_notebook_7_and_pushes_from_the_training_thread_alone(page, tmp_path):
     with jupyter("notebook", tmp_path) as address:
         cells = [PRELUDE + TRAINING, AS_COLAB + TRAINING]
@@ -62,6 +64,7 @@ def test_notebook_7_and_pushes_from_the_training_thread_alone(page, tmp_path):
         page.goto("about:blank")
 
 
+@pytest.mark.long
 def test_marimo(page, tmp_path):
     indented = "\n".join(f"    {line}" for line in TRAINING.splitlines())
     (tmp_path / "app.py").write_text(MARIMO_APP.format(training=indented))

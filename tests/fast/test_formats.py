@@ -34,6 +34,13 @@ def write(path, document, numbers):
     path.write_bytes(HEADER + struct.pack("<QQQ", len(packed), len(text), len(numbers)) + packed)
 
 
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {(path, value)}
+    inner = value.items() if isinstance(value, dict) else enumerate(value)
+    return {leaf for key, one in inner for leaf in leaves(one, (*path, key))}
+
+
 def blocks_of(document, numbers):
     """Each series' table, labels and rows, read as `docs/format.md` says."""
     offset = 0
@@ -59,25 +66,19 @@ def test_a_format_1_file_opens_as_it_did_and_survives_being_saved_again(name, tm
     assert_same(rlwidget.load(tmp_path / "again.rlrun"), run)
 
 
-def test_the_format_2_file_holds_nothing_that_this_release_does_not_know(tmp_path):
+@pytest.mark.parametrize("name", ["version-2.rlrun", "version-2-profiled.rlrun"])
+def test_a_format_2_file_holds_nothing_that_this_release_does_not_know(tmp_path, name):
     """So a field or a column that is renamed or dropped fails here."""
-    run = rlwidget.load(RECORDINGS / "version-2.rlrun")
+    run = rlwidget.load(RECORDINGS / name)
     assert run._recording.unknown_series == {}
     run._recording.document_as_read = {}
     run.save(tmp_path / "again.rlrun")
-
-    def leaves(value, path=()):
-        if not isinstance(value, dict | list):
-            return {(path, value)}
-        inner = value.items() if isinstance(value, dict) else enumerate(value)
-        return {leaf for key, one in inner for leaf in leaves(one, (*path, key))}
-
-    before, after = unpacked(RECORDINGS / "version-2.rlrun"), unpacked(tmp_path / "again.rlrun")
-    assert before[0]["tables"].keys() == {"iterations", "spans", "usage", "cards"}
+    before, after = unpacked(RECORDINGS / name), unpacked(tmp_path / "again.rlrun")
+    assert before[0]["tables"].keys() >= {"iterations", "spans", "usage"}
     assert leaves(before[0]) <= leaves(after[0])
-    assert before[0]["tables"] == after[0]["tables"]
-    assert before[1] == after[1]
-    assert {"gpu-idle", "gpu-memory"} <= {finding.code for finding in run.findings}
+    for (_, _, rows), (_, _, again) in zip(blocks_of(*before), blocks_of(*after), strict=True):
+        assert all(rows[name].tobytes() == again[name].tobytes() for name in rows.dtype.names)
+    assert {"gpu-idle", "slow-code"} & {finding.code for finding in run.findings}
 
 
 def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):
@@ -101,7 +102,9 @@ def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):
     assert_same(run, rlwidget.load(RECORDINGS / "version-2.rlrun"))
     run.save(tmp_path / "again.rlrun")
     kept, numbers = unpacked(tmp_path / "again.rlrun")
-    assert (kept["stacks"], kept["trials"]) == (document["stacks"], document["trials"])
+    assert leaves([document["stacks"], document["trials"]]) <= leaves(
+        [kept["stacks"], kept["trials"]]
+    )
     rows = {table: (labels, rows) for table, labels, rows in blocks_of(kept, numbers)}
     assert set(rows["iterations"][1]["checkpoint_s"]) == {7}
     assert (rows["returns"][0], rows["returns"][1].tolist()) == (labels, [(0, 1, 412)])

@@ -75,7 +75,7 @@ def test_charts_of_empty_and_long_runs_draw_offline(kind):
 
 
 def test_an_unknown_chart_names_the_known_ones():
-    with pytest.raises(ValueError, match="timeline, phases, usage, bundles"):
+    with pytest.raises(ValueError, match="timeline, phases, usage, bundles, flame"):
         Run(generated()).chart("pie")
 
 

@@ -20,6 +20,7 @@ COLUMNS = {
     "memory_bytes gpu_uuid gpu_reserved gpu_util gpu_memory_bytes",
     "gpus": "time_s node gpu_uuid name gpu_reserved gpu_util memory_used_bytes memory_total_bytes",
     "bundles": "time_s trial bundle role node state worker CPU GPU",
+    "hotspots": "trial role phase function file line owner self_s total_s share",
 }
 CANDIDATE_COLUMNS = (
     "candidate status reason env_steps_per_s predicted_env_steps_per_s sample_s learn_s sync_s "

@@ -5,6 +5,7 @@
 
 import logging
 import re
+from dataclasses import replace
 
 import pytest
 from helpers import RECORDINGS
@@ -13,6 +14,7 @@ import rlwidget
 from rlwidget.advice.run import sampling
 from rlwidget.advice.run.findings import RUN_RULES, TRIAL_RULES, WARM_TRIAL_RULES, review
 from rlwidget.common.rows import IterationRow
+from rlwidget.recording.model import Memory
 from rlwidget.watching.session import Session
 from rlwidget.watching.targets import ClusterTarget
 
@@ -33,7 +35,30 @@ CASES = [
     ("sampling_bound", "slow-runner", "the env mostly waits", "heavy-learner"),
     ("learner_bound", "heavy-learner", "More runners would not help", "slow-runner"),
     ("evaluation_bound", "heavy-evaluation", "Evaluation takes", "heavy-learner"),
+    ("slow_code", "slow-reset", "Busy.load_level takes", "healthy-PPO"),
+    ("slow_code", "slow-async-envs", "Busy.load_level takes", "heavy-evaluation"),
+    ("stalled", "stuck-constructor", "Runner 1 has made no progress", "slow-but-moving"),
+    ("stalled", "frozen-and-silent", "it is in Troubled.wait_for", "sample-timeout"),
+    ("worker_failed", "evaluation-raises", "raised KeyError in Failing.step", "killed-runner"),
+    ("no_episodes", "episodes-stop", "in training since iteration 2", "healthy-DQN"),
+    ("no_episodes", "endless-evaluation", "in evaluation for", "heavy-evaluation"),
+    ("straggler", "uneven-episodes", "complete_episodes", "healthy-PPO"),
+    ("startup_bound", "slow-checkpoints", "Checkpointing takes", "healthy-PPO"),
+    ("startup_bound", "paused-trial", "started again 1 time", "slow-reset"),
+    ("learner_threads", "one-thread", "beside 1 idle core", "heavy-learner"),
+    ("samples_dropped", "slow-async-learner", "never learned from", "healthy-APPO"),
+    ("exceeds_memory", "large-buffer", "will outgrow the memory", "healthy-DQN"),
+    ("sampling_bound", "waiting-env", "the env mostly waits", "one-thread"),
+    ("cpu_starved", "starved-main", "The main process spends", "slow-reset"),
 ]
+# `benchmarks/healthy.py` makes these. Each has the warnings that are true of it on two cores.
+STOCK = {
+    "PPO-HalfCheetah": set(),
+    "SAC-HalfCheetah": set(),
+    "APPO-Pong": {"cpu-starved"},
+    "DQN-CartPole": set(),
+    "PPO-PettingZoo": set(),
+}
 
 
 def recording_of(name):
@@ -43,17 +68,21 @@ def recording_of(name):
     return recording
 
 
+def begun(recording):
+    return [period.finding for period in review(recording).begun]
+
+
 def findings_in(name):
     recording = recording_of(name)
     found, _, failures = review(recording)
     assert failures == {}
     assert recording.findings == [], "a rule wrote to the recording"
-    return {finding.code: finding for finding in found}
+    return {period.finding.code: period.finding for period in found}
 
 
 def test_every_rule_has_a_case():
     rules = [rule.__name__ for rule in (*RUN_RULES, *TRIAL_RULES, *WARM_TRIAL_RULES)]
-    assert sorted(rules) == sorted(case[0] for case in CASES)
+    assert sorted(rules) == sorted({case[0] for case in CASES})
 
 
 @pytest.mark.parametrize(("rule", "fires_in", "words", "silent_in"), CASES, ids=lambda v: v[:20])
@@ -77,7 +106,11 @@ def test_a_rule_that_raises_costs_that_rule_alone(monkeypatch, caplog):
     with caplog.at_level(logging.DEBUG, "rlwidget"):
         session._revise_findings(reword=True)
     run = rlwidget.Run(session.recording)
-    assert {finding.code for finding in run.findings} == {"sampling-bound", "idle-reservation"}
+    assert {finding.code for finding in run.findings} == {
+        "sampling-bound",
+        "idle-reservation",
+        "slow-code",
+    }
     assert run.notices[-1].startswith("The check for straggler cannot be made (ZeroDivisionError")
     assert "Traceback" in caplog.text
 
@@ -100,7 +133,7 @@ def test_one_starved_runner_is_spoken_of_in_the_singular():
     recording = recording_of("shared-core")
     (trial,) = recording.trials.values()
     del trial.workers["runner 2"], trial.workers["runner 3"]
-    (starved,) = [finding for finding in review(recording).begun if finding.code == "cpu-starved"]
+    (starved,) = [finding for finding in begun(recording) if finding.code == "cpu-starved"]
     assert starved.message.startswith("The env runner spends")
 
 
@@ -109,7 +142,7 @@ def test_several_learners_are_not_told_to_take_a_share_of_a_card(learners, code)
     recording = recording_of("idle-card")
     recording.cards["GPU-a"].users = ["learner 1"]
     recording.trials["PPO"].settings["num_learners"] = learners
-    fixes = [fix.python for finding in review(recording).begun for fix in finding.fixes]
+    fixes = [fix.python for finding in begun(recording) for fix in finding.fixes]
     assert "".join(re.findall(r"learner=0\.\d+", " ".join(fixes))) == code
 
 
@@ -118,5 +151,73 @@ def test_a_gpu_is_advised_only_where_a_card_shows(has_card):
     recording = recording_of("heavy-learner")
     assert recording.nodes["node 1"].total["GPU"]  # as Ray also counts Apple's
     recording.cards = recording_of("busy-card").cards if has_card else {}
-    fixes = [fix.settings for finding in review(recording).begun for fix in finding.fixes]
+    fixes = [fix.settings for finding in begun(recording) for fix in finding.fixes]
     assert ({"num_gpus_per_learner": 1} in fixes) == has_card
+
+
+def test_the_cause_is_shown_alone_and_first_and_keeps_the_fixes_of_what_it_explains():
+    recording = recording_of("waiting-env")
+    recording.revise(review(recording))
+    cause, explained = rlwidget.Run(recording).findings
+    assert (cause.code, explained.code) == ("slow-code", "sampling-bound")
+    assert set(explained.fixes) < set(cause.fixes)
+    text = repr(rlwidget.Run(recording))
+    assert text.startswith("Scripted.step takes")
+    assert "sampling-bound" not in text
+
+
+def test_starved_runners_are_not_called_idle_nor_told_to_multiply():
+    recording = recording_of("shared-core")
+    for worker in recording.trials["PPO"].workers.values():
+        worker.processes = [replace(worker.process, cpu_reserved=4)] * (worker.role != "main")
+    found = {finding.code: finding for finding in begun(recording)}
+    assert "idle-reservation" not in found
+    counts = [
+        (fix.settings or {}).get("num_env_runners", 0) for f in found.values() for fix in f.fixes
+    ]
+    assert max(counts) < 3
+
+
+def test_a_buffer_is_held_against_the_tightest_limit():
+    recording = recording_of("large-buffer")
+    recording.memory["node 1"] = Memory(1e12, 1e12, "the machine")
+    assert "exceeds-memory" not in {finding.code for finding in begun(recording)}
+    recording.memory["node 1"] = Memory(1e12, 8e9, "the SLURM allocation")
+    (found,) = [finding for finding in begun(recording) if finding.code == "exceeds-memory"]
+    assert "the SLURM allocation leaves" in found.message
+    capacity = int(re.search(r"\d+", found.fixes[0].python)[0])
+    assert 2e9 < capacity * recording.trials["DQN"].buffer.bytes_per_step < 8e9
+
+
+def as_of(path, time):
+    """A recording without the rows that ended after `time`."""
+    recording = rlwidget.load(path)._recording
+    recording.now, recording.findings = time, []
+    for key, series in recording.all_series():
+        if key.table != "calls":
+            rows = series.rows()
+            series.__init__(series.layout)
+            series.extend(rows[rows["end_s"] <= time])
+    for trial in recording.trials.values():
+        for worker in trial.workers.values():
+            worker.open_spans = {}
+    return recording
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_a_stock_run_on_a_real_env_raises_no_untrue_warning_at_any_time(name):
+    path = RECORDINGS / "stock" / f"{name}.rlrun"
+    whole = rlwidget.load(path)
+    for time in whole.iterations.end_s:
+        revision = review(as_of(path, time + 0.5))
+        found = {period.finding.code: period.finding.severity for period in revision.begun}
+        assert revision.failures == {}
+        assert {code for code in found if found[code] != "info"} <= STOCK[name], time
+        assert not {"sampling-bound", "learner-bound"} <= found.keys()
+        assert not {"cpu-starved", "idle-reservation"} <= found.keys()
+        assert not {"slow-code", "startup-bound"} & found.keys()
+
+
+def test_a_learner_bound_appo_is_drawn_as_learning():
+    rows = rlwidget.load(RECORDINGS / "stock" / "APPO-Pong.rlrun").iterations[1:]
+    assert (rows.learn_s > 0.8 * rows.total_s).all()

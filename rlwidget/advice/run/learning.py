@@ -9,12 +9,12 @@ from ...planning.needs import learner_gpus, learner_is_local
 from ...recording.model import Worker
 from ...recording.series import sum_over
 from ..diagnosis import Diagnosis
-from .bottlenecks import learner_bound
+from .bottlenecks import is_saturated, learner_bound
 from .recent import RecentIterations
 
 _USEFUL_THREADS = 8
 _LARGE_MINIBATCH_S = 0.015  # in a shorter one, Python takes much of the time
-_DROPPED_RATIO = 2.0
+_DROPPED_RATIO, _LEAST_UPDATES = 2.0, 5
 
 
 def _idle_cores(recent: RecentIterations, learner: Worker, process: Worker) -> float:
@@ -84,7 +84,9 @@ def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
     updates = [w.spans["learn"] for w in recent.roles.get("learner", []) if "learn" in w.spans]
     start, end = recent.start, recent.end
     trained = sum(sum_over(spans.after(start), "steps", start, end) for spans in updates)
-    if not (recent.family.is_pipeline and trained):
+    done = sum(sum_over(spans.after(start), "count", start, end) for spans in updates)
+    # Samples arrive in lumps, and a learner with time to spare takes them all in the end.
+    if not (trained and done >= _LEAST_UPDATES and is_saturated(recent)):
         return None
     sampling, training = recent.spent("env_steps") / recent.training_s, trained / (end - start)
     if not recent.passes("samples-dropped", sampling / training, _DROPPED_RATIO):

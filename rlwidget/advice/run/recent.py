@@ -12,7 +12,7 @@ from ...common.rows import SpanRow
 from ...common.settings import Settings
 from ...recording.model import Trial, Worker
 from ...recording.parts import part_shares
-from ...recording.series import Series, busy_until, mean_over, sum_over
+from ...recording.series import Series, busy_until, mean_over
 from ...recording.store import Recording
 
 _LEAST_ITERATIONS, USUAL_ITERATIONS = 2, 5
@@ -29,6 +29,10 @@ class RecentIterations:
         self.roles = trial.by_role()
         self._held = set(held)
         rows = trial.iterations.last(min(max(50, multiple), len(trial.iterations) - 1))
+        if self.family.is_pipeline and (learners := self.roles.get("learner")):
+            # It warms up until the first batch has reached its learner.
+            spans = learners[0].spans.get("learn")
+            rows = rows[rows["start_s"] > spans.earliest("start_s")] if spans else rows
         lately = (
             int((rows["end_s"] > rows["end_s"][-1] - _USUAL_WINDOW_S).sum()) if len(rows) else 0
         )
@@ -60,14 +64,10 @@ class RecentIterations:
         return seconds / self.spent("count")
 
     def busy(self, worker: Worker, phase: str) -> float:
-        series = worker.spans.get(phase)
-        if series is None:
-            return 0.0
-        rows = series.after(self.start)
+        whole = worker.busy_s(phase, self.start, self.end)
         if self.family.is_pipeline:  # its workers go on between the calls
-            whole = sum_over(rows, "busy_s", self.start, self.end)
             return whole * self.training_s / (self.end - self.start)
-        return sum_over(rows, "busy_s", self.start, self.end)
+        return whole
 
     def busy_share(self, role: str, phase: str) -> float:
         workers = [worker for worker in self.roles.get(role, ()) if phase in worker.spans]

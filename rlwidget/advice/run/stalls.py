@@ -1,9 +1,10 @@
 """During the run: workers that stay in one call, and workers that have gone silent."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...common.code import Place, answerable, is_env_call
+from ...common.code import Function, Place, answerable, is_env_call
 from ...common.findings import Fix
 from ...common.signs import STUCK_AFTER_S, Stuck
 from ...common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
@@ -31,13 +32,18 @@ class _Stall(NamedTuple):
     stuck: Stuck | None  # None if it is silent
 
 
+def _is_framework(function: Function) -> bool:
+    return function.owner == "rllib" or function.file.startswith("gymnasium/vector/")
+
+
 def _patience_s(stuck: Stuck) -> float:
     functions = [place.function for place in stuck.stack]
-    is_repeated = stuck.phase in ("sample", "evaluate", "learn") and not stuck.counts_steps
-    is_in_env = any(is_env_call(one) and one.owner != "rllib" for one in functions[1:])
-    is_in_env = stuck.phase in ("sample", "evaluate") and (is_in_env or is_env_call(functions[0]))
-    if is_repeated and not (stuck.is_still or is_in_env):
-        return float("inf")  # the call that lasts may be a loop over env steps
+    samples = stuck.phase in ("sample", "evaluate")
+    is_in_env = samples and any(is_env_call(one) and not _is_framework(one) for one in functions)
+    # Calls below it keep returning, and this may be a loop over envs or over their steps.
+    is_uncounted = (samples or stuck.phase == "learn") and not (stuck.counts_steps or is_in_env)
+    if not stuck.is_still and (_is_framework(functions[-1]) or is_uncounted):
+        return math.inf
     is_importing = any("importlib" in one.file for one in functions)
     is_blocked = stuck.is_still and stuck.cpu_share < _BLOCKED_CPU_SHARE
     is_suspect = answerable(functions) or is_in_env or is_blocked

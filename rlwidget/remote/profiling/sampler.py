@@ -39,6 +39,7 @@ class Sampler:
         self._stopping = threading.Event()
         self._sampled_at = self._worked_at = perf_counter()
         self._reported_at = -math.inf
+        self._pulsing = set(lanes)
         self._thread = threading.Thread(target=self._run, name="rlwidget-sampler", daemon=True)
         self._thread.start()
 
@@ -49,16 +50,17 @@ class Sampler:
 
     def _run(self) -> None:
         self._log.guarded(self._sample_until_stopped, lost="The profile has stopped")
-        self._log.add(*self._tally.take(), *(Pulsed(lane, None) for lane in self._lanes))
+        self._log.add(*self._tally.take(), *(Pulsed(lane, None) for lane in self._pulsing))
 
     def _sample_until_stopped(self) -> None:
         while not self._stopping.is_set():
             now = self._sampled_at
             is_due = now - self._reported_at >= _REPORT_S
             if is_due or self._tally.has_long_window_that_ended(now, _LONG_SPAN_S):
-                self._report(now)
                 if self._child_goes_on and not self._child_goes_on():
                     return
+                self._report(now)
+                self._forget_ended_threads()
             if now - self._worked_at > _REPORT_S:
                 self._rest()
             else:
@@ -106,6 +108,13 @@ class Sampler:
                 progress.see(activities[-1], held, now)
         self._rate.sampled(any(in_users_code) if in_users_code else None)
 
+    def _forget_ended_threads(self) -> None:
+        """Parallel evaluation has a new one in each iteration."""
+        tracks = self._log.tracks.by_thread
+        for thread in set(tracks) - {one.ident for one in threading.enumerate()}:
+            if not tracks[thread].activities:  # Python does not know of every thread
+                self._progress.pop(tracks.pop(thread), None)
+
     def _report(self, now: float) -> None:
         self._reported_at = now
         events: list[Event] = self._tally.take() if self._log.profiles else []
@@ -119,6 +128,7 @@ class Sampler:
                     pulse.phase, pulse.episode_steps = activity.phase, parts.episode_steps
                     pulse.call_s, pulse.longest_episode = now - parts.began, parts.longest_episode
         if not self._child_goes_on:  # its runner speaks for the lane
-            events += [Pulsed(lane, pulse) for lane, pulse in pulses.items()]
+            events += [Pulsed(lane, pulses.get(lane)) for lane in self._pulsing | pulses.keys()]
+            self._pulsing = set(pulses)
         if events:
             self._log.add(*events)

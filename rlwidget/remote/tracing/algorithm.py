@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
@@ -69,6 +70,7 @@ class AlgorithmTracer:
         self._patches = Patches()
         self._clock = PhaseClock(self._main, log, self._family)
         self._in_iteration = False
+        self._finish: Callable[[], None] | None = None  # of an iteration whose callback is to come
         self._traced: set[str] = set()
         self._restarted: list[str] = []
         self._agents = Agents(log.watch_id)
@@ -96,6 +98,7 @@ class AlgorithmTracer:
         # Tune calls `train` and `stop` on the class, past the instance; these call the others.
         for method in ("train", "step"):
             self._patches.wrap(self.algo, method, self._iterate)
+        self._patches.wrap(self.algo, "log_result", self._log_result)
         self._patches.wrap(self.algo, "cleanup", self._cleanup)
         for method, phase in algorithms.STORAGE_CALLS.items():
             self._patches.wrap(self.algo, method, self._clock.storage[phase].around)
@@ -130,18 +133,40 @@ class AlgorithmTracer:
             return original(*args, **kwargs)
         start = perf_counter()
         before = self._log.guarded(self._begin_iteration, lost="Iterations cannot be counted")
+        result = self._inside_iteration(original, *args, **kwargs)
+        if before:
+            self._finish = partial(self._finish_iteration, start, before, result)
+            if not self._log.guarded(algorithms.is_called_by_train):
+                self._finish_now()
+        return result
+
+    def _log_result(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+        if self._finish is None:
+            return original(*args, **kwargs)
+        try:
+            return self._inside_iteration(original, *args, **kwargs)
+        finally:
+            self._finish_now()
+
+    def _finish_now(self) -> None:
+        finish, self._finish = self._finish, None
+        if finish:
+            self._log.guarded(finish)
+
+    def _inside_iteration(
+        self, original: Callable[..., T], /, *args: object, **kwargs: object
+    ) -> T:
+        activity = Activity(self._main, "other", self._family.is_pipeline)
+        self._log.guarded(self._log.tracks.enter, activity)
         try:
             self._in_iteration = True
-            result = original(*args, **kwargs)
+            return original(*args, **kwargs)
         except BaseException as error:
             self._log.guarded(self._tell_of, error)
             raise
         finally:
             self._in_iteration = False
             self._log.guarded(self._log.tracks.leave, self._main, "other")
-        if before:
-            self._log.guarded(self._finish_iteration, start, before, result)
-        return result
 
     def _tell_of(self, error: BaseException) -> None:
         raised = events.TrainRaised(self.trial, type(error).__name__, "error")
@@ -154,7 +179,6 @@ class AlgorithmTracer:
     def _begin_iteration(self) -> _Before:
         self._clock.reset()
         self._refresh()
-        self._log.tracks.enter(Activity(self._main, "other", self._family.is_pipeline))
         return _Before(self.algo.iteration, algorithms.lifetime_steps(self.algo))
 
     def _finish_iteration(self, start: float, before: _Before, result: object) -> None:

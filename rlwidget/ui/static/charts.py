@@ -151,9 +151,9 @@ def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
 _CHARTS: dict[str, Callable[[Recording, list[Trial]], Any]] = {
     "timeline": timeline,
     "phases": phases,
-    "flame": flame,
     "usage": usage,
     "bundles": bundles,
+    "flame": flame,
 }
 
 
