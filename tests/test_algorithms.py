@@ -14,6 +14,7 @@ from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 import rlwidget
 from rlwidget.remote.bench.timing import Timer
+from rlwidget.runs import watching_everything
 
 pytestmark = pytest.mark.usefixtures("ray_8")
 
@@ -98,7 +99,13 @@ def test_a_remote_learner_and_parallel_evaluation():
         evaluation_parallel_to_training=True,
         evaluation_duration=40,
     )
-    run = watched(config, 3)
+    with watching_everything(lambda *_: None) as run, built(config) as algo:
+        for _ in range(3):
+            algo.train()
+    assert faults(run) == []
+    assert {(w, p) for w in ("learner 1", "eval runner 1") for p in ("import", "build")} <= lanes(
+        run
+    )
     assert {("learner 1", "learn"), ("eval runner 1", "evaluate")} <= lanes(run)
     assert {("learner 1", part) for part in ("learner_connectors", "optimiser")} <= lanes(run)
     last = run.iterations.iloc[-1]

@@ -10,6 +10,7 @@ from helpers import alive_actors, built, eventually, faults, finding, our_thread
 from ray.cluster_utils import Cluster
 
 import rlwidget
+from rlwidget.runs import watching_everything
 
 FOREIGN_NODE = """
 import sys, time
@@ -40,8 +41,8 @@ def far_samples(run):
 @pytest.mark.oldest
 def test_another_node_is_read_by_a_probe_that_survives_faults_and_leaves(cluster):
     assert ray.get(ray.remote(lambda: time.perf_counter()).remote()) > time.perf_counter() + 4000
-    with built(small_ppo(runners=1, wait_s=0.002)) as algo:
-        run = rlwidget.watch(algo)
+    config = small_ppo(runners=1, wait_s=0.005)
+    with watching_everything(lambda *_: None) as run, built(config) as algo:
         algo.train()
         eventually(lambda: len(far_samples(run)) == 1 and "node 2" in set(run.usage.node))
         assert ray.available_resources()["CPU"] == 1
@@ -55,6 +56,9 @@ def test_another_node_is_read_by_a_probe_that_survives_faults_and_leaves(cluster
         main = run.spans.query("worker == 'main' and phase == 'sample'")
         assert list(far_samples(run).iteration) == [1, 2]
         assert far_samples(run).end_s.to_numpy() == pytest.approx(main.end_s.to_numpy(), abs=0.25)
+
+        assert "Scripted.step" in set(run.hotspots.query("role == 'env_runner'").function)
+        assert {"import", "make_env"} <= set(run.spans.query("worker == 'runner 1'").phase)
 
         ray.kill(algo.env_runner_group._worker_manager.actors()[1])
         eventually(lambda: not alive_actors("RlwidgetProbe"))

@@ -8,6 +8,7 @@ from .patching import Patches
 from .ray_types import ActorHandle
 
 Arguments = dict[str, Any]
+LEARNER_CLASS = "_WrappedExecutable"
 
 
 class Rider(NamedTuple):
@@ -17,15 +18,16 @@ class Rider(NamedTuple):
     created: Callable[[ActorHandle], None]
 
 
-def follow_creations(patches: Patches, rider_for: Callable[[Arguments], Rider | None]) -> None:
-    """`rider_for` gets the constructor's arguments. Nothing that it gives may raise."""
+def follow_creations(patches: Patches, rider_for: Callable[[str, Arguments], Rider | None]) -> None:
+    """`rider_for` gets the class's name and its arguments. Nothing that it gives may raise."""
     from ray.actor import ActorClass
 
     def create(
         original: Callable[..., ActorHandle], cls: object, /, *args: object, **options: Any
     ) -> ActorHandle:
         arguments = options.get("kwargs") or {}
-        if "config" not in arguments or (rider := rider_for(arguments)) is None:
+        name = getattr(getattr(cls, "__ray_metadata__", None), "class_name", "")
+        if "config" not in arguments or (rider := rider_for(name, arguments)) is None:
             return original(cls, *args, **options)
         options["kwargs"] = {**arguments, "config": rider.carry(arguments["config"])}
         actor = original(cls, *args, **options)

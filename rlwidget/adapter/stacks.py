@@ -18,7 +18,7 @@ def is_rays_wrapper(module: str) -> bool:
 
 def is_rays_wait(function: Function) -> bool:
     is_workers = function.file == "ray/_private/worker.py"
-    return is_workers and function.method in ("get", "get_objects", "wait")
+    return is_workers and function.method in ("get", "get_objects", "wait", "main_loop")
 
 
 def waits_only_for_workers(function: Function) -> bool:
@@ -26,5 +26,5 @@ def waits_only_for_workers(function: Function) -> bool:
     return function.owner == "rllib" or function.file.startswith("gymnasium/vector/")
 
 
-def enters_env(function: Function) -> bool:
-    return function.method in ("_try_env_step", "_try_env_reset", "make_env")
+def calls_an_env_or_a_callback(function: Function) -> bool:
+    return function.method in ("_try_env_step", "_try_env_reset", "make_env", "make_callback")

@@ -65,5 +65,6 @@ def connector_shares(
         part, connector = recording.calls.part(*stack)
         if part.endswith("connectors"):
             seconds[connector] += spent
-    named = sorted(filter(None, seconds), key=lambda name: -seconds[name])
-    return {name: seconds[name] / sum(seconds.values()) for name in named}
+    ordered = sorted(seconds, key=lambda name: (not name, -seconds[name]))
+    whole_s = sum(seconds.values())
+    return {name or "the pipeline itself": seconds[name] / whole_s for name in ordered}

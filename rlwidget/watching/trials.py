@@ -57,7 +57,7 @@ class TrialFollower:
         if self._is_ours() and (name := self._known.get(trial.trial_id)):
             self._log.guarded(tell_of_error, self._log, Lane(name, "main"), error)
 
-    def rider_for(self, arguments: creation.Arguments) -> creation.Rider | None:
+    def rider_for(self, class_name: str, arguments: creation.Arguments) -> creation.Rider | None:
         trial_id = self._log.guarded(creation.trial_id_among, arguments)
         if not self._is_ours() or trial_id not in self._known:
             return None

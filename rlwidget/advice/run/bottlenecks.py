@@ -190,8 +190,8 @@ def learner_bound(recent: RecentIterations) -> Diagnosis | None:
         if not is_saturated(recent):
             return None
         message = (
-            f"The learner works {learning:.0%} of the time and the runners sample {sampling:.0%} "
-            "of it. More runners would only add samples that wait or are dropped."
+            f"The learner works {learning:.0%} of the time, and so sets the pace. The runners "
+            f"sample {sampling:.0%} of it; more would only add samples that wait or are dropped."
         )
     elif _dominates(recent, "learner-bound", "learn"):
         message = f"{_takes(recent, 'learn')} More runners would not help."
@@ -226,9 +226,7 @@ def _faster_evaluation(recent: RecentIterations) -> Iterator[Fix]:
 
 
 def evaluation_bound(recent: RecentIterations) -> Diagnosis | None:
-    interval = recent.settings.get("evaluation_interval") or 1
-    # Over a window that is no whole number of intervals, the share would swing.
-    recent = recent.over_multiples_of(int(interval))
+    recent = recent.over_whole_evaluations()
     is_parallel = recent.settings.get("evaluation_parallel_to_training")
     if not recent.is_enough or not recent.passes(
         "evaluation-bound", _share(recent, "evaluate"), 0.25 if is_parallel else 0.45

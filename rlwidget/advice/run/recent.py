@@ -42,8 +42,10 @@ class RecentIterations:
         self.start = float(rows["start_s"][0]) if len(rows) else 0.0
         self.end = float(rows["end_s"][-1]) if len(rows) else 0.0
 
-    def over_multiples_of(self, iterations: int) -> RecentIterations:
-        return RecentIterations(self.recording, self.trial, self._held, iterations)
+    def over_whole_evaluations(self) -> RecentIterations:
+        """Over a window that is no whole number of intervals, evaluation's share would swing."""
+        interval = int(self.settings.get("evaluation_interval") or 1)
+        return RecentIterations(self.recording, self.trial, self._held, interval)
 
     def passes(self, code: str, value: float, threshold: float) -> bool:
         return value >= self.threshold(code, threshold)

@@ -74,11 +74,12 @@ def _profiled(recent: RecentIterations) -> Iterator[tuple[list[Worker], str]]:
                 yield having[:: math.ceil(len(having) / _MOST_WORKERS)], phase
 
 
-def _in_iterations(recent: RecentIterations) -> Iterator[Diagnosis]:
-    least_s = recent.threshold("slow-code", _LARGE_SHARE) * recent.training_s
-    for workers, name in _profiled(recent):
+def _in_iterations(latest: RecentIterations) -> Iterator[Diagnosis]:
+    for workers, name in _profiled(latest):
+        recent = latest.over_whole_evaluations() if name == "evaluate" else latest
+        least_s = recent.threshold("slow-code", _LARGE_SHARE) * recent.training_s
         held_up_s = recent.spent(f"{_COLUMNS[name]}_s")
-        if held_up_s < least_s:
+        if held_up_s <= least_s:
             continue
         if recent.family.is_pipeline and name == "learn" and not bottlenecks.is_saturated(recent):
             continue

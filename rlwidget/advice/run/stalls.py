@@ -9,6 +9,7 @@ from ...common.findings import Fix
 from ...common.signs import STUCK_AFTER_S, Stuck
 from ...common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
 from ...recording.model import Trial, Worker
+from ...recording.series import mean_over
 from ..diagnosis import Diagnosis
 from .recent import RecentIterations
 
@@ -51,6 +52,10 @@ def _patience_s(stuck: Stuck) -> float:
     return max(least_s, 3 * stuck.longest_before_s)
 
 
+def _has_no_core(worker: Worker, since: float) -> bool:
+    return mean_over(worker.usage.after(since), "cpu_wait_cores", since, math.inf) > 0.9
+
+
 def _stalls(trial: Trial) -> Iterator[_Stall]:
     for worker in trial.workers.values():
         if not (pulse := worker.pulse):
@@ -62,8 +67,15 @@ def _stalls(trial: Trial) -> Iterator[_Stall]:
         if stuck and pulse.time - stuck.until < _CURRENT_S:
             if stuck.until - stuck.since >= _patience_s(stuck):
                 yield _Stall(stuck.until - stuck.since, worker, stuck)
-        elif silent_s >= STUCK_AFTER_S and not is_kernel:
+        elif silent_s >= STUCK_AFTER_S and not is_kernel and not _has_no_core(worker, pulse.time):
             yield _Stall(silent_s, worker, None)
+
+
+def _may_wait_for_a_learner(stall: _Stall) -> bool:
+    """Learners average their gradients inside torch, so one that is stuck holds up the others."""
+    if stall.worker.role != "learner" or not stall.stuck:
+        return False
+    return not answerable([place.function for place in stall.stuck.stack])
 
 
 def _where(stuck: Stuck) -> Place:
@@ -89,6 +101,7 @@ def _stuck_message(name: str, stall_s: float, stuck: Stuck) -> str:
 def stalled(recent: RecentIterations) -> Diagnosis | None:
     if not (stalls := sorted(_stalls(recent.trial), key=lambda stall: -stall.seconds)):
         return None
+    stalls = [stall for stall in stalls if not _may_wait_for_a_learner(stall)] or stalls
     stall_s, worker, stuck = stalls[0]
     name = "The main process" if worker.role == "main" else worker.name.capitalize()
     options = []

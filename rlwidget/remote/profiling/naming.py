@@ -78,7 +78,7 @@ def places_of(frames: Sequence[Frame]) -> list[Place]:
 
 
 def waits_for_workers(stack: Sequence[Function]) -> bool:
-    """An env that waits for its own simulator does not: that is the env's time."""
+    """An env or a callback that waits for its own actors does not: that is its own time."""
     callers = list(stack)
     while callers and callers[-1].owner == "library":
         if not callers[-1].file.startswith(_BLOCKING_FILES):
@@ -88,4 +88,6 @@ def waits_for_workers(stack: Sequence[Function]) -> bool:
         return bool(stack)
     if len(callers) < len(stack) and stacks.waits_only_for_workers(callers[-1]):
         return True
-    return stacks.is_rays_wait(callers[-1]) and not any(map(stacks.enters_env, callers))
+    last_of_rllib = [function for function in callers if function.owner == "rllib"][-1:]
+    is_own = any(map(stacks.calls_an_env_or_a_callback, last_of_rllib))
+    return stacks.is_rays_wait(callers[-1]) and not is_own

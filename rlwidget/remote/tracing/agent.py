@@ -59,7 +59,7 @@ def _start(watch_id: str, profiles: bool, lane: Lane, peers: int) -> _Agent | No
 def trace_constructor(
     watch_id: str, profiles: bool, trial: str, role: str, index: int, peers: int
 ) -> None:
-    """A call of `untrace` is queued behind the constructor."""
+    """A call of `untrace` follows, once it is built."""
     if (instance := creation.instance_being_created()) is None:
         return
     lane = Lane(trial, worker_name(role, index))
@@ -73,6 +73,7 @@ def _trace_constructor(agent: _Agent, instance: object, role: str) -> None:
         catch_algorithms(agent.patches, log, agent)
         return
     start = log.begin(lane, "build")
+    log.tracks.own().root = 0  # the frames that are under way now only unpickle
     agent.patches.on_undo(lambda: log.end(lane, "build", start))
     for method, phase in (("make_env", "make_env"), ("make_module", "make_model")):
         if hasattr(instance, method):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from time import perf_counter
 from typing import Protocol, TypeVar
 
@@ -18,12 +19,21 @@ from .spans import as_span
 T = TypeVar("T")
 
 
-def constructor_rider(log: EventLog, trial: str, role: str, index: int, peers: int) -> Rider:
-    """A tracer that is unpickled with an actor's arguments, and ends with its constructor."""
+def constructor_rider(
+    log: EventLog, trial: str, role: str, index: int, peers: int, until: Patches | None = None
+) -> Rider:
+    """A tracer that is unpickled with an actor's arguments.
+
+    It ends with the constructor or, if that is given, once `until` is undone.
+    """
     about = (log.watch_id, log.profiles, trial, role, index, peers)
 
     def created(actor: ActorHandle) -> None:
-        call_in(actor, "tracing.agent", "untrace", log.watch_id)
+        end = partial(call_in, actor, "tracing.agent", "untrace", log.watch_id)
+        if until:
+            until.on_undo(partial(log.guarded, end))
+        else:
+            end()
         log.emit(WorkerJoined(trial, role, index, actors.actor_id(actor), perf_counter()))
 
     def carry(value: object) -> object:
@@ -34,13 +44,20 @@ def constructor_rider(log: EventLog, trial: str, role: str, index: int, peers: i
 
 
 def _trace_build(lane: Lane, log: EventLog, patches: Patches) -> None:
-    thread = threading.get_ident()
+    thread, learners = threading.get_ident(), count(1)
 
     def rider_for(role: str, index: int, peers: int) -> Rider | None:
         is_of_this_build = threading.get_ident() == thread
         return constructor_rider(log, lane.trial, role, index, peers) if is_of_this_build else None
 
+    def learners_rider(class_name: str, _: object) -> Rider | None:
+        if threading.get_ident() != thread or class_name != creation.LEARNER_CLASS:
+            return None
+        # A learner makes its model in a later call.
+        return constructor_rider(log, lane.trial, "learner", next(learners), 1, until=patches)
+
     creation.follow_runners(patches, rider_for)
+    creation.follow_creations(patches, learners_rider)
     for cls in creation.runner_classes():
         patches.wrap(cls, "make_env", as_span(log, lane, "make_env").around)
 
