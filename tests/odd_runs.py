@@ -34,7 +34,7 @@ def with_changing_parts():
     """The env's step takes 80% of sampling in the first half, and 10% in the second."""
     recording = generated(iterations=200)
     for worker in recording.trials["trial"].by_role()["env_runner"]:
-        for start, end, busy, _ in worker.spans["sample"].rows().tolist():
+        for start, end, busy, *_ in worker.spans["sample"].rows().tolist():
             share = 0.8 if end < recording.now / 2 else 0.1
             worker.add_span("env_step", SpanRow(start, end, share * busy, 1))
     return recording

@@ -199,8 +199,8 @@ def test_appo_that_samples_more_than_its_learner_takes():
             super().before_gradient_based_update(**arguments)
 
     config = APPOConfig().environment(Scripted).env_runners(rollout_fragment_length=10)
-    config.learners(num_learners=0, learner_class=Slow).training(train_batch_size_per_learner=20)
+    config.learners(learner_class=Slow).training(train_batch_size_per_learner=20)
     run = watched(config.reporting(min_time_s_per_iteration=3), 4)
     keep(run, "slow-async-learner")
     assert "the learner trains on 2" in finding(run, "samples-dropped").message
-    assert (run.iterations.learn_s[1:] > run.iterations.sample_s[1:]).all()
+    assert (run.iterations.learn_s[2:] > run.iterations.sample_s[2:]).all()

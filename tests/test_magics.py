@@ -97,7 +97,7 @@ def test_the_options_of_a_watched_cell(shell, tmp_path):
             shell.run_cell_magic("rlwatch", line, "pass")
 
 
-def test_code_in_a_cell_is_named_by_its_cell_and_line(shell):
+def test_code_in_a_cell_is_named_by_its_cell_and_line(shell, ray_8):
     cell = """%%rlwatch run
 
 import time

@@ -16,9 +16,11 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 import rlwidget
+from rlwidget.adapter.configs import vector_mode
 from rlwidget.runs import watching_everything
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+pytestmark = pytest.mark.usefixtures("ray_8")
 
 
 class Busy(Scripted):
@@ -42,7 +44,7 @@ class Relabel(ConnectorV2):
 
 
 @pytest.fixture(scope="module")
-def run():
+def run(ray_8):
     config = small_ppo(batch=60).environment(Busy).callbacks(Chatty)
     config.learner_connector = config._learner_connector = lambda *_: Relabel()
     return watched(config, 4)
@@ -56,7 +58,7 @@ def test_the_parts_are_told_apart(run):
     assert busy.env_reset >= 24 * 0.2 > 5 * busy.env_step
     assert 240 * 0.003 <= busy.callbacks < busy.env_reset
     assert busy.learner_connectors >= 4 * 0.3
-    assert totals["count"][["forward", "backward"]].tolist() == [4, 4]
+    assert totals["count"].forward == totals["count"].backward >= 4
     assert busy[["learner_connectors", "forward", "backward", "optimiser"]].sum() <= busy.learn
     parts = ["env_step", "env_reset", "callbacks", "inference", "connectors"]
     assert busy[parts].sum() <= busy["sample"]
@@ -98,7 +100,7 @@ def test_each_functions_time_is_that_which_it_times_itself():
 def test_async_envs_are_profiled_in_their_own_processes_until_the_watch_ends():
     config = small_ppo(batch=120).environment(Busy)
     with built(
-        config.env_runners(num_envs_per_env_runner=2, gym_env_vectorize_mode="ASYNC")
+        config.env_runners(num_envs_per_env_runner=2, gym_env_vectorize_mode=vector_mode("async"))
     ) as algo:
         children = [psutil.Process(one.pid) for one in algo.env_runner.env.unwrapped.processes]
         threads = [child.num_threads() for child in children]

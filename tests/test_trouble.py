@@ -49,6 +49,7 @@ def marks(run):
 
 
 def test_a_stuck_constructor_a_frozen_runner_and_a_silent_one(own_ray, tmp_path):
+    """The first in this file, since it starts Ray itself."""
     config = small_ppo(runners=2, signs=str(tmp_path)).environment(Troubled)
     with watching_everything(lambda *_: None) as run, ThreadPoolExecutor() as pool:
         own_ray(num_cpus=2)
@@ -86,7 +87,7 @@ def test_a_stuck_constructor_a_frozen_runner_and_a_silent_one(own_ray, tmp_path)
     assert faults(run) == []
 
 
-def test_a_slow_env_that_gets_on_is_no_stall_and_is_named_before_its_first_iteration_ends():
+def test_a_slow_env_that_gets_on_is_no_stall_and_is_named_before_its_first_iteration_ends(ray_8):
     config = small_ppo(batch=10, wait_s=1.4).env_runners(num_envs_per_env_runner=10)  # 14 s a step
     with built(config) as algo, rlwidget.watch(algo) as run:
         algo.train()
@@ -112,13 +113,13 @@ class StopsEnding(Scripted):
         return observation, reward, False, is_over and self.lifetime <= 150, info
 
 
-def test_episodes_that_stop_ending():
+def test_episodes_that_stop_ending(ray_8):
     run = watched(small_ppo().environment(StopsEnding), 5)
     keep(run, "episodes-stop")
     assert first_line(run).startswith("No episode has ended in training since iteration 2")
 
 
-def test_an_evaluation_that_never_ends(tmp_path):
+def test_an_evaluation_that_never_ends(ray_8, tmp_path):
     config = small_ppo().environment(StopsEnding)
     endless = {"env_config": {"until": str(tmp_path / "seen")}}
     config.evaluation(evaluation_interval=2, evaluation_duration=1, evaluation_config=endless)
@@ -134,10 +135,10 @@ def test_an_evaluation_that_never_ends(tmp_path):
             (tmp_path / "seen").touch()
 
 
-def test_checkpoints_that_take_much_of_the_time(tmp_path):
+def test_checkpoints_that_take_much_of_the_time(ray_8, tmp_path):
     with built(small_ppo(batch=20)) as algo:
         save = algo.save_to_path
-        algo.save_to_path = lambda *arguments: (time.sleep(1.1), save(*arguments))
+        algo.save_to_path = lambda path, **more: (time.sleep(1.1), save(path, **more))
         with rlwidget.watch(algo) as run:
             for _ in range(3):
                 algo.train()
@@ -159,7 +160,7 @@ class Wide(Scripted):
 
 
 @pytest.mark.oldest
-def test_a_replay_buffer_that_will_not_fit():
+def test_a_replay_buffer_that_will_not_fit(ray_8):
     capacity = max(10**7, psutil.virtual_memory().total // 10_000)
     config = DQNConfig().environment(Wide).rl_module(model_config={"fcnet_hiddens": [4]})
     config.reporting(min_sample_timesteps_per_iteration=100, min_time_s_per_iteration=0)

@@ -28,6 +28,7 @@ test("an old reading is unknown, not the last value", () => {
 });
 
 test("a replay shows the findings as they stood", () => {
-  const codes = (cursor) => new Moment(snapshot, null, cursor).findings().map(({ code }) => code);
+  const codes = (cursor) =>
+    new Moment(snapshot, null, cursor).findings().map(({ finding }) => finding.code);
   assert.deepEqual([1, 3, 7, null].map(codes), [[], ["early"], ["late"], ["late"]]);
 });

@@ -33,14 +33,18 @@ def root_cause(error: BaseException, constructors: list[ObjectRef]) -> str:
     return (causes or lines)[-1][:300]
 
 
+def _is_remote(error: BaseException) -> bool:
+    return type(error).__name__.startswith("RayTaskError")
+
+
 def remote_cause(error: BaseException) -> BaseException:
     """What the other process raised, if this is Ray's account of it; else the error itself."""
-    while hasattr(error, "traceback_str") and isinstance(vars(error).get("cause"), BaseException):
+    while _is_remote(error) and isinstance(vars(error).get("cause"), BaseException):
         error = vars(error)["cause"]
     return error
 
 
 def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:
     """Path, line and function of each frame in the other process's traceback."""
-    text = str(getattr(error, "traceback_str", ""))
+    text = str(error) if _is_remote(error) else ""
     return [(path, int(line), name) for path, line, name in _FRAME.findall(text)]

@@ -1,6 +1,5 @@
 """Tracers' events -> recording."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -133,8 +132,8 @@ class EventRecorder:
             self._early.append((event, origin))
             return
         worker = known.worker
-        if isinstance(event, events.Pulsed) and event.pulse:
-            self.starts.heard(known, event.pulse.time - origin)
+        if isinstance(event, events.Pulsed | events.SpansOpen) and self.starts.awaits(known):
+            return  # of the process that it had before a pause
         if isinstance(event, events.ProfileEvent):
             self._profiles.record(known, event, origin)
         match event:
@@ -143,8 +142,9 @@ class EventRecorder:
                     self._recording.version += 1
                 worker.add_span(event.phase, in_run_time(event.row, origin))
             case events.SpansOpen() if worker.state in ("starting", "alive"):
-                self.starts.heard(known, min(event.starts.values(), default=math.inf) - origin)
                 worker.open_spans = {phase: at - origin for phase, at in event.starts.items()}
+            case events.TracerStarted():
+                self.starts.heard(known, event.time - origin)
             case events.ThreadsCounted():
                 worker.torch_threads = event.torch_threads
             case events.GpusAssigned():

@@ -14,7 +14,7 @@ def _add(worker: Worker, phase: str, start: float, end: float) -> None:
 class StartRecorder:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._starting: list[KnownWorker] = []
+        self._starting: set[KnownWorker] = set()
         self._ray_start: SpanRow | None = None
 
     def ray_started(self, row: SpanRow) -> None:
@@ -32,7 +32,10 @@ class StartRecorder:
             _add(worker, "wait_for_room", _pending_since(known.trial, at), at)
             self.main_found(worker)
         worker.open_spans = {"import": at}
-        self._starting.append(known)
+        self._starting.add(known)
+
+    def awaits(self, known: KnownWorker) -> bool:
+        return known in self._starting
 
     def heard(self, known: KnownWorker, at: float) -> None:
         """Its tracer runs, so it has imported its class."""
@@ -48,7 +51,7 @@ class StartRecorder:
     def update(self) -> None:
         """After the recording's `waits` are known."""
         recording = self._recording
-        self._starting = [one for one in self._starting if not one.ended]
+        self._starting = {one for one in self._starting if not one.ended}
         has_no_room = any(wait.actor_count for wait in recording.waits)
         for known in self._starting:
             worker, is_placed = (

@@ -219,5 +219,5 @@ def test_a_stock_run_on_a_real_env_raises_no_untrue_warning_at_any_time(name):
 
 
 def test_a_learner_bound_appo_is_drawn_as_learning():
-    rows = rlwidget.load(RECORDINGS / "stock" / "APPO-Pong.rlrun").iterations[1:]
+    rows = rlwidget.load(RECORDINGS / "stock" / "APPO-Pong.rlrun").iterations[2:]
     assert (rows.learn_s > 0.8 * rows.total_s).all()

@@ -48,6 +48,10 @@ export function Flame(props: Props) {
   const rows = Math.max(3, ...boxes.map(({ depth }) => depth + 1));
   const describe = ({ name, where, seconds }: Box) =>
     `${name}${where && ` (${where})`}: ${percent(seconds / root.seconds)}, ${duration(seconds)}`;
+  const textOf = (box: Box, room: number) =>
+    [describe(box), `${box.name} ${percent(box.seconds / root.seconds)}`].find(
+      (text) => fitted(text, room) === text,
+    ) ?? fitted(box.name, room);
   const shown = boxes.find(({ box }) => box.path === pointed)?.box;
   return (
     <section class="section flame" aria-label="Flame graph">
@@ -84,11 +88,8 @@ export function Flame(props: Props) {
             onClick={() => setFocus(focus === box.path ? "" : box.path)}
             onPointerEnter={() => setPointed(box.path)}
             onFocus={() => setPointed(box.path)}
-          >
-            {[describe(box), `${box.name} ${percent(box.seconds / root.seconds)}`].find(
-              (text) => fitted(text, width * pixels) === text,
-            ) ?? fitted(box.name, width * pixels)}
-          </button>
+            data-text={textOf(box, width * pixels)}
+          />
         ))}
       </div>
       <div class="legend">

@@ -18,7 +18,7 @@ _TIME_LIMIT = Fix(
 _WHY = "The episodes are longer than that, or the env never sets terminated or truncated."
 # A policy that improves makes episodes longer, but seldom by this much at once.
 _TIMES_THE_USUAL, _TIMES_THE_LONGEST = 10, 3
-_WARM_UP_ITERATIONS = 6  # a first game of Pong may take this long
+_WARM_UP_ITERATIONS, _WARM_UP_STEPS = 6, 2_000  # a first game of Pong may take this long
 _LEAST_CALL_S, _LEAST_STEPS, _LEAST_STEPS_UNCOMPARED = 8.0, 1_000, 10_000
 
 
@@ -53,8 +53,13 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     if recent.settings.get("num_envs_per_env_runner", 1) > 1 and recent.family.splits_batch:
         summary = "1 env per runner: each gets further, but sampling may take longer"
         options.insert(0, settings_fix(summary, num_envs_per_env_runner=1))
-    is_overdue = steps / envs > (recent.settings.get("episode_limit") or math.inf)
-    if is_overdue or (rows["env_steps"] > 0).sum() >= _WARM_UP_ITERATIONS:
+    if limit := recent.settings.get("episode_limit"):
+        is_overdue = steps / envs > limit
+    elif recent.family.replays:  # its iterations are short
+        is_overdue = steps / envs > _WARM_UP_STEPS
+    else:
+        is_overdue = (rows["env_steps"] > 0).sum() >= _WARM_UP_ITERATIONS
+    if is_overdue:
         return Diagnosis("no-episodes", "warning", message, options, 1.0)
     return Diagnosis("no-episodes", "info", message, options)
 

@@ -93,7 +93,7 @@ def _in_iterations(latest: RecentIterations) -> Iterator[Diagnosis]:
         of_what = f"{cost:.0%} of each iteration"
         if name != "other":
             of_what = f"{share:.0%} of {SPAN_NAMES[name]}"
-        most = f"up to {1 / (1 - cost):.1f}×" if cost < 0.95 else "many times"
+        most = f"up to {1 / (1 - cost):.1f}×" if cost < 0.95 else "up to many times"
         message = (
             f"{place.function.name} takes {of_what} ({place}); without it, training is {most} "
             f"as fast. An iteration takes {seconds(recent.per_iteration(recent.training_s))}."

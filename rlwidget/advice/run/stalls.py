@@ -99,8 +99,9 @@ def _stuck_message(name: str, stall_s: float, stuck: Stuck) -> str:
 
 
 def stalled(recent: RecentIterations) -> Diagnosis | None:
-    if not (stalls := sorted(_stalls(recent.trial), key=lambda stall: -stall.seconds)):
+    if not (stalls := list(_stalls(recent.trial))):
         return None
+    stalls.sort(key=lambda stall: (stall.stuck is None, -stall.seconds))
     stalls = [stall for stall in stalls if not _may_wait_for_a_learner(stall)] or stalls
     stall_s, worker, stuck = stalls[0]
     name = "The main process" if worker.role == "main" else worker.name.capitalize()

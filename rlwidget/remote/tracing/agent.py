@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from time import perf_counter
 
 from ...adapter import algorithms, creation
 from ...adapter.patching import Patches
@@ -9,7 +10,7 @@ from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...common.words import worker_name
 from ..profiling.sampler import Sampler
 from .algorithm import AlgorithmTracer
-from .events import GpusAssigned, Lane
+from .events import GpusAssigned, Lane, TracerStarted
 from .log import EventLog
 from .spans import as_span
 from .spool import Pusher, spool_folder
@@ -22,8 +23,9 @@ class _Agent:
         self.lane, self.log, self.patches = lane, EventLog(watch_id, profiles), Patches()
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
+        cards = GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self.log.emit(TracerStarted(lane, perf_counter()), cards)
         self.sampler = Sampler(self.log, (lane,), peers)
-        self.log.emit(GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES")))
 
     def name_build(self, algo: Algorithm) -> str:
         return self.lane.trial

@@ -36,6 +36,12 @@ class GpusAssigned:
 
 
 @dataclass
+class TracerStarted:
+    lane: Lane
+    time: float
+
+
+@dataclass
 class ThreadsCounted:
     lane: Lane
     torch_threads: int
@@ -159,7 +165,7 @@ class Fault:
 
 
 ProfileEvent = Sampled | Pulsed | StuckSeen | Raised
-LaneEvent = SpanEnded | SpansOpen | GpusAssigned | ThreadsCounted | ProfileEvent
+LaneEvent = SpanEnded | SpansOpen | GpusAssigned | TracerStarted | ThreadsCounted | ProfileEvent
 TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined | AlgorithmStopped
 IterationEvent = IterationEnded | BufferMeasured | TrainRaised
 Event = LaneEvent | TrialEvent | IterationEvent | CallsSeen | RayStarted | Fault

@@ -51,7 +51,7 @@ def _trace_build(lane: Lane, log: EventLog, patches: Patches) -> None:
         return constructor_rider(log, lane.trial, role, index, peers) if is_of_this_build else None
 
     def learners_rider(class_name: str, _: object) -> Rider | None:
-        if threading.get_ident() != thread or class_name != creation.LEARNER_CLASS:
+        if threading.get_ident() != thread or not class_name.endswith(creation.LEARNER_CLASS):
             return None
         # A learner makes its model in a later call.
         return constructor_rider(log, lane.trial, "learner", next(learners), 1, until=patches)
