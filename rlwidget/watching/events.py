@@ -39,10 +39,8 @@ class EventRecorder:
         self, recording: Recording, workers: KnownWorkers, cell_name: Callable[[str], str | None]
     ) -> None:
         self._recording, self._workers = recording, workers
-        self._profiles, self.starts = (
-            ProfileRecorder(recording, cell_name),
-            StartRecorder(recording),
-        )
+        self._profiles = ProfileRecorder(recording, cell_name)
+        self.starts = StartRecorder(recording)
         self._iterations: list[tuple[Trial, IterationRow]] = []
         # A worker's events can arrive before its main process has named it.
         self._early: list[tuple[LaneEvent, float]] = []

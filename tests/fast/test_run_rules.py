@@ -221,3 +221,20 @@ def test_a_stock_run_on_a_real_env_raises_no_untrue_warning_at_any_time(name):
 def test_a_learner_bound_appo_is_drawn_as_learning():
     rows = rlwidget.load(RECORDINGS / "stock" / "APPO-Pong.rlrun").iterations[2:]
     assert (rows.learn_s > 0.8 * rows.total_s).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_stall"),
+    [
+        ({}, True),
+        ({"is_still": False}, True),  # it polls
+        ({"cpu_share": 1}, True),  # it spins
+        ({"is_still": False, "cpu_share": 1}, False),  # it computes one thing after another
+        ({"longest_before_s": 9}, False),
+    ],
+)
+def test_when_a_long_constructor_is_a_stall(changes, is_stall):
+    recording = recording_of("stuck-constructor")
+    worker = recording.trials["PPO"].workers["runner 1"]
+    worker.stuck = replace(worker.stuck, **changes)
+    assert ("stalled" in {finding.code for finding in begun(recording)}) == is_stall

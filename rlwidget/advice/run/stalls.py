@@ -13,7 +13,7 @@ from ...recording.series import mean_over
 from ..diagnosis import Diagnosis
 from .recent import RecentIterations
 
-_LIBRARY_PATIENCE_S = 60.0  # one large backward pass or import may take long
+_LONG_PATIENCE_S = 60.0  # an import, a large backward pass or rendering a video may take long
 _CURRENT_S = 3.0  # a report comes each second
 _BLOCKED_CPU_SHARE = 0.15
 _EXPLAINS = (
@@ -46,9 +46,9 @@ def _patience_s(stuck: Stuck) -> float:
     if not stuck.is_still and (_is_framework(functions[-1]) or is_uncounted):
         return math.inf
     is_importing = any("importlib" in one.file for one in functions)
-    is_blocked = stuck.is_still and stuck.cpu_share < _BLOCKED_CPU_SHARE
-    is_suspect = answerable(functions) or is_in_env or is_blocked
-    least_s = STUCK_AFTER_S if is_suspect and not is_importing else _LIBRARY_PATIENCE_S
+    signs = [stuck.is_still, stuck.cpu_share < _BLOCKED_CPU_SHARE, bool(answerable(functions))]
+    is_suspect = is_in_env or sum(signs) >= 2
+    least_s = STUCK_AFTER_S if is_suspect and not is_importing else _LONG_PATIENCE_S
     return max(least_s, 3 * stuck.longest_before_s)
 
 

@@ -50,7 +50,7 @@ class Sampler:
 
     def _run(self) -> None:
         self._log.guarded(self._sample_until_stopped, lost="The profile has stopped")
-        self._log.add(*self._tally.take(), *(Pulsed(lane, None) for lane in self._pulsing))
+        self._log.add(*self._take_samples(), *(Pulsed(lane, None) for lane in self._pulsing))
 
     def _sample_until_stopped(self) -> None:
         while not self._stopping.is_set():
@@ -64,7 +64,7 @@ class Sampler:
             if now - self._worked_at > _REPORT_S:
                 self._rest()
             else:
-                self._sample(self._wait_until_nearly_due())
+                self._sample_when_due()
 
     def _rest(self) -> None:
         entered = self._log.tracks.any_entered
@@ -74,15 +74,17 @@ class Sampler:
             self._worked_at = perf_counter()
         self._sampled_at = perf_counter()
 
-    def _wait_until_nearly_due(self) -> float:
-        """Returns when the next sample is due."""
-        if not self._log.profiles:
-            self._stopping.wait(_REPORT_S / 2)
-            return -math.inf
-        early_s = max(0.0, self._rate.next_interval_s() - lead_s())
-        due = perf_counter() + early_s + lead_s()
-        self._stopping.wait(early_s)
-        return due
+    def _sample_when_due(self) -> None:
+        early_s, due = _REPORT_S / 2, -math.inf  # to see a stall, any moment will do
+        if self._log.profiles:
+            early_s = max(0.0, self._rate.next_interval_s() - lead_s())
+            due = perf_counter() + early_s + lead_s()
+        if not self._stopping.wait(early_s):
+            self._sample(due)
+
+    def _take_samples(self) -> list[Event]:
+        events = self._tally.take()
+        return events if self._log.profiles else []
 
     def _sample(self, due: float) -> None:
         tracks, now = dict(self._log.tracks.by_thread), perf_counter()
@@ -117,7 +119,7 @@ class Sampler:
 
     def _report(self, now: float) -> None:
         self._reported_at = now
-        events: list[Event] = self._tally.take() if self._log.profiles else []
+        events = self._take_samples()
         pulses = {lane: Pulse(now, os.getpid()) for lane in self._lanes}
         for track, progress in self._progress.items():
             for activity in track.activities[-1:]:

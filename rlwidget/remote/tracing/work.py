@@ -87,14 +87,14 @@ class _Learning(_Work):
         self, learner: object, lane: Lane, log: EventLog, patches: Patches, has_span: bool
     ) -> None:
         super().__init__(lane, "learn", log, has_span=has_span)
-        self._has_counted = False
+        self._threads = 0
         for method, part in algorithms.learning_parts(learner):
             patches.install(TimedMethod(learner, method, self._parts, part))
 
     def _begin(self) -> float:
-        if not self._has_counted:  # here, since each thread has a count of its own
-            self._has_counted = True
-            self._log.add(ThreadsCounted(self._lane, algorithms.torch_threads()))
+        if (threads := algorithms.torch_threads()) != self._threads:  # it differs between threads
+            self._threads = threads
+            self._log.add(ThreadsCounted(self._lane, threads))
         return super()._begin()
 
     def around_batch(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
