@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from harness import spread, start_ray  # first: it finds the tests' helpers
+from harness import start_ray  # first: it finds the tests' helpers
 
 # isort: split
 from envs import SelfTimed, small_ppo
@@ -20,7 +20,15 @@ import rlwidget
 from rlwidget.remote.profiling import sampler
 from rlwidget.remote.tracing import agent
 
-STEPS, TURNS = 200, 150
+STEPS, TURNS = 50, 1000  # short turns, so that a host's drift hits both alike
+
+
+def ratio_of_sums(pairs):
+    """With two standard errors."""
+    ratio = sum(one for one, _ in pairs) / sum(other for _, other in pairs)
+    misses = [one - ratio * other for one, other in pairs]
+    mean = statistics.fmean(other for _, other in pairs)
+    return f"{ratio:.3f} ± {2 * statistics.stdev(misses) / len(pairs) ** 0.5 / mean:.3f}"
 
 
 def cost():
@@ -46,20 +54,19 @@ def cost():
 
         sampler.capture = held_capture
         agent.trace_worker(runner, "benchmark", True, "PPO", "env_runner", 1, 1)
-        ratios, before = [], plain_s()
+        pairs, before = [], plain_s()
         for _ in range(TURNS):
             traced, after = cpu_s(runner.sample), plain_s()
-            ratios.append(2 * traced / (before + after))
+            pairs.append((traced, (before + after) / 2))
             before = after
-        return ratios, 1e6 * before / STEPS
+        return pairs, 1e6 * before / STEPS
 
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
     with built(config) as algo:
-        ((ratios, step_us),) = algo.env_runner_group.foreach_env_runner(
+        ((pairs, step_us),) = algo.env_runner_group.foreach_env_runner(
             turns, local_env_runner=False, timeout_seconds=None
         )
-    error = 2.5 * statistics.stdev(ratios) / len(ratios) ** 0.5
-    print(f"CPU per env step, traced/untraced: {spread(ratios, 3)} ± {error:.3f}; {step_us:.0f} µs")
+    print(f"CPU per env step, traced/untraced: {ratio_of_sums(pairs)}; {step_us:.0f} µs")
 
 
 def accuracy():
@@ -82,16 +89,18 @@ def accuracy():
 def pipeline():
     """Its threads contend for the GIL, so a lower switch interval could slow it."""
     config = APPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
-    config.learners(num_learners=0).reporting(min_time_s_per_iteration=2)
+    config.learners(num_learners=0).reporting(min_time_s_per_iteration=1.5)
     rates = {True: [], False: []}
     with built(config) as algo:
         algo.train()
-        for profile in [True, False] * 10:
+        for profile in [True, False, False, True] * 6:
             with rlwidget.watch(algo, profile=profile) as run:
-                algo.train()
-            rates[profile].append(run.iterations.env_steps_per_s.iloc[0])
-    ratios = [on / off for on, off in zip(rates[True], rates[False], strict=True)]
-    print("APPO's env steps per second, with the profile/without:", spread(ratios))
+                for _ in range(4):
+                    algo.train()
+            warm = run.iterations.iloc[1:]  # the first takes what piled up in between
+            rates[profile].append(warm.env_steps.sum() / warm.total_s.sum())
+    pairs = list(zip(rates[True], rates[False], strict=True))
+    print("APPO's env steps per second, with the profile/without:", ratio_of_sums(pairs))
 
 
 start_ray(num_cpus=8)
