@@ -104,6 +104,7 @@ with (
             advance(1)
             view.push()
         updates.clear()
+        shown = {"_state": view._state}
         cost = 0
         for _ in range(WINDOW_S):
             advance(1)
@@ -111,7 +112,7 @@ with (
             view.push()
             cost += thread_time() - started
         sent = sum(len(text) for update in updates for text in update.values()) / WINDOW_S
-        frames = page.evaluate(FRAMES, [bundle(), updates])
+        frames = page.evaluate(FRAMES, [bundle(), [shown, *updates]])
         memory = psutil.Process().memory_info().rss - baseline
         print(
             f"{hours:>4} h: {memory / 1e6:.0f} MB, {sent / 1e3:.0f} KB/s, "

@@ -32,41 +32,42 @@ def ratio_of_sums(pairs):
 
 
 def cost():
-    """In one runner's process, with all of its threads: traced and untraced take turns."""
+    """In one runner's process, on its thread and ours: traced and untraced take turns."""
 
     def turns(runner):
-        def cpu_s(sample):
-            start = time.process_time()
+        def cpu_s(sample, threads):
+            clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threads]
+            start = [time.clock_gettime(clock) for clock in clocks]
             sample(num_timesteps=STEPS)
-            return time.process_time() - start
+            return [time.clock_gettime(clock) - at for clock, at in zip(clocks, start, strict=True)]
 
         def plain_s():
-            """The sampler would go on for a second after its work, so it is held."""
-            with holding:
-                return cpu_s(plain)
+            """The sampler would go on for a second after its work, so it passes meanwhile."""
+            untraced.set()
+            (seconds,) = cpu_s(plain, [worker])
+            untraced.clear()
+            return seconds
 
-        plain, holding, capture = runner.sample, threading.Lock(), sampler.capture
-
-        def held_capture(*arguments, **options):
-            with holding:
-                pass
-            return capture(*arguments, **options)
-
-        sampler.capture = held_capture
+        plain, untraced, sample = runner.sample, threading.Event(), sampler.Sampler._sample
+        sampler.Sampler._sample = lambda *arguments: untraced.is_set() or sample(*arguments)
         agent.trace_worker(runner, "benchmark", True, "PPO", "env_runner", 1, 1)
-        pairs, before = [], plain_s()
+        worker = threading.current_thread()
+        ours = [thread for thread in threading.enumerate() if thread.name.startswith("rlwidget")]
+        pairs, in_ours, before = [], 0.0, plain_s()
         for _ in range(TURNS):
-            traced, after = cpu_s(runner.sample), plain_s()
-            pairs.append((traced, (before + after) / 2))
-            before = after
-        return pairs, 1e6 * before / STEPS
+            traced, after = cpu_s(runner.sample, [worker, *ours]), plain_s()
+            pairs.append((sum(traced), (before + after) / 2))
+            in_ours, before = in_ours + sum(traced[1:]), after
+        return pairs, in_ours
 
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
     with built(config) as algo:
-        ((pairs, step_us),) = algo.env_runner_group.foreach_env_runner(
+        ((pairs, in_ours),) = algo.env_runner_group.foreach_env_runner(
             turns, local_env_runner=False, timeout_seconds=None
         )
-    print(f"CPU per env step, traced/untraced: {ratio_of_sums(pairs)}; {step_us:.0f} µs")
+    plain_s = sum(plain for _, plain in pairs)
+    print(f"CPU per env step, traced/untraced: {ratio_of_sums(pairs)}")
+    print(f"{1e6 * plain_s / TURNS / STEPS:.0f} µs a step; {in_ours / plain_s:.1%} in our threads")
 
 
 def accuracy():

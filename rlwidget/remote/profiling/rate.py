@@ -4,7 +4,7 @@ import random
 from time import thread_time
 
 _QUICK_S, _USUAL_S, _LONGEST_S = 0.014, 0.04, 1.0
-_SHARE_OF_A_CORE = 0.01
+_SHARE_OF_A_CORE = 0.007
 # These give a function's share to about two points, and then there is no more hurry.
 _QUICK_SAMPLES = 2_000
 _USERS_SHARE = 0.05
