@@ -1,4 +1,4 @@
-"""Two runs side by side, phase by phase."""
+"""Runs side by side, phase by phase."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class Comparison:
     """Seconds per 1,000 env steps, so batch sizes may differ. First iterations are left out."""
 
     def __init__(self, iterations: Mapping[str, pd.DataFrame]) -> None:
+        self._iterations = dict(iterations)
         self._bars = {name: _per_thousand_steps(name, rows) for name, rows in iterations.items()}
 
     @property
@@ -37,20 +38,39 @@ class Comparison:
 
     @property
     def speedup(self) -> float:
-        """How many times as many env steps per second the second run takes as the first."""
-        first, second = (sum(bar.values()) for bar in self._bars.values())
-        return first / second
+        """How many times as many env steps per second the last run takes as the first."""
+        return list(self.speedups.values())[-1]
 
-    def chart(self) -> alt.Chart:
+    @property
+    def speedups(self) -> dict[str, float]:
+        """Of each run over the first."""
+        seconds = {name: sum(bar.values()) for name, bar in self._bars.items()}
+        return {name: next(iter(seconds.values())) / own for name, own in seconds.items()}
+
+    def chart(self, kind: str = "phases", x: str = "env_steps") -> alt.Chart:
+        """Their "phases", or their "return" against "env_steps" or "time"."""
         from .ui.static.charts import phase_bars
+        from .ui.static.return_chart import curve, return_chart
 
-        return phase_bars(self._bars, "Two runs, phase by phase")
+        if kind == "phases":
+            return phase_bars(self._bars, "Runs, phase by phase")
+        if kind != "return":
+            raise ValueError(f"There is no chart {kind!r}. Choose from phases, return.")
+        curves = [
+            curve(rows, f"{name}: {trial}" if iterations.trial.nunique() > 1 else name)
+            for name, iterations in self._iterations.items()
+            for trial, rows in iterations.groupby("trial")
+        ]
+        return return_chart(curves, x)
 
     def _headline(self) -> str:
-        (first, before), (second, after) = self._bars.items()
+        return " ".join(map(self._against_the_first, list(self._bars)[1:]))
+
+    def _against_the_first(self, other: str) -> str:
+        (first, before), after = next(iter(self._bars.items())), self._bars[other]
         phase = max(PHASES, key=lambda name: abs(before[name] - after[name]))
         return (
-            f"{second} is {self.speedup:.2f}× as fast as {first}. The largest change is in "
+            f"{other} is {self.speedups[other]:.2f}× as fast as {first}. The largest change is in "
             f"{PHASE_NAMES[phase]}: from {before[phase]:.2f} s to {after[phase]:.2f} s "
             "per 1,000 env steps."
         )

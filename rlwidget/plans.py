@@ -15,6 +15,7 @@ from .common.settings import Launch
 from .common.states import Verdict
 from .inputs.clusters import resolve_cluster
 from .inputs.configs import read_source
+from .planning.sweep import Sweep
 from .ui.plan_state import plan_state, plan_text, plan_title
 
 
@@ -78,7 +79,13 @@ class Plan:
         """A search space's plans, one per distinct request. Empty for a plain config."""
         if not self._planned.is_search_space:
             return []
-        return [Plan(Planned(outcome.source, [outcome])) for outcome in self._planned.outcomes]
+        return [Plan(self._planned.variant(outcome)) for outcome in self._planned.outcomes]
+
+    @property
+    def sweep(self) -> Sweep | None:
+        """How many trials there are, and how they take turns. None for one run."""
+        waves = self._planned.waves
+        return waves.sweep if waves else None
 
     @property
     def findings(self) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, TypeVar
@@ -161,6 +161,16 @@ class Run:
         return self._read(frames.iterations)
 
     @property
+    def trials(self) -> pd.DataFrame:
+        """One row per trial or built algorithm, with a column for each setting that Tune varies."""
+        return self._read(frames.trials)
+
+    @property
+    def returns(self) -> pd.DataFrame:
+        """Each module's return in each iteration."""
+        return self._read(frames.returns)
+
+    @property
     def spans(self) -> pd.DataFrame:
         """What each worker did, and when. A summarised span has a `count` above 1."""
         return self._read(frames.spans)
@@ -200,19 +210,36 @@ class Run:
     def is_attached(self) -> bool:
         return bool(self._session and self._session.is_attached)
 
-    def chart(self, kind: str = "timeline", trial: str | None = None) -> alt.Chart:
-        """A "timeline", "phases", "flame", "usage" or "bundles"; of a trial, or the last 12."""
+    def chart(
+        self, kind: str = "timeline", trial: str | None = None, x: str = "env_steps"
+    ) -> alt.Chart:
+        """A "timeline", "phases", "flame", "usage", "bundles" or "return" chart.
+
+        The first four are of one trial, or of the last 12. `x` is what returns are drawn against:
+        "env_steps" or "time".
+        """
         from .ui.static.charts import run_chart
 
-        return self._read(lambda recording: run_chart(recording, kind, trial))
+        return self._read(lambda recording: run_chart(recording, kind, trial, x))
 
-    def compare(self, other: Run, names: tuple[str, str] = ("before", "after")) -> Comparison:
-        """This run and another, phase by phase."""
-        if not isinstance(other, Run):
-            raise TypeError(f"compare() takes another run, not {other!r:.80}.")
-        if len(set(names)) != 2:
-            raise ValueError(f"names must be two different names, not {names!r}.")
-        return Comparison({names[0]: self.iterations, names[1]: other.iterations})
+    def compare(
+        self, other: Run, *more: Run | Sequence[str], names: Sequence[str] | None = None
+    ) -> Comparison:
+        """This run and others, phase by phase. Two are named "before" and "after" by default."""
+        if len(more) == 1 and names is None and isinstance(more[0], tuple | list):
+            names = more[0]
+            more = ()
+        given = [self, other, *more]
+        runs = [run for run in given if isinstance(run, Run)]
+        if len(runs) < len(given):
+            wrong = next(one for one in given if not isinstance(one, Run))
+            raise TypeError(f"compare() takes another run, not {wrong!r:.80}.")
+        if names is None:
+            names = [f"run {n + 1}" for n in range(len(runs))] if more else ("before", "after")
+        if isinstance(names, str) or not len(set(names)) == len(names) == len(runs):
+            how_many = len(runs) if more else "two"
+            raise ValueError(f"names must be {how_many} different names, not {names!r}.")
+        return Comparison({name: run.iterations for name, run in zip(names, runs, strict=True)})
 
     def save(self, path: FilePath) -> None:
         """Write one file for `rlwidget.load`. If that fails, the old file stays whole."""

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from .adapter.configs import is_tuner
 from .adapter.ray_types import AlgorithmConfig
-from .common.words import PHASES
 from .inputs.configs import read_source
-from .search import report
-from .search.candidates import Knobs
+from .planning.sweep import trial_count
+from .planning.variants import is_search_space
 from .search.model import Estimate
 from .search.search import Search
+from .search.sweeps.search import SweepSearch
 from .ui.notebook import hosts
-from .ui.search_state import search_bars, search_summary, search_text
+from .ui.results import OfRun, OfSweep
 
 if TYPE_CHECKING:
     import altair as alt
@@ -37,7 +38,8 @@ def speed_up(
     Starts Ray if it is not running. An interrupt ends the search and keeps the best so far.
 
     Args:
-        config: An AlgorithmConfig, or a dict of settings with `algorithm`.
+        config: An AlgorithmConfig, or a dict of settings with `algorithm`. For a Tuner's sweep,
+            it finds how many trials to run at once, and with how many runners.
         budget_s: The most seconds to spend.
         launch: "tune" or "build". Only what will start that way is proposed.
         keep: Names of settings to leave alone.
@@ -45,9 +47,13 @@ def speed_up(
         algorithm: The algorithm's name or class, which a dict does not tell.
     """
     started = perf_counter()
-    search = Search(
-        read_source(config, algorithm), launch, budget_s, keep, max_envs, started=started
-    )
+    source = read_source(config, algorithm)
+    is_sweep = is_tuner(config) and (is_search_space(source) or trial_count(source) != 1)
+    search: Search | SweepSearch
+    if is_sweep and launch == "tune" and source.function is None:
+        search = SweepSearch(source, budget_s, keep, max_envs, started=started)
+    else:
+        search = Search(source, launch, budget_s, keep, max_envs, started=started)
     view = None
     if hosts.shows_widgets():
         from .ui.notebook.search_view import SearchView
@@ -60,74 +66,62 @@ def speed_up(
 class SpeedUp:
     """What `speed_up` found."""
 
-    def __init__(self, search: Search, view: SearchView | None = None) -> None:
+    def __init__(self, search: Search | SweepSearch, view: SearchView | None = None) -> None:
         self._search, self._view = search, view
+        self._found = OfSweep(search) if isinstance(search, SweepSearch) else OfRun(search)
 
     @property
     def config(self) -> AlgorithmConfig:
         """The fastest config; the original if nothing won beyond the noise."""
-        return self._search.source.changed(self._search.changes).fresh_config()
+        return self._search.source.changed(self._found.changes()).fresh_config()
+
+    @property
+    def max_concurrent_trials(self) -> int | None:
+        """For the sweep's TuneConfig. None for one run."""
+        return self._found.max_concurrent_trials()
+
+    @property
+    def duration_s(self) -> float:
+        """Predicted for the whole sweep. NaN for one run, and for a sweep of no fixed length."""
+        return self._found.duration_s()
 
     @property
     def speedup(self) -> float:
-        """Its env steps per second over the original's. NaN if nothing could be measured."""
-        return report.speedup(self._search)
+        """In env steps per second, or in a whole sweep's time. NaN if nothing was measured."""
+        return self._found.speedup()
 
     @property
     def spread(self) -> tuple[float, float]:
         """The lowest and the highest speed-up measured. NaN if it was not measured again."""
-        return report.spread(self._search)
+        return self._found.spread()
 
     @property
     def python(self) -> str:
         """The change, as lines to run on the original config."""
-        return self._search.python
+        return self._found.python()
 
     @property
     def notes(self) -> list[str]:
         """The result in a sentence, then what else changes and what limits the speed now."""
-        return [report.headline(self._search), *report.notes(self._search)]
+        return self._found.notes()
 
     @property
     def candidates(self) -> pd.DataFrame:
         """One row per candidate, the original first. Phases are in seconds per 1,000 env steps."""
-        search = self._search
-        rows = [
-            (
-                one.knobs.label(search.space.original),
-                one.status,
-                one.reason,
-                one.rate,
-                one.predicted,
-                *(1000 * one.phases[phase] for phase in PHASES),
-                one.knobs.runners,
-                one.knobs.envs,
-                one.settings,
-            )
-            for one in search.candidates
-        ]
-        columns = ["candidate", "status", "reason", "env_steps_per_s", "predicted_env_steps_per_s"]
-        columns += [f"{phase}_s" for phase in PHASES]
-        columns += ["num_env_runners", "num_envs_per_env_runner", "settings"]
-        return pd.DataFrame(rows, columns=columns)
+        return self._found.candidates()
 
     def predict(self, **settings: object) -> Estimate:
         """The speed on this cluster with these settings changed in the original."""
-        base, model = self._search.space.base, self._search.model
-        if model is None:
-            raise ValueError("Nothing was measured, so nothing can be predicted.")
-        return model.estimate(Knobs.of(base.changed(settings).needs, base.launch))
+        return self._found.predict(settings)
 
     def chart(self) -> alt.Chart:
-        from .ui.static.charts import phase_bars
-
-        return phase_bars(search_bars(self._search), "Candidates, phase by phase")
+        return self._found.chart()
 
     def __repr__(self) -> str:
-        return search_text(self._search)
+        return self._found.text()
 
     def _repr_html_(self) -> str:
-        return search_summary(self._search)
+        return self._found.html()
 
     def _ipython_display_(self) -> None:
         if self._view:

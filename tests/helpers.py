@@ -50,7 +50,7 @@ def finding(subject, code):
 def assert_same(loaded, run):
     import pandas as pd
 
-    for name in (*FRAMES, "hotspots"):
+    for name in (*FRAMES, "hotspots", "trials", "returns"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name), check_exact=True)
     assert (loaded.findings, loaded.notices) == (run.findings, run.notices)
     assert loaded.started_at == run.started_at

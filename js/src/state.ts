@@ -26,6 +26,24 @@ export interface IterationRow {
   eval_return: number | null;
 }
 
+export interface ResultRow {
+  start_s: number;
+  end_s: number;
+  iteration: number | null;
+  busy_s: number | null;
+  progress: number | null;
+  score: number | null;
+  episode_return: number | null;
+}
+
+export interface ReturnRow {
+  start_s: number;
+  end_s: number;
+  iteration: number | null;
+  episode_return: number | null;
+  eval_return: number | null;
+}
+
 export interface SpanRow {
   start_s: number;
   end_s: number;
@@ -60,6 +78,12 @@ export interface Change {
   time: number;
   state: string;
   reason: string;
+}
+
+export interface Mark {
+  time: number;
+  kind: string;
+  other: string;
 }
 
 export interface Notice {
@@ -145,6 +169,7 @@ export interface PlanState {
   left_over: string;
   findings: Array<FindingState>;
   variants: Array<VariantState>;
+  invalid: Array<string>;
 }
 
 export interface CandidateState {
@@ -152,7 +177,7 @@ export interface CandidateState {
   status: string;
   reason: string;
   best: boolean;
-  rate: number | null;
+  figure: string;
   phases: Record<string, number> | null;
 }
 
@@ -164,6 +189,8 @@ export interface SearchState {
   budget: number;
   notes: Array<string>;
   python: string;
+  unit: string;
+  caption: string;
   candidates: Array<CandidateState>;
 }
 
@@ -196,12 +223,14 @@ export interface PlannerState {
   left_over: string;
   findings: Array<FindingState>;
   variants: Array<VariantState>;
+  invalid: Array<string>;
   answered: number;
   last_id: string;
   error: string;
   refused: Record<string, Refusal>;
   as_of: number;
   settings: Record<string, unknown>;
+  has_config: boolean;
   new_stack: boolean;
   cluster_text: string;
   presets: Record<string, string>;
@@ -265,10 +294,31 @@ export interface TrialState {
   is_pipeline: boolean;
   launch: "tune" | "build" | "unknown";
   changes: Array<Change>;
-  waits_for: string;
+  note: string;
+  sweep: string | null;
+  settings: Array<string>;
+  marks: Array<Mark>;
   iterations: Series<IterationRow>;
+  results: Series<ResultRow>;
+  returns: Record<string, Series<ReturnRow>>;
   parts: Array<PartsState>;
   roles: Array<RoleState>;
+}
+
+export interface SweepState {
+  name: string;
+  headline: string;
+  to_be_made: string;
+  settings: Array<string>;
+  metric: string;
+  mode: string;
+  best: string | null;
+  is_over: boolean;
+}
+
+export interface TrialNews {
+  changes: Array<Change>;
+  note: string;
 }
 
 export interface CardState {
@@ -298,6 +348,7 @@ export interface Snapshot {
   columns: Record<string, Array<string>>;
   trial_count: number;
   trials: Array<TrialState>;
+  sweep: SweepState | null;
   layouts: Array<LayoutState>;
   cards: Array<CardState>;
   findings: Array<PeriodState>;
@@ -310,6 +361,8 @@ export interface Tail {
   now: number;
   rows: Record<number, Array<Array<number | null>>>;
   open: Record<number, Record<string, number>>;
+  news: Record<string, TrialNews>;
+  sweep: SweepState | null;
 }
 
 export interface Focus {

@@ -63,6 +63,7 @@ export const MEANING: Table = {
   aggregator: "Turns episodes into batches for IMPALA's or APPO's learner.",
   sample: "Stepping the envs to collect experience.",
   learn: "Updating the model.",
+  training: "All of the iterations.",
   sync: "Sending new weights to the runners.",
   replay: "Storing and drawing experience in the replay buffer.",
   evaluate: "Playing episodes to score the policy.",

@@ -258,6 +258,31 @@ def read_result(result: object) -> dict[str, float]:
     }
 
 
+def steps_and_evaluation_s(result: object) -> tuple[float, float]:
+    """Env steps so far, and about how long an evaluation takes; 0 for what it does not tell."""
+    steps = _number(result, "num_env_steps_sampled_lifetime")
+    evaluation_s = _number(result, "timers", "evaluation_iteration")
+    return 0.0 if math.isnan(steps) else steps, 0.0 if math.isnan(evaluation_s) else evaluation_s
+
+
+def _by_module(result: Any) -> dict[str, float]:
+    runners = result.get("env_runners") or {}
+    means = runners.get("module_episode_returns_mean") or runners.get("policy_reward_mean") or {}
+    return {str(module): _number(means, module) for module in means}
+
+
+def module_returns(result: Any, *, evaluated: bool) -> dict[str, tuple[float, float]]:
+    """Each module's, in training and in evaluation."""
+    if not isinstance(result, Mapping):
+        return {}
+    training = _by_module(result)
+    evaluation = _by_module(result.get("evaluation") or {}) if evaluated else {}
+    return {
+        module: (training.get(module, math.nan), evaluation.get(module, math.nan))
+        for module in training | evaluation
+    }
+
+
 def versions() -> dict[str, str]:
     found = {name: attribute(sys.modules.get(name), "__version__") for name in ("ray", "torch")}
     python = ".".join(map(str, sys.version_info[:3]))

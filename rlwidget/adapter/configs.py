@@ -53,6 +53,7 @@ _NOISY_LOGGERS = (
     "ray.rllib.algorithms.algorithm_config",
     "ray.rllib.utils.deprecation",
     "ray._common.deprecation",
+    "ray.tune.search.sample",
 )
 
 
@@ -82,14 +83,11 @@ def algorithm_class(algorithm: object) -> type[Algorithm]:
     if not isinstance(algorithm, str):
         raise TypeError(f"algorithm must be a name or an Algorithm class, not {algorithm!r}.")
     from ray.rllib.algorithms.registry import ALGORITHMS
-    from ray.tune.registry import TRAINABLE_CLASS, _global_registry
 
     if algorithm in ALGORITHMS:
         return cast("type[Algorithm]", ALGORITHMS[algorithm]()[0])
-    if _global_registry.contains(TRAINABLE_CLASS, algorithm):
-        registered = _global_registry.get(TRAINABLE_CLASS, algorithm)
-        if is_algorithm_class(registered):
-            return registered
+    if is_algorithm_class(registered := registered_trainable(algorithm)):
+        return registered
     names = {name.upper(): name for name in ALGORITHMS}
     nearest = difflib.get_close_matches(algorithm.upper()[:50], names, n=1, cutoff=0.4)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
@@ -219,10 +217,34 @@ def tuner_parts(tuner: Tuner) -> tuple[Any, dict[str, Any]]:
 
 
 def function_request(function: object, config: dict[str, object]) -> object:
-    """What Tune reserves for a function trainable."""
-    resources = getattr(function, "_resources", None)
-    is_callback = callable(resources) and not hasattr(resources, "bundles")
-    return resources(config) if resources and is_callback else resources
+    """What Tune reserves for a trainable that is no algorithm."""
+    if hasattr(function, "default_resource_request"):
+        return function.default_resource_request(config)
+    resources: Any = getattr(function, "_resources", None)
+    return resources(config) if works_out_request(function) else resources
+
+
+def works_out_request(trainable: object) -> bool:
+    """Whether what it reserves may follow from its config."""
+    if hasattr(trainable, "default_resource_request"):
+        return not trainable.default_resource_request.__qualname__.startswith("Trainable.")
+    resources = getattr(trainable, "_resources", None)
+    return callable(resources) and not hasattr(resources, "bundles")
+
+
+def registered_trainable(name: str) -> object:
+    """What `tune.register_trainable` gave this name, unless RLlib has it; else the name."""
+    from ray.rllib.algorithms.registry import ALGORITHMS
+    from ray.tune.registry import TRAINABLE_CLASS, _global_registry
+
+    is_users = name not in ALGORITHMS and _global_registry.contains(TRAINABLE_CLASS, name)
+    return _global_registry.get(TRAINABLE_CLASS, name) if is_users else name
+
+
+def blank_algorithm() -> type[Algorithm]:
+    from ray.rllib.algorithms.algorithm import Algorithm
+
+    return cast("type[Algorithm]", Algorithm)
 
 
 def blamed_settings(error: Exception, unknown_keys: Iterable[str]) -> frozenset[str]:

@@ -77,3 +77,23 @@ class IterationRow(Row):
     episodes: Sum = math.nan
     episode_return: Mean = math.nan  # RLlib's own mean of recent episodes
     eval_return: Mean = math.nan
+
+
+@dataclass
+class ReturnRow(Row):
+    """Of one module of a multi-agent run, in one iteration."""
+
+    iteration: Last
+    episode_return: Mean = math.nan
+    eval_return: Mean = math.nan
+
+
+@dataclass
+class ResultRow(Row):
+    """What a trial has reported to Tune, from its start or the result before."""
+
+    iteration: Last
+    busy_s: Sum
+    progress: Last  # from 0 to 1 at its fixed stop
+    score: Last  # the sweep's metric or, without one, the return
+    episode_return: Last

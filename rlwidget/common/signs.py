@@ -42,6 +42,10 @@ class Error:
     type: str
     place: Place | None  # the innermost of the user's lines
 
+    def __str__(self) -> str:
+        place = self.place
+        return f"{self.type} in {place.function.name} ({place})" if place else self.type
+
 
 @dataclass
 class ReplayBuffer:

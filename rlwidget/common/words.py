@@ -1,5 +1,6 @@
 """Roles, phases and numbers as people read them."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 
@@ -78,6 +79,22 @@ def size(byte_count: float) -> str:
 
 def seconds(value: float) -> str:
     return f"{value:.2f} s" if value < 1 else f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
+
+
+def rough_duration(value: float) -> str:
+    for unit_s, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
+        if (units := value / unit_s) >= (1.5 if unit == "min" else 2):
+            return f"{units:,.{1 if units < 10 else 0}f} {unit}"
+    return f"{value:.0f} s"
+
+
+def figure(value: float, digits: int | None = None) -> str:
+    """A return or a rate, of any size. Without `digits`, four that count."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if digits is None and abs(value) < 1000:
+        return f"{value:.4g}"
+    return f"{value:,.{digits or 0}f}" if abs(value) < 1e12 else f"{value:.3g}"
 
 
 def amount(resource: str, value: float) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from ..adapter import configs
+from ..adapter import configs, tuners
 from ..adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from ..common.settings import Settings
 from ..common.words import describe_error, listing
 from ..planning.original import Original, OriginalDict
 from ..planning.problems import Problem
-from ..planning.source import Source, forget
+from ..planning.source import OWN_SPACE, Source, forget
 from . import layouts, setting_names
 
 _T = TypeVar("_T")
@@ -32,7 +32,7 @@ def read_source(target: object, algorithm: object = None) -> Source:
         return replace(source, original=replace(source.original, name=target.name))
     with configs.quietly():
         if configs.is_tuner(target):
-            return _from_tuner(target, algorithm)
+            return replace(_from_tuner(target, algorithm), tuning=tuners.read_tuning(target))
         if configs.is_config(target):
             return _from_config(target, algorithm)
         if isinstance(target, Mapping):
@@ -149,11 +149,15 @@ def _from_settings(given: Settings, cls: type[Algorithm], original: OriginalDict
 
 def _from_tuner(tuner: Tuner, algorithm: object) -> Source:
     trainable, space = configs.tuner_parts(tuner)
+    if isinstance(trainable, str):
+        trainable = configs.registered_trainable(trainable)
     if isinstance(trainable, str) or configs.is_algorithm_class(trainable):
         return _from_space(space, trainable)
-    if algorithm is None or isinstance(trainable, type):
-        raise ValueError(
-            f"This Tuner runs {getattr(trainable, '__name__', trainable)!s}, which is no RLlib "
-            'algorithm. If it is a function that builds one from its config, pass algorithm="PPO".'
-        )
-    return replace(_from_space(space, algorithm), function=trainable)
+    if not callable(trainable):
+        raise ValueError(f"This Tuner runs a {type(trainable).__name__}, which cannot be planned.")
+    if algorithm is not None:
+        return replace(_from_space(space, algorithm), function=trainable)
+    blank = configs.blank_algorithm()
+    base = blank.get_default_config()
+    setattr(base, OWN_SPACE, _copied(space))
+    return Source(blank, base, function=trainable, is_opaque=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 from ..adapter import configs
 from ..common.settings import METHOD_OF
+from ..planning.axes import DECISIVE
 from ..planning.original import Keys, OriginalDict
-from ..planning.variants import DECISIVE
 
 _ALGORITHM_KEYS = ("algorithm", "run", "trainable")
 _SETTINGS_KEYS = ("config", "param_space")

@@ -11,6 +11,7 @@ from ..adapter import configs
 from ..common.resources import is_quantity, total
 from ..common.settings import LAUNCHES, Launch, Settings
 from ..common.states import Verdict
+from .axes import rank
 from .cluster import Cluster
 from .needs import batch_size, learner_gpus, learner_is_local, read_needs
 from .placement import Placer, would_fit
@@ -18,7 +19,7 @@ from .problems import Cause, Problem
 from .request import Precedents, request_of
 from .scheduler import Placement
 from .source import Source
-from .variants import rank, variants_of
+from .variants import Variant, variants_of
 
 VERDICTS: tuple[Verdict, ...] = ("fits", "waits", "never", "invalid")
 
@@ -36,11 +37,14 @@ class Outcome:
     ) -> None:
         self.source, self.cluster, self.launch = source, cluster, launch
         self.label = label or {}
+        self.share, self.is_random = 1.0, False  # as a variant's
         self.needs = read_needs(source.config)
         self.bundles, self.strategy, self.problems = request_of(
             source, self.needs, launch, precedents or Precedents()
         )
         self.problems += self._missing_local_gpu()
+        if source.tuning.refusal:
+            self.problems.append(Problem(source.tuning.refusal))
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
         self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
@@ -142,7 +146,7 @@ class Outcome:
             return False
         return self.data_worker_cpus > max(self.cpus_left, 0) and self.placement_verdict == "fits"
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         if any(not problem.hangs for problem in self.problems):
             return "invalid"
@@ -165,29 +169,42 @@ def outcomes_of(source: Source, cluster: Cluster, launch: object) -> list[Outcom
     """One outcome, or for a search space one per variant."""
     if launch not in LAUNCHES:
         raise ValueError(f'launch must be "tune" or "build", not {launch!r}.')
-    if not (variants := variants_of(source)):
+    if source.is_opaque and launch != "tune":
+        raise ValueError(f"Only Tune can launch {source.name}.")
+    precedents = Precedents()
+
+    def fate(variant: Variant) -> Verdict:
+        return Outcome(variant.source, cluster, launch, None, precedents).verdict
+
+    if not (variants := variants_of(source, fate)):
         return [Outcome(source, cluster, launch)]
     return variant_outcomes(variants, cluster, launch)
 
 
 def variant_outcomes(
-    variants: Sequence[tuple[Settings, Source]], cluster: Cluster, launch: Launch
+    variants: Sequence[Variant], cluster: Cluster, launch: Launch
 ) -> list[Outcome]:
-    precedents = Precedents()
-    outcomes = [Outcome(variant, cluster, launch, label, precedents) for label, variant in variants]
-    if launch == "build":
-        reason = "The config holds a search space, which only Tune can resolve."
-        for outcome in outcomes:
+    precedents, outcomes = Precedents(), []
+    for variant in variants:
+        outcome = Outcome(variant.source, cluster, launch, variant.label, precedents)
+        outcome.share, outcome.is_random = variant.share, variant.is_random
+        if launch == "build":
+            reason = "The config holds a search space, which only Tune can resolve."
             outcome.problems.append(Problem(reason))
+        outcomes.append(outcome)
     return outcomes
+
+
+def request_key(outcome: Outcome) -> str:
+    runs = [(bundle, len(list(same))) for bundle, same in groupby(outcome.bundles)]
+    return repr((runs, outcome.strategy, outcome.verdict, outcome.data_worker_cpus))
 
 
 def distinct_requests(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """One variant for each request that they make."""
     alike: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
-        runs = [(bundle, len(list(same))) for bundle, same in groupby(outcome.bundles)]
-        alike.setdefault(repr((runs, outcome.strategy, outcome.verdict)), []).append(outcome)
+        alike.setdefault(request_key(outcome), []).append(outcome)
     return [min(same, key=lambda outcome: outcome.rank) for same in alike.values()]
 
 

@@ -12,7 +12,7 @@ from . import sampling
 from .needs import CUSTOM, MAX_BUNDLES, expected_bundles, name_bundles
 from .problems import Cause, Problem
 from .scheduler import STRATEGIES
-from .source import Source
+from .source import OWN_SPACE, Source
 
 _PINNED_ROLES = ("env_runner", "eval_runner", "offline_eval_runner")
 # Whether each of these is set decides which bundles there are.
@@ -59,6 +59,8 @@ def request_of(
     source: Source, needs: Settings, launch: Launch, precedents: Precedents
 ) -> tuple[list[Bundle], str | None, list[Problem]]:
     """The strategy is None when built: there is no group."""
+    if source.is_opaque:
+        return _declared(source)
     bundles = expected_bundles(needs, launch)
     strategy = needs["placement_strategy"] if launch == "tune" else None
     senseless = _senseless(source, needs)
@@ -100,6 +102,16 @@ def request_of(
         cause = Cause.OVERRIDDEN_BUNDLE_TOO_SMALL if is_overridden else Cause.BUNDLE_TOO_SMALL
         problems += _misfits(bundles, expected_bundles(needs, "build"), cause)
     return bundles, strategy, problems
+
+
+def _declared(source: Source) -> tuple[list[Bundle], str, list[Problem]]:
+    try:
+        request = configs.function_request(source.function, getattr(source.config, OWN_SPACE))
+        asked, strategy = configs.unpack_request(request)
+    except Exception as error:
+        return [], "PACK", [Problem(f"Its resources raise {words.describe_error(error)}")]
+    bundles = [bundle for bundle in name_bundles(asked, []) if bundle.resources]
+    return bundles, strategy, list(_refused_by_ray(bundles, "tune"))
 
 
 def _senseless(source: Source, needs: Settings) -> list[Problem]:

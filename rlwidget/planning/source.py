@@ -9,9 +9,13 @@ from functools import cached_property
 
 from ..adapter import configs
 from ..adapter.ray_types import Algorithm, AlgorithmConfig
+from ..adapter.tuners import Tuning
 from ..common.settings import Settings, in_rllib_terms, merged
 from .original import Original
 from .problems import Problem
+
+# Where an opaque source's blank config holds the space, whose keys are not RLlib's.
+OWN_SPACE = "env_config"
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,22 @@ class Source:
     held: Settings = field(default_factory=dict)  # the values in `base`, by the user's keys
     function: object = None  # what a Tuner runs, if that is not the algorithm itself
     changes: Settings = field(default_factory=dict)
+    tuning: Tuning = field(default_factory=Tuning)
+    is_opaque: bool = False  # all that is known of `function` is what it reserves
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.function if self.is_opaque else self.algorithm, "__name__", ""))
+
+    def _check_has_config(self) -> None:
+        if self.is_opaque:
+            raise ValueError(
+                f"This Tuner runs {self.name}, so it has no AlgorithmConfig. If that is a function "
+                'that builds one from its config, pass algorithm="PPO".'
+            )
 
     def changed(self, settings: Settings) -> Source:
+        self._check_has_config()
         return replace(self, changes=merged(self.changes, in_rllib_terms(settings)))
 
     def variant(self, values: Settings) -> Source:
@@ -50,7 +68,12 @@ class Source:
         base, unknown = copy.copy(self.config), tuple(self.unknown_keys)
         vars(base).update(values)
         return replace(
-            self, base=base, changes={}, all_unknown_keys=unknown, all_refusals=self.refusals
+            self,
+            base=base,
+            changes={},
+            all_unknown_keys=unknown,
+            all_refusals=self.refusals,
+            tuning=replace(self.tuning, own_space={}) if self.tuning.own_space else self.tuning,
         )
 
     @property
@@ -76,7 +99,15 @@ class Source:
         """Whether Tune reserves something other than what the algorithm asks for."""
         return self.function is not None or configs.overrides_resources(self.algorithm)
 
+    @property
+    def request_may_vary(self) -> bool:
+        """Whether code of the user's works out the request, from any setting."""
+        if self.is_opaque:
+            return configs.works_out_request(self.function)
+        return self.overrides_resources or configs.has_own_request(self.algorithm)
+
     def fresh_config(self) -> AlgorithmConfig:
+        self._check_has_config()
         return self.config.copy(copy_frozen=False)
 
     @cached_property

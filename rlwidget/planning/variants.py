@@ -1,141 +1,106 @@
 """A search space, spread out into the configs that differ in what they reserve."""
 
-import copy
 import math
-from collections.abc import Iterator
-from itertools import product
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise, product
+from operator import getitem
+from typing import Any, NamedTuple
 
-from ..adapter import configs, search_spaces
+from ..adapter import search_spaces
 from ..common.literals import plain
 from ..common.settings import Settings
-from .needs import COUNTS, CUSTOM, QUANTITIES
+from .axes import MAX_VARIANTS, Axis, axes_of, check_size, searched_config, with_value
 from .source import Source
 
-MAX_VARIANTS = 1024
-DECISIVE = {
-    *COUNTS,
-    *QUANTITIES,
-    *CUSTOM,
-    "placement_strategy",
-    "evaluation_interval",
-    "evaluation_parallel_to_training",
-    "rollout_fragment_length",
-    "train_batch_size",
-    "_train_batch_size_per_learner",
-    "minibatch_size",
-    "framework_str",
-    "enable_rl_module_and_learner",
-    "enable_env_runner_and_connector_v2",
-}
-# These change findings only, so they are spread out only while there is room for it.
-_ADVISORY = {
-    "env",
-    "env_config",
-    "batch_mode",
-    "gym_env_vectorize_mode",
-    "evaluation_duration",
-    "evaluation_config",
-    "num_epochs",
-    "n_step",
-    "replay_buffer_config",
-    "map_batches_kwargs",
-}
-
-Path = tuple[Any, ...]  # keys and positions
+_DRAWS = 64  # of a `sample_from` that may change what is reserved, over all variants
 
 
-def _searched(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
-    if path and search_spaces.is_searched(value):
-        yield path, value
-    elif isinstance(value, dict | list | tuple) and len(path) < 8 and len(value) < 1000:
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _searched(inner, (*path, key))
+class Variant(NamedTuple):
+    label: Settings  # the values that set it apart
+    source: Source
+    share: float = 1.0  # of the trials
+    is_random: bool = False  # so that its share is only what is to be expected
 
 
-def _with(container: Any, path: Path, value: object) -> Any:
-    if not path:
-        return value
-    changed = list(container) if isinstance(container, tuple) else copy.copy(container)
-    changed[path[0]] = _with(container[path[0]], path[1:], value)
-    return tuple(changed) if isinstance(container, tuple) else changed
+def _resolved(chosen: dict[str, Any], picks: Sequence[object], draws: int) -> list[dict[str, Any]]:
+    if not any(search_spaces.searched_in(picks)):
+        return [chosen]
+    return [one for seed in range(draws) for one in search_spaces.sampled(chosen, seed)]
 
 
-def rank(value: object) -> tuple[int, float, str]:
-    """An order for any values, so that nothing depends on the order of a grid."""
-    number = plain(value)
-    if isinstance(number, int | float) and abs(number) < 1e300:
-        return 0, number, repr(number)
-    return 1, 0, repr(number)
+def _spread(source: Source, values: dict[str, Any], axes: Sequence[Axis]) -> Iterator[Variant]:
+    computed = [axis for axis in axes if axis.matters and search_spaces.is_computed(axis.domain)]
+    draws = max(1, _DRAWS // math.prod(len(axis.values) for axis in axes)) if computed else 1
+    is_random = any(axis.is_random for axis in axes)
+    for positions in product(*(range(len(axis.values)) for axis in axes)):
+        chosen, picks, label, share = values, [], {}, 1.0
+        for axis, position in zip(axes, positions, strict=True):
+            picks.append(axis.values[position])
+            chosen = with_value(chosen, axis.path, picks[-1])
+            share *= axis.shares[position]
+            if len(axis.values) > 1:
+                label[axis.name] = plain(picks[-1])
+        every = _resolved(chosen, picks, draws)
+        alike: dict[str, list[tuple[dict[str, object], dict[str, Any]]]] = {}
+        for position, one in enumerate(every):
+            drawn = {axis.name: plain(reduce(getitem, axis.path, one)) for axis in computed}
+            alike.setdefault(repr(drawn or position), []).append((drawn, one))
+        for same in alike.values():
+            drawn, one = same[0]
+            its_share = share * len(same) / len(every)
+            yield Variant(
+                {**label, **drawn}, source.variant(one), its_share, is_random or len(alike) > 1
+            )
 
 
-def _choices(path: Path, domain: object) -> list[object]:
-    try:
-        choices = search_spaces.choices(domain)
-    except TypeError:
-        raise ValueError(f"The search over {path[0]} needs a list, not {domain!r:.80}.") from None
-    if not choices:
-        raise ValueError(f"The search over {path[0]} has no values.")
-    return list({repr(choice): choice for choice in choices}.values())
+def _edges(axis: Axis, fate: Callable[[float], object]) -> set[float]:
+    """The neighbours between which a thinned range of integers changes its fate."""
+    step, found = int(search_spaces.step_of(axis.domain)), set[float]()
+    if all(high - low == step for low, high in pairwise(axis.values)):
+        return found
+    fates = [fate(value) for value in axis.values]
+    changes = [at for at, (one, other) in enumerate(pairwise(fates)) if one != other]
+    for at in changes[:2]:
+        low, high = axis.values[at : at + 2]
+        while high - low > step:
+            middle = low + (high - low) // step // 2 * step
+            low, high = (middle, high) if fate(middle) == fates[at] else (low, middle)
+        found |= {low, high}
+    return found
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_VARIANTS:
-        raise ValueError(
-            f"The search space has {size:,} variants that may differ in resources; "
-            f"the limit is {MAX_VARIANTS:,}."
-        )
+def _sharpened(
+    source: Source, values: dict[str, Any], axes: list[Axis], fate: Callable[[Variant], object]
+) -> list[Axis]:
+    """With the last value that starts and the first that does not, the other axes at their ends."""
+    sharp = list(axes)
+    for at, axis in enumerate(axes):
+        if not (search_spaces.is_of_integers(axis.domain) and len(axis.values) > 1):
+            continue
+        added: set[float] = set()
+        for end in {0, -(sum(len(other.values) > 1 for other in axes) > 1)}:
+            pinned = [replace(other, values=[other.values[end]]) for other in axes]
+
+            def fate_at(value: float, at: int = at, pinned: list[Axis] = pinned) -> object:
+                pinned[at] = replace(pinned[at], values=[value])
+                return fate(next(_spread(source, values, pinned)))
+
+            added |= _edges(axis, fate_at)
+        sharp[at] = replace(axis, values=sorted({*axis.values, *added}))
+    return sharp if math.prod(len(axis.values) for axis in sharp) <= MAX_VARIANTS else axes
 
 
-def _axes(source: Source, searched: dict[Path, object]) -> dict[Path, list[object]]:
-    """The values to plan with: all of them where they may matter, else one."""
-    any_may_matter = source.overrides_resources or configs.has_own_request(source.algorithm)
-    axes: dict[Path, list[object]] = {}
-    advisory: dict[Path, list[object]] = {}
-    for path, domain in searched.items():
-        is_decisive = bool(DECISIVE.intersection(path)) or path == ("evaluation_config",)
-        if is_decisive or (any_may_matter and search_spaces.is_discrete(domain)):
-            _check_size(search_spaces.size(domain))
-            axes[path] = _choices(path, domain)
-        else:
-            choices = _choices(path, domain)
-            axes[path] = [min(choices, key=rank)]
-            if path[0] in _ADVISORY and search_spaces.is_discrete(domain):
-                advisory[path] = choices
-    _check_size(math.prod(map(len, axes.values())))
-    for path, choices in advisory.items():
-        if math.prod(map(len, axes.values())) * len(choices) <= MAX_VARIANTS:
-            axes[path] = choices
-    return axes
+def is_search_space(source: Source) -> bool:
+    return any(search_spaces.searched_in(searched_config(source)))
 
 
-def variants_of(source: Source) -> list[tuple[Settings, Source]]:
-    """Each variant with the values that set it apart; none if this is no search space."""
-    values = vars(source.config)
-    searched = dict(_searched(values))
-    if not searched:
+def variants_of(source: Source, fate: Callable[[Variant], object]) -> list[Variant]:
+    """None if this is no search space. `fate` tells where in a wide range to look closer."""
+    values = searched_config(source)
+    if not (axes := axes_of(source, values)):
         return []
-    axes = _axes(source, searched)
-    variants: list[tuple[Settings, Source]] = []
-    for picks in product(*axes.values()):
-        chosen, label = values, {}
-        for path, pick in zip(axes, picks, strict=True):
-            chosen = _with(chosen, path, pick)
-            if len(axes[path]) > 1:
-                label[".".join(map(str, path)).lstrip("_")] = plain(pick)
-        is_resolved = next(_searched(picks), None) is None
-        for resolved in [chosen] if is_resolved else search_spaces.sampled(chosen):
-            variants.append((label, source.variant(resolved)))
-    _check_size(len(variants))
+    variants = list(_spread(source, values, _sharpened(source, values, axes, fate)))
+    check_size(len(variants))
     return variants
-
-
-def searched_values(source: Source) -> dict[str, list[object]]:
-    """The values of each top-level resource setting that is searched."""
-    names = (*COUNTS, *QUANTITIES, "placement_strategy")
-    values = {name: getattr(source.config, name, None) for name in names}
-    return {
-        name: search_spaces.choices(value)
-        for name, value in values.items()
-        if search_spaces.is_searched(value) and not search_spaces.is_computed(value)
-    }

@@ -3,6 +3,7 @@
 Times are seconds since `Recording.started_at`. Series are no fields: the file has them as rows.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -10,9 +11,10 @@ from msgspec import Meta
 
 from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding
-from ..common.rows import CardRow, IterationRow, ProfileRow, SpanRow, UsageRow
+from ..common.rows import CardRow, IterationRow, ProfileRow, ResultRow, ReturnRow, SpanRow, UsageRow
 from ..common.signs import Error, Pulse, ReplayBuffer, Stuck
 from ..common.states import BundleState, TrialLaunch
+from ..common.sweeps import Plain
 from ..common.words import ROLES, worker_name
 from .profiles import PROFILE
 from .series import Layout, Series, sum_over
@@ -21,6 +23,8 @@ SPANS = Layout.of("spans", SpanRow)
 USAGE = Layout.of("usage", UsageRow)
 CARDS = Layout.of("cards", CardRow)
 ITERATIONS = Layout.of("iterations", IterationRow)
+RESULTS = Layout.of("results", ResultRow)
+RETURNS = Layout.of("returns", ReturnRow)
 
 # A file may come from anyone, and these must be neither NaN nor infinite.
 Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
@@ -45,6 +49,15 @@ class Change:
     time: Finite
     state: str  # a `TrialState` or a `WorkerState`, or one that a later release has added
     reason: str = ""  # in Ray's words or ours, for people only
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Something that Tune did to a trial, beside changing its state."""
+
+    time: Finite
+    kind: str  # a `MarkKind`, or one that a later release has added
+    other: str = ""  # the trial that it exploits
 
 
 @dataclass(frozen=True)
@@ -202,9 +215,28 @@ class Trial(HasStates):
     workers: dict[str, Worker] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)  # the latest ones
     buffer: ReplayBuffer | None = None  # after the last iteration
+    sweep: str | None = None
+    config: dict[str, Plain] = field(default_factory=dict)  # what Tune varies, by "a/b"
+    marks: list[Mark] = field(default_factory=list)  # the latest ones
+    best_return: float | None = None
+    # What to add to each state's seconds, for the changes that were dropped from a long list.
+    forgotten_s: Amounts = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.iterations = Series(ITERATIONS)
+        self.results = Series(RESULTS)
+        self.returns: dict[str, Series[ReturnRow]] = {}  # by module, in a multi-agent run
+
+    def note_return(self, value: float) -> None:
+        if not math.isnan(value) and (self.best_return is None or value > self.best_return):
+            self.best_return = value
+
+    def forget_change(self) -> None:
+        """The first change stays, and so seems to last until the third."""
+        first, second, third = self.changes[:3]
+        for state, sign in ((first.state, -1), (second.state, 1)):
+            seconds = sign * (third.time - second.time)
+            self.forgotten_s[state] = self.forgotten_s.get(state, 0.0) + seconds
 
     @property
     def traits(self) -> Family:

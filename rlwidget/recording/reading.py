@@ -14,14 +14,14 @@ from ..common import words
 from ..common.files import FilePath
 from .calls import CALLS
 from .migration import from_version_1
-from .model import CARDS, ITERATIONS, SPANS, USAGE
+from .model import CARDS, ITERATIONS, RESULTS, RETURNS, SPANS, USAGE
 from .profiles import PROFILE
 from .series import Layout, Series
 from .store import Recording, SeriesKey, logger, series_key
 from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
-_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, PROFILE, CALLS)
+_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, PROFILE, CALLS)
 _KNOWN_RULES = {layout.table: layout.rules for layout in _LAYOUTS}
 _PIECE_BYTES = 1 << 20
 _SEAM = b"\0\0\0\0\x78\x01"
@@ -190,6 +190,10 @@ def _attach(recording: Recording, found: Found) -> None:
                 recording.cards[labels["card"]].readings = series
             case "iterations", ["trial"]:
                 recording.trials[labels["trial"]].iterations = series
+            case "results", ["trial"]:
+                recording.trials[labels["trial"]].results = series
+            case "returns", ["module", "trial"]:
+                recording.trials[labels["trial"]].returns[labels["module"]] = series
             case "spans", ["phase", "trial", "worker"]:
                 worker = recording.trials[labels["trial"]].workers[labels["worker"]]
                 worker.spans[labels["phase"]] = series

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..common.code import Function
 from ..common.nodes import Node
 from ..common.states import TrialLaunch, TrialState, WorkerState
+from ..common.sweeps import SweepFacts
 from ..common.words import describe_error, without_home
 from . import model
 from .calls import CallTree
@@ -25,6 +26,8 @@ _BUDGETS = {
     "usage": (500_000, 8_000),
     "cards": (200_000, 8_000),
     "iterations": (200_000, 20_000),
+    "results": (200_000, 2_000),
+    "returns": (200_000, 20_000),
     "profile": (600_000, 40_000),
 }
 _LEAST_ROWS = 16
@@ -68,6 +71,7 @@ class Recording:
     memory: dict[str, model.Memory] = field(default_factory=dict)  # by node, as of `now`
     idle_cores: dict[str, Finite] = field(default_factory=dict)  # by node, over the last moments
     functions: list[Function] = field(default_factory=list)  # that the profile names
+    sweeps: dict[str, SweepFacts] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.lock = threading.RLock()
@@ -91,6 +95,8 @@ class Recording:
         last = subject.changes[-1] if subject.changes else None
         if last is None or (last.state, last.reason) != (state, reason):
             subject.changes.append(model.Change(self.now, state, reason))
+            if isinstance(subject, Trial) and len(subject.changes) > _MOST_CHANGES + 1:
+                subject.forget_change()
             del subject.changes[1:-_MOST_CHANGES]
             self.version += 1
         if isinstance(subject, Worker) and state not in ("starting", "alive"):
@@ -154,6 +160,9 @@ class Recording:
     def all_series(self) -> Iterator[tuple[SeriesKey, Series[Any]]]:
         for trial in self.trials.values():
             yield series_key("iterations", {"trial": trial.name}), trial.iterations
+            yield series_key("results", {"trial": trial.name}), trial.results
+            for module, returns in trial.returns.items():
+                yield series_key("returns", {"trial": trial.name, "module": module}), returns
             for name, worker in trial.workers.items():
                 labels = {"trial": trial.name, "worker": name}
                 yield series_key("usage", labels), worker.usage

@@ -14,6 +14,7 @@ from ..common.settings import Settings
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
+from ..remote.bench.side_by_side import WaveTiming
 from ..remote.bench.timing import Profile, Reply, Timing
 from ..remote.shipping import start_actor
 from .candidates import Knobs
@@ -91,9 +92,22 @@ class Measurer:
     def profile(self, knobs: Knobs, settings: Settings, allowed_s: float) -> Profile:
         return cast(Profile, self._run("profile", knobs, {**settings, **_RUNNER_ALONE}, allowed_s))
 
+    def wave(self, settings: Settings, trials: int, allowed_s: float) -> WaveTiming:
+        base, config = self._base, self._for_measuring(settings)
+        interval = base.needs["evaluation_interval"] or 1
+        if base.needs["evaluation_parallel_to_training"]:  # its time cannot be taken out again
+            config.evaluation_interval, interval = base.needs["evaluation_interval"], 1
+        checkpoints = len(base.cluster.nodes) == 1  # other nodes would need a shared folder
+        call = ("wave", base.source.algorithm, config, trials, 1 / interval, checkpoints)
+        reply = self._call(call, 0.0, perf_counter() + allowed_s)
+        if reply["measured"] is None:
+            self.close()  # and its trials with it
+            raise Failed(reply["error"])
+        return cast(WaveTiming, reply["measured"])
+
     def _run(
         self, method: str, knobs: Knobs, settings: Settings, allowed_s: float, *args: object
-    ) -> Timing | Profile:
+    ) -> object:
         deadline, was_warm = perf_counter() + allowed_s, self.is_warm
         base = self._base
         if base.launch == "tune":

@@ -96,7 +96,7 @@ def _residuals(
     measured: Mapping[Knobs, Measured],
     part: Callable[[Measured], float],
     formula: Callable[[Knobs], float],
-) -> list[Residual]:
+) -> list[Residual[Knobs]]:
     return [
         Residual(knobs, (part(one) + _TINY) / (formula(knobs) + _TINY), _RUN_NOISE / one.runs**0.5)
         for knobs, one in measured.items()

@@ -4,7 +4,9 @@ import math
 import statistics
 
 from ..common.resources import total
-from ..common.words import amounts, count, listing, number, seconds
+from ..common.settings import Settings
+from ..common.words import amounts, count, listing, number
+from ..planning.cluster import Cluster
 from .candidates import phases_of
 from .choosing import Pair
 from .search import Search
@@ -34,33 +36,21 @@ def spread(search: Search) -> tuple[float, float]:
     return min(ratios), max(ratios)
 
 
-def _ending(search: Search) -> str:
-    too_small = f"A budget of {seconds(search.budget_s)} is too small for one measurement"
-    return {
-        None: "",
-        "stopped": "The search was stopped early.",
-        "crashed": f"The search failed ({search.error}).",
-        "no-time": f"{too_small}: starting the workers alone takes longer.",
-        "original-too-slow": f"{too_small}, or the env hangs.",
-        "original-failed": f"The original fails: {search.error}",
-    }[search.early_end]
-
-
 def headline(search: Search) -> str:
     if not search.is_done:
         return f"{search.doing}…"
     if not search.original.runs:
-        return f"Nothing was measured. {_ending(search)}"
+        return f"Nothing was measured. {search.ending}"
     if search.winner is search.original:
         tried = len(search.candidates) > 1 or search.early_end is not None
         result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
         if search.unaffordable and not tried:
             result = "The budget left no time to try anything"
-        return f"{result}, so the original stays. {_ending(search)}".strip()
+        return f"{result}, so the original stays. {search.ending}".strip()
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
-    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {_ending(search)}".strip()
+    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {search.ending}".strip()
 
 
 def _milliseconds(seconds: float) -> str:
@@ -131,19 +121,24 @@ def _left_untried(search: Search) -> str:
     )
 
 
-def notes(search: Search) -> list[str]:
-    """What the user should know before using the result."""
-    space, winner = search.space, search.winner.knobs
+def circumstances(cluster: Cluster, start_fix: Settings) -> list[str]:
     said = []
-    if holders := space.base.cluster.holders:
+    if holders := cluster.holders:
         held = amounts(total(holder.resources for holder in holders))
         said.append(
             f"Other work holds {held}. Only what fits beside it is tried, and it may disturb the "
             "timing; stop it to measure the whole cluster."
         )
-    if search.start_fix:
-        fix = ", ".join(f"{name}={value!r}" for name, value in search.start_fix.items())
+    if start_fix:
+        fix = ", ".join(f"{name}={value!r}" for name, value in start_fix.items())
         said.append(f"The config would not start as it was, so the original here has {fix}.")
+    return said
+
+
+def notes(search: Search) -> list[str]:
+    """What the user should know before using the result."""
+    space, winner = search.space, search.winner.knobs
+    said = circumstances(space.base.cluster, search.start_fix)
     if not search.is_done or not search.model:
         return said
     before, after = space.fragment_of(space.original), space.fragment_of(winner)

@@ -1,24 +1,17 @@
 """The search: measure the original, try the few candidates that the model favours, confirm."""
 
 import math
-import threading
 from collections.abc import Callable, Collection, Iterable
 from statistics import fmean
-from time import perf_counter
-from typing import Literal
 
-from ..adapter import connection
-from ..common.pacing import Pace
-from ..common.resources import is_quantity
 from ..common.settings import Settings, merged
-from ..common.words import describe_error
-from ..planning.cluster import settled_cluster
 from ..planning.source import Source
 from ..remote.bench.timing import LONG_ITERATION_S, Profile
 from . import choosing
+from .budgeted import Budgeted
 from .candidates import Candidate, Knobs, phases_of
 from .choosing import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
-from .measuring import Cancelled, Failed, Measurer, OutOfTime
+from .measuring import Failed, Measurer, OutOfTime
 from .model import Model
 from .space import starting_point
 
@@ -26,15 +19,10 @@ _MOST_TRIES = 12
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
 # For runs that only check the model: a share of the budget, and at most so many seconds.
 _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
-_CLEAN_UP_S = 0.3
 _MARGIN = 1.25  # on the time kept for confirming, which is an estimate
 
-EarlyEnd = Literal["stopped", "crashed", "no-time", "original-too-slow", "original-failed"]
 
-
-class Search:
-    """Checks its arguments when made; `run` then raises nothing."""
-
+class Search(Budgeted):
     def __init__(
         self,
         source: Source,
@@ -45,10 +33,8 @@ class Search:
         on_change: Callable[[], None] = lambda: None,
         started: float | None = None,
     ) -> None:
-        if not is_quantity(budget_s) or not budget_s:
-            raise ValueError(f"budget_s must be a number of seconds above 0, not {budget_s!r}.")
-        self.source, self.budget_s, self.on_change = source, float(budget_s), on_change
-        self._started, self._ended = started or perf_counter(), math.inf
+        super().__init__(budget_s, on_change, started)
+        self.source = source
         self.space, self.start_fix = starting_point(source, launch, keep, max_envs)
         self.original = Candidate(self.space.original, {})
         self.candidates = [self.original]
@@ -56,14 +42,9 @@ class Search:
         self.pairs: list[Pair] = []  # the winner against the original, measured in turns
         self.unaffordable: Candidate | None = None  # the best that there was no time for
         self.model: Model | None = None
-        self.doing = "Starting"  # only to be shown, as is `error`
-        self.early_end: EarlyEnd | None = None
-        self.error = ""
-        self._cancelled = threading.Event()
         self._measurer = Measurer(self.space.base, self._cancelled, self._tick)
         self._profiles: dict[tuple[int, bool], Profile] = {}
         self._checking_s = min(_CHECKING_SHARE * budget_s, _MOST_CHECKING_S)
-        self._tick_pace = Pace(0.5, 0.02)
 
     @property
     def changes(self) -> Settings:
@@ -73,63 +54,15 @@ class Search:
     def python(self) -> str:
         return self.source.python(self.changes)
 
-    @property
-    def elapsed_s(self) -> float:
-        return min(perf_counter(), self._ended) - self._started
-
-    @property
-    def is_done(self) -> bool:
-        return self._ended < math.inf
-
-    @property
-    def _left_s(self) -> float:
-        return self.budget_s - _CLEAN_UP_S - self.elapsed_s
-
-    def cancel(self) -> None:
-        self._cancelled.set()
-
-    def _tick(self) -> None:
-        if self._tick_pace.is_due:
-            with self._tick_pace.running():
-                self.on_change()
-
-    def run(self) -> None:
-        with connection.guarding_shutdown():
-            try:
-                self._search()
-            except (Cancelled, KeyboardInterrupt):
-                self.early_end = "stopped"
-            except Exception as error:
-                self.early_end, self.error = "crashed", describe_error(error)
-            finally:
-                self._finish()
-
-    def _finish(self) -> None:
+    def _conclude(self) -> None:
         self.candidates = [c for c in self.candidates if c.status != "measuring"]
         if not self._winner_stands():
             self.winner = self.original
-        try:
-            self._measurer.close()
-            settled_cluster(_CLEAN_UP_S)  # or the result might not fit in a plan made at once
-        finally:
-            self._ended = perf_counter()
-            self.on_change()
+
+    def _measure_original(self) -> None:
+        self._measure(self.original, self._left_s, "Measuring the original")
 
     def _search(self) -> None:
-        with connection.session() as session:
-            needs_start = session is None
-        if self._left_s < (6 if needs_start else 2):
-            self.early_end = "no-time"
-            return
-        if needs_start:
-            connection.start_ray()
-        try:
-            self._measure(self.original, self._left_s, "Measuring the original")
-        except Failed as failure:
-            is_late = isinstance(failure, OutOfTime)
-            self.early_end = "original-too-slow" if is_late else "original-failed"
-            self.error = str(failure)
-            return
         self._learn_costs()
         self._explore()
         self._run_off()

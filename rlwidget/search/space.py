@@ -19,7 +19,7 @@ _MOST_ENVS, _FEW_CHOICES = 128, 5
 _FRACTIONS = (1, 0.5, 0.25, 0.2, 0.125, 0.1)
 _LEAST_FRAGMENT = 32  # advantages are cut off at a fragment's end
 _RUNNERS_PER_CORE, _PROCESSES_PER_CORE = 4, 32
-_PROCESS_BYTES = 500e6
+PROCESS_BYTES = 500e6
 
 
 def _vectorising(knobs: Knobs) -> Settings:
@@ -84,7 +84,7 @@ class Space:
     def candidates(self, learner: tuple[int, int]) -> Iterator[Knobs]:
         cores, original = max(1, int(self.base.cluster.cores)), self.original
         memory = sum(node.memory or math.inf for node in self.base.cluster.nodes)
-        most = min(_RUNNERS_PER_CORE * cores, 0.5 * memory / _PROCESS_BYTES)
+        most = min(_RUNNERS_PER_CORE * cores, 0.5 * memory / PROCESS_BYTES)
         counts = {*range(5), 6, *(2**n for n in range(3, 11)), cores - 1, cores, original.runners}
         runners = sorted(n for n in counts if n <= most or n == original.runners)
         evaluations = {(original.eval_runners, original.parallel_eval)}
@@ -100,7 +100,7 @@ class Space:
         shape = knobs.runners, knobs.is_async
         if shape not in self._env_counts:
             counts = sorted({*range(1, _MOST_ENVS + 1), self.original.envs})
-            self._env_counts[shape] = [n for n in counts if self._suits(knobs._replace(envs=n))]
+            self._env_counts[shape] = [n for n in counts if self.suits(knobs._replace(envs=n))]
         allowed = [knobs._replace(envs=n) for n in self._env_counts[shape]]
         if self._max_envs is not None:
             allowed = [one for one in allowed if self.envs_at_once(one) <= self._max_envs]
@@ -112,7 +112,7 @@ class Space:
             or one.envs in (self.original.envs, allowed[-1].envs)
         ]
 
-    def _suits(self, knobs: Knobs) -> bool:
+    def suits(self, knobs: Knobs) -> bool:
         """Whether its runners and envs leave learning alone. It may still not start."""
         original = self.original
         if knobs.sampling == original.sampling:
@@ -197,7 +197,7 @@ def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
     return {configs.RENAMED.get(name, name) for name in names}
 
 
-def _cluster_to_measure_on() -> Cluster:
+def cluster_to_measure_on() -> Cluster:
     """A cluster that `ray.init()` would join is joined now, since it can be read only then."""
     cluster = settled_cluster()
     if cluster.kind == "connected" or not cluster.init_would_join:
@@ -214,10 +214,11 @@ def starting_point(
     """The space around the config, and the change that it needed in order to start."""
     if max_envs is not None and (not is_quantity(max_envs) or max_envs < 1):
         raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
+    source.fresh_config()  # raises for a function of which only its resources are known
     kept = _kept_names(source, keep)
-    planned = Planned.of(source, _cluster_to_measure_on(), launch)
+    planned = Planned.of(source, cluster_to_measure_on(), launch)
     if planned.is_search_space:
-        raise ValueError("The config holds a search space. Give speed_up one of its configs.")
+        raise ValueError("The config holds a search space. Give speed_up its Tuner, or one config.")
     if planned.verdict == "invalid":
         errors = [str(f) for f in planned.findings if f.severity == "error"]
         raise ValueError("\n".join(["This config would raise an error:", *errors]))

@@ -8,9 +8,9 @@ from ..advice.plan.planned import Planned, fitted
 from ..common.findings import Fix
 from ..common.settings import EVAL_OVERRIDES, Settings
 from ..inputs.clusters import PRESETS, as_text, resolve_cluster
+from ..planning.axes import searched_settings
 from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
 from ..planning.source import Source
-from ..planning.variants import searched_values
 from ..search.search import Search
 from .measurements import Measurements
 from .plan_state import plan_state
@@ -149,6 +149,7 @@ class Editor:
             **replies,
             "as_of": self._planned_at,
             "settings": {name: self.values[name] for name in SETTINGS},
+            "has_config": not planned.source.is_opaque,
             "new_stack": planned.worst.is_new_stack,
             "cluster_text": "" if is_real else as_text(planned.cluster),
             "presets": PRESETS,
@@ -180,7 +181,7 @@ class Editor:
         self._adopt(Planned.of(source, resolve_cluster(cluster), launch), cluster)
 
     def _adopt(self, planned: Planned, cluster: object) -> None:
-        source, searched = planned.source, searched_values(planned.source)
+        source, searched = planned.source, searched_settings(planned.source)
         settings = {
             name: None if name in searched else from_numpy(eval_value(planned.worst.needs, name))
             for name in SETTINGS

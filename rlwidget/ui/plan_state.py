@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from ..adapter.configs import env_name
 from ..advice.plan.grids import label_text
 from ..advice.plan.planned import Planned
+from ..advice.plan.sweeps import invalid_variants
 from ..common.resources import shortfall
 from ..common.words import ROLE_NAMES, amounts, count, listing
 from ..inputs.clusters import as_text, custom_resources
@@ -44,6 +45,8 @@ def _left_over(planned: Planned) -> str:
         return ""
     left = shortfall(planned.cluster.free, demand)
     shown = {name: left.get(name, 0) for name in ("CPU", "GPU", *demand)}
+    if planned.is_sweep:
+        return f"One trial reserves {amounts(demand)}, and leaves {amounts(shown)}."
     least, most = planned.copies(_MOST_COPIES)
     fit = count(most, "trial" if planned.launch == "tune" else "such algorithm")
     if most == _MOST_COPIES:
@@ -67,8 +70,12 @@ def _cluster_in_words(cluster: Cluster) -> str:
     return f"{cluster.description} ({read})"
 
 
+def _invalid(planned: Planned) -> list[str]:
+    return invalid_variants(planned.every_variant) if planned.is_sweep else []
+
+
 def plan_title(planned: Planned) -> str:
-    parts = (planned.source.algorithm.__name__, env_name(planned.worst.source.config))
+    parts = (planned.source.name, env_name(planned.worst.source.config))
     return " · ".join(filter(None, parts))
 
 
@@ -89,6 +96,7 @@ def plan_state(planned: Planned) -> PlanState:
                 for label, outcome in variants.items()
                 if len(variants) > 1
             ],
+            "invalid": _invalid(planned),
         }
     return _states[planned]
 
@@ -106,4 +114,5 @@ def plan_text(planned: Planned) -> str:
         lines.append("       ... the rest is in .bundles")
     if len(planned.outcomes) > 1:
         lines += [f"  {o.verdict:<8}{label_text(o.label)}" for o in planned.outcomes[:_MOST_LINES]]
+    lines += [f"Invalid: {line}" for line in _invalid(planned)]
     return "\n".join([*lines, *map(str, planned.findings)])

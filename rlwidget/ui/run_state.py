@@ -11,10 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from ..advice.run.pending import waits_for
-from ..common.states import DIED_STATES, ENDED_STATES, RELEASED_STATES
+from ..common.states import DIED_STATES, RELEASED_STATES
 from ..common.words import PARTS, STARTING_PHASES
-from ..recording.model import CARDS, ITERATIONS, SPANS, USAGE, Change, FindingPeriod, Trial, Worker
+from ..recording.model import (
+    CARDS,
+    ITERATIONS,
+    RESULTS,
+    RETURNS,
+    SPANS,
+    USAGE,
+    Change,
+    FindingPeriod,
+    Trial,
+    Worker,
+)
 from ..recording.parts import PARTS_OF_PHASE, connector_shares, part_shares
 from ..recording.profiles import PROFILE
 from ..recording.series import Layout, R, Rows, Series
@@ -23,12 +33,16 @@ from . import state
 from .finding_state import finding_state
 from .node_map import Item, node_map
 from .profile_state import ProfileState
+from .sweep_state import Sweeps
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
 _MOST_LAYOUTS, _MOST_FINDINGS, _MOST_PARTS = 24, 300, 30
 _RECENT_S = 60.0
-_COLUMNS = {layout.table: list(layout.names) for layout in (SPANS, USAGE, CARDS, ITERATIONS)}
+_AT_WORK = ("starting", "running")
+_MOST_MODULES, _CURVE_POINTS = 8, 24
+_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS)
+_COLUMNS = {layout.table: list(layout.names) for layout in _LAYOUTS}
 
 Range = tuple[float, float]
 Lanes = dict[str, list[Worker]]  # by role
@@ -143,6 +157,7 @@ class RunState:
         self._fine: Range | None = None
         self._is_replay, self._samples_per_lane = False, 0
         self._profile = ProfileState(recording, self._thin_samples)
+        self._sweeps = Sweeps(recording, in_full=not is_export)
         self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
 
     def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
@@ -155,6 +170,7 @@ class RunState:
             self._fine = focus["start"], focus["end"]
         self._profile = ProfileState(recording, self._thin_samples)
         trials = self._trials_and_lanes(focus.get("trial"))
+        self._sweeps.begin([trial for trial, _ in trials], is_replay=ended)
         lane_count = sum(len(lanes) for _, roles in trials for lanes in roles.values())
         per_lane = min(budget // max(lane_count, 1), budget // 10)
         self._samples_per_lane = budget // 3 // max(lane_count, 1)
@@ -173,6 +189,7 @@ class RunState:
             "columns": _COLUMNS,
             "trial_count": len(recording.trials),
             "trials": [self._trial(*pair, per_trial, per_lane) for pair in trials],
+            "sweep": self._sweeps.state(),
             "layouts": self._layouts[1],
             "cards": [
                 {"card": card, "readings": self._series(card.readings, 30)} for card in cards
@@ -195,10 +212,14 @@ class RunState:
         return _thinned(PROFILE, rows, most, self._fine)
 
     def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, Lanes]]:
-        """Lanes go to the trial in focus, then to those that run, then to the latest."""
+        """Lanes go to the trial in focus, then to those that run, the best, and the latest."""
         trials = list(self._recording.trials.values())
         latest_first = reversed(trials)
-        ranked = sorted(latest_first, key=lambda t: (t.name != focus, t.state in ENDED_STATES))
+        best = self._sweeps.best()
+        ranked = sorted(
+            latest_first,
+            key=lambda t: (t.name != focus, t.state not in _AT_WORK, t is not best, not t.workers),
+        )
         ranked, room, lanes = ranked[:_MOST_TRIALS], _MOST_LANES, {}
         active = [period for period in self._recording.active_findings() if period.marks]
         running = max(1, sum(trial.state == "running" for trial in ranked))
@@ -223,7 +244,7 @@ class RunState:
 
     def _trial(self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int) -> state.TrialState:
         recording = self._recording
-        wait = next((wait for wait in recording.waits if wait.trial == trial.name), None)
+        modules = list(trial.returns.items())[:_MOST_MODULES] if lanes else []
         samplers = lanes.get("env_runner") or lanes.get("main", [])
         learners = lanes.get("learner") or lanes.get("main", [])
         times = min(per_trial, _MOST_PARTS) if self._is_replay else 1
@@ -238,9 +259,13 @@ class RunState:
             "title": trial.title,
             "is_pipeline": trial.traits.is_pipeline,
             "launch": trial.launch,
-            "changes": self._changes(trial.changes),
-            "waits_for": waits_for(wait, recording) if wait else "",
+            **self._sweeps.news_of(trial),
+            "sweep": trial.sweep,
+            "settings": self._sweeps.settings_of(trial),
+            "marks": trial.marks,
             "iterations": self._series(trial.iterations, per_trial),
+            "results": self._series(trial.results, min(2 * per_trial, _CURVE_POINTS)),
+            "returns": {name: self._series(rows, per_trial) for name, rows in modules},
             "parts": [
                 *_parts(recording, samplers, "sample", times),
                 *_parts(recording, learners, "learn", times),
@@ -279,4 +304,6 @@ class RunState:
                 for position, worker in enumerate(self._lanes)
                 if worker.open_spans
             },
+            "news": self._sweeps.news(),
+            "sweep": self._sweeps.state(),
         }

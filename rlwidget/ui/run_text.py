@@ -9,7 +9,9 @@ from ..common.states import ENDED_STATES
 from ..recording.model import Trial
 from ..recording.series import mean_over
 from ..recording.store import Recording
+from ..recording.trials import iterations_done
 from .finding_state import finding_state
+from .sweep_text import best_line, settings_text, shown_sweep, sweep_line
 
 MOST_TRIALS = 12
 
@@ -19,12 +21,6 @@ def phase_seconds(trial: Trial, last: int = 5) -> dict[str, float]:
     rows = trial.iterations.last(last)
     count = rows["count"].sum()
     return {p: float(rows[f"{p}_s"].sum() / count) for p in words.PHASES if count}
-
-
-def _figure(value: float, digits: int) -> str:
-    if math.isinf(value):
-        return "∞" if value > 0 else "-∞"
-    return f"{value:,.{digits}f}" if abs(value) < 1e12 else f"{value:.3g}"
 
 
 def _state(trial: Trial) -> str:
@@ -49,8 +45,23 @@ def first_line(recording: Recording) -> str:
     return ""
 
 
+def sweep_lines(recording: Recording) -> list[str]:
+    if (sweep := shown_sweep(recording)) is None:
+        return []
+    return list(filter(None, [sweep_line(recording, sweep), best_line(recording, sweep)]))
+
+
+def shown_trials(recording: Recording) -> list[Trial]:
+    """Of many, those that run, and then the latest to have run."""
+    trials = list(recording.trials.values())
+    by_interest = sorted(trials, key=lambda one: (one.state == "running", one.state != "pending"))
+    shown = {trial.name for trial in by_interest[-MOST_TRIALS:]}
+    return [trial for trial in trials if trial.name in shown]
+
+
 def trial_line(trial: Trial) -> str:
     name = trial.title if trial.launch == "build" and trial.title else trial.name
+    name += f" ({settings_text(trial)})" if trial.config else ""
     if trial.launch == "unknown":
         return (
             f"{name}: {_state(trial)}. Iterations and phases need the algorithm: "
@@ -58,6 +69,8 @@ def trial_line(trial: Trial) -> str:
         )
     if trial.state == "never-started":
         return f"{name}: {_state(trial)}."
+    if trial.results and not trial.iterations:
+        return f"{name}: iteration {iterations_done(trial):,} ({_state(trial)})."
     if not len(trial.iterations):
         none = "no iteration was recorded" if trial.state in ENDED_STATES else "no iteration yet"
         return f"{name}: {_state(trial)}, {none}."
@@ -70,9 +83,9 @@ def trial_line(trial: Trial) -> str:
     rows = trial.iterations.last(5)
     rate = rows["env_steps"].sum() / max(rows["total_s"].sum(), 1e-9)
     if not math.isnan(rate):
-        line += f"; {_figure(rate, 0)} env steps/s"
+        line += f"; {words.figure(rate, 0)} env steps/s"
     if not math.isnan(reward := trial.iterations.latest("episode_return")):
-        line += f"; return {_figure(reward, 1)}"
+        line += f"; return {words.figure(reward, 1)}"
     return line + ("." if trial.state == "running" else f" ({_state(trial)}).")
 
 
@@ -93,11 +106,12 @@ def run_text(recording: Recording) -> str:
     trials = list(recording.trials.values())
     lines = [] if trials else [nothing_yet(recording)]
     lines += filter(None, [first_line(recording)])
-    for trial in trials[-MOST_TRIALS:]:
+    lines += sweep_lines(recording)
+    for trial in shown_trials(recording):
         lines.append(trial_line(trial))
         lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []
     if len(trials) > MOST_TRIALS:
-        lines.append(f"... and {len(trials) - MOST_TRIALS:,} earlier trials.")
+        lines.append(f"... and {len(trials) - MOST_TRIALS:,} more trials, in run.trials.")
     lines += [notice.text for notice in recording.notices[-8:]]
     lines += [str(period.in_full) for period in recording.shown_findings()[:12]]
     return "\n".join(lines)

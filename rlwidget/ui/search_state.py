@@ -70,13 +70,15 @@ def search_state(measured: Measurements) -> SearchState:
         "budget": latest.budget_s,
         "notes": _notes(measured),
         "python": best.python if latest.is_done else "",
+        "unit": "s per 1,000 env steps",
+        "caption": "time per env step",
         "candidates": [
             {
                 "label": measured.label(setup),
                 "status": one.status,
                 "reason": one.reason,
                 "best": setup == winner and bool(one.runs),
-                "rate": one.rate if one.runs else None,
+                "figure": f"{one.rate:,.0f} steps/s" if one.runs else "",
                 "phases": _bar(one) if one.runs else None,
             }
             for setup, one in measured.candidates.items()

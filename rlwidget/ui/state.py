@@ -3,9 +3,9 @@
 from typing import Annotated, Literal, TypedDict
 
 from ..common.findings import Severity
-from ..common.rows import CardRow, IterationRow, SpanRow, UsageRow
+from ..common.rows import CardRow, IterationRow, ResultRow, ReturnRow, SpanRow, UsageRow
 from ..common.states import TrialLaunch, Verdict
-from ..recording.model import Card, Change, Notice, Process
+from ..recording.model import Card, Change, Mark, Notice, Process
 
 
 class FixState(TypedDict):
@@ -78,6 +78,7 @@ class PlanState(TypedDict):
     left_over: str
     findings: list[FindingState]
     variants: list[VariantState]
+    invalid: list[str]  # a search space's invalid variants, a line for each reason
 
 
 class CandidateState(TypedDict):
@@ -85,8 +86,8 @@ class CandidateState(TypedDict):
     status: str
     reason: str
     best: bool
-    rate: float | None  # env steps per second
-    phases: dict[str, float] | None  # seconds per 1,000 env steps
+    figure: str  # its speed or its time; empty until it is measured
+    phases: dict[str, float] | None  # in the search's `unit`
 
 
 class SearchState(TypedDict):
@@ -97,6 +98,8 @@ class SearchState(TypedDict):
     budget: float
     notes: list[str]
     python: str
+    unit: str
+    caption: str  # of the bars
     candidates: list[CandidateState]
 
 
@@ -124,6 +127,7 @@ class Replies(TypedDict):
 class PlannerState(PlanState, Replies):
     as_of: float  # Unix time
     settings: dict[str, object]
+    has_config: bool  # a function that Tune runs may have none
     new_stack: bool
     cluster_text: str  # empty for the real cluster
     presets: dict[str, str]
@@ -192,10 +196,31 @@ class TrialState(TypedDict):
     is_pipeline: bool
     launch: TrialLaunch
     changes: list[Change]
-    waits_for: str
+    note: str  # what it waits for now, or why it failed
+    sweep: str | None
+    settings: list[str]  # in the order of the sweep's
+    marks: list[Mark]
     iterations: Annotated[Series, IterationRow]
+    results: Annotated[Series, ResultRow]
+    returns: dict[str, Annotated[Series, ReturnRow]]  # by module
     parts: list[PartsState]  # while the run goes on, only the latest
     roles: list[RoleState]
+
+
+class SweepState(TypedDict):
+    name: str
+    headline: str
+    to_be_made: str
+    settings: list[str]  # that Tune varies
+    metric: str  # empty if trials are judged by their returns
+    mode: str
+    best: str | None  # the trial
+    is_over: bool
+
+
+class TrialNews(TypedDict):
+    changes: list[Change]
+    note: str
 
 
 class CardState(TypedDict):
@@ -225,6 +250,7 @@ class Snapshot(TypedDict):
     columns: dict[str, list[str]]  # by table
     trial_count: int
     trials: list[TrialState]
+    sweep: SweepState | None
     layouts: list[LayoutState]
     cards: list[CardState]
     findings: list[PeriodState]
@@ -239,6 +265,8 @@ class Tail(TypedDict):
     now: float
     rows: dict[int, list[list[float | None]]]  # by the series' id
     open: dict[int, dict[str, float]]  # by the lane's id: when each open phase began
+    news: dict[str, TrialNews]  # by trial; a large sweep's snapshots are far apart
+    sweep: SweepState | None
 
 
 class Focus(TypedDict, total=False):

@@ -76,21 +76,21 @@ class BundleRecorder:
 
     def _match_pending_trials(self, seen: Tables) -> None:
         """Tune ties a group to a trial only when its actor starts; until then, match bundles."""
+        trials, matched = self._recording.trials, set(self.trial_of_group.values())
         spare = [
             g for g in seen.groups if g.job == seen.own_job and g.id not in self.trial_of_group
         ]
         spare.sort(key=lambda group: group.state != "created")
-        for name, request in self._workers.requests.items():
-            trial = self._recording.trials[name]
-            if trial.state not in ("pending", "starting"):
+        waiting = [name for name in self._workers.requests if name not in matched]
+        for name in sorted(waiting, key=lambda name: trials[name].state != "starting"):
+            request = self._workers.requests[name]
+            if trials[name].state not in ("pending", "starting"):
                 continue
             wanted = ([bundle.resources for bundle in request.bundles], request.strategy)
             group = next((g for g in spare if (g.bundles, g.strategy) == wanted), None)
             if group:
                 spare.remove(group)
                 self.trial_of_group[group.id] = name
-            is_placed = group and group.state == "created"
-            self._recording.set_state(trial, "starting" if is_placed else "pending")
 
     def _in_group(
         self,

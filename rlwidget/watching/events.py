@@ -1,5 +1,6 @@
 """Tracers' events -> recording."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -8,10 +9,11 @@ from typing import TypeVar, get_args
 import msgspec
 
 from ..common.nodes import node_name
-from ..common.rows import IterationRow, Row, SpanRow
+from ..common.rows import IterationRow, ReturnRow, Row, SpanRow
 from ..common.states import ENDED_STATES, WorkerState
 from ..common.words import PARTS
-from ..recording.model import Process, Trial
+from ..recording.model import RETURNS, Mark, Process, Trial
+from ..recording.series import Series
 from ..recording.store import Recording
 from ..remote.tracing import events
 from ..remote.tracing.events import Event, LaneEvent
@@ -21,7 +23,7 @@ from .workers import KnownWorkers
 
 R = TypeVar("R", bound=Row)
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
-_MOST_EARLY_EVENTS = 10_000
+_MOST_EARLY_EVENTS, _MOST_MARKS, _MOST_MODULES = 10_000, 100, 500
 
 
 def from_spool(written: dict[str, object]) -> Event:
@@ -64,6 +66,16 @@ class EventRecorder:
             case events.IterationEnded():
                 row = in_run_time(event.row, origin)
                 self._iterations.append((recording.trials[event.trial], row))
+                self._record_returns(recording.trials[event.trial], row, event.returns)
+            case events.SweepChanged() | events.TrialVaried():
+                self._describe_sweep(event, origin)
+            case events.TrialReported():
+                recording.trials[event.trial].results.append(in_run_time(event.row, origin))
+                recording.trials[event.trial].note_return(event.row.episode_return)
+            case events.TrialMarked():
+                marks = recording.trials[event.trial].marks
+                marks[:] = [*marks[-_MOST_MARKS:], Mark(recording.now, event.kind, event.other)]
+                recording.version += 1
             case events.BufferMeasured():
                 recording.trials[event.trial].buffer = event.buffer
             case events.RayStarted():
@@ -95,6 +107,31 @@ class EventRecorder:
                 self._end_workers(trial, spare_main=trial.launch != "build")
             case events.Fault():
                 recording.notice(f"{event.lost} ({event.error}).", is_fault=True)
+
+    def _record_returns(
+        self, trial: Trial, row: IterationRow, returns: dict[str, tuple[float, float]]
+    ) -> None:
+        if math.isnan(trial.results.latest("episode_return")):  # otherwise Tune's count
+            trial.note_return(row.episode_return)
+        for module, values in returns.items():
+            if module not in trial.returns and len(trial.returns) < _MOST_MODULES:
+                trial.returns[module] = Series(RETURNS)
+                self._recording.version += 1
+            if module in trial.returns:
+                trial.returns[module].append(
+                    ReturnRow(row.start_s, row.end_s, row.iteration, *values)
+                )
+
+    def _describe_sweep(
+        self, event: events.SweepChanged | events.TrialVaried, origin: float
+    ) -> None:
+        if isinstance(event, events.TrialVaried):
+            trial = self._recording.trials[event.trial]
+            trial.sweep, trial.config = event.sweep, event.config
+        else:
+            ends_by = event.facts.ends_by and event.facts.ends_by - origin
+            self._recording.sweeps[event.sweep] = replace(event.facts, ends_by=ends_by)
+        self._recording.version += 1
 
     def record_iterations(self) -> None:
         """After all nodes' events, since a pipeline's row needs its learners' spans."""

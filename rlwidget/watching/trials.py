@@ -1,17 +1,20 @@
 """Tune's trials as events, with a tracer sent to each trial's actor."""
 
 import threading
+from collections.abc import Callable
 
 from ..adapter import actors, configs, creation, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
 from ..common.states import ENDED_STATES, TrialState
+from ..common.sweeps import MarkKind
 from ..inputs.configs import read_trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
-from ..remote.tracing.events import GroupRequested, Lane, TrialChanged, WorkerJoined
+from ..remote.tracing.events import GroupRequested, Lane, TrialChanged, TrialMarked, WorkerJoined
 from ..remote.tracing.log import EventLog
 from ..remote.tracing.spans import tell_of_error
 from ..remote.tracing.startup import constructor_rider
+from .sweeps import SweepReporter
 
 _REASONS = {
     "stopped": "Tune ended the experiment: by its time budget, a stopper or fail_fast.",
@@ -41,9 +44,65 @@ class TrialFollower:
         self._started: set[str] = set()
         self._ended: set[str] = set()
         self._early_end: tuning.EarlyEnd | None = None
+        self._goal: tuple[object, object] = None, None
+        self._sweeps: dict[object, SweepReporter] = {}  # by Tune's controller, until it ends
+        self._controllers: dict[str, object] = {}  # by trial
+        self._cut_short: dict[str, str] = {}  # why
 
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
+
+    def _follow(self, step: Callable[..., None], *args: object) -> None:
+        if self._is_ours():
+            self._log.guarded(step, *args, lost="The sweep cannot be followed")
+
+    def goal_set(self, metric: object, mode: object) -> None:
+        if self._is_ours():
+            self._goal = metric, mode
+
+    def trial_added(self, controller: object, trial: Trial) -> None:
+        self.trial_changed(trial)
+        self._follow(self._join_sweep, controller, trial)
+
+    def _join_sweep(self, controller: object, trial: Trial) -> None:
+        if controller not in self._sweeps:
+            about = tuning.sweep_of(controller, trial, self._goal)
+            self._sweeps[controller] = SweepReporter(self._log, self._names.unique("sweep"), *about)
+        name, sweep = self._known[trial.trial_id], self._sweeps[controller]
+        self._controllers[name] = controller
+        sweep.configured(name, tuning.varied_settings(controller, trial))
+        if "training_iteration" in tuning.last_result(trial):  # of a Tuner that was restored
+            sweep.reported(name, trial)
+
+    def _sweep_of(self, name: str) -> SweepReporter | None:
+        return self._sweeps.get(self._controllers.get(name))
+
+    def trial_reported(self, trial: Trial) -> None:
+        name = self._known.get(trial.trial_id, "")
+        if sweep := self._sweep_of(name):
+            self._follow(sweep.reported, name, trial)
+
+    def trial_marked(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
+        self._follow(self._mark, trial, kind, other)
+
+    def _mark(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
+        name = self._known[trial.trial_id]
+        self._log.emit(TrialMarked(name, kind, self._known[other.trial_id] if other else ""))
+        if sweep := self._sweep_of(name):
+            sweep.configured(name, tuning.varied_settings(self._controllers[name], trial))
+
+    def trial_cut_short(self, controller: object, trial: Trial) -> None:
+        self._follow(self._cut, controller, trial)
+
+    def _cut(self, controller: object, trial: Trial) -> None:
+        if not tuning.has_run_its_length(controller, trial):
+            who = self._sweeps[controller].facts.scheduler or "Tune"
+            done = tuning.metric(tuning.last_result(trial), "training_iteration")
+            self._cut_short[trial.trial_id] = f"{who} stopped it after iteration {done:,.0f}."
+
+    def _count(self, controller: object) -> None:
+        if sweep := self._sweeps.get(controller):
+            sweep.counted(tuning.trials_in_all(controller))
 
     def trial_changed(self, trial: Trial) -> None:
         if self._is_ours():
@@ -61,9 +120,12 @@ class TrialFollower:
         trial_id = self._log.guarded(creation.trial_id_among, arguments)
         if not self._is_ours() or trial_id not in self._known:
             return None
+        # Tune asks for a trial's process once Ray has placed its group.
+        self._log.guarded(self._log.emit, TrialChanged(self._known[trial_id], "tune", "starting"))
         return constructor_rider(self._log, self._known[trial_id], "main", 0, peers=1)
 
-    def tune_stepped(self) -> None:
+    def tune_stepped(self, controller: object) -> None:
+        self._follow(self._count, controller)
         if self._is_ours():
             self._log.guarded(self._agents.raise_failures, lost="A trial cannot be traced")
         self._log.guarded(self._log.on_milestone)
@@ -80,6 +142,8 @@ class TrialFollower:
         for trial in trials:
             if (name := self._known.get(trial.trial_id)) and name not in self._ended:
                 self._end_early(name, "interrupted")
+            if sweep := self._sweeps.pop(self._controllers.pop(name or "", None), None):
+                sweep.counted(sweep.facts.total, is_over=True)
 
     def _end_early(self, name: str, how: tuning.EarlyEnd) -> None:
         self._ended.add(name)
@@ -103,7 +167,10 @@ class TrialFollower:
             self._ended.discard(name)
         if state == "running":
             self._started.add(name)
-        self._log.emit(TrialChanged(name, "tune", state))
+            if sweep := self._sweep_of(name):
+                sweep.began(name)
+        reason = self._cut_short.pop(trial.trial_id, "") if state == "finished" else ""
+        self._log.emit(TrialChanged(name, "tune", "stopped" if reason else state, reason))
         if state == "pending" and (request := _request(name, trial)):
             self._log.emit(request)
         return name

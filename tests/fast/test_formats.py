@@ -90,9 +90,9 @@ def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):
         later += (np.insert(values, 0, 7, axis=1) if table == "iterations" else values).tobytes()
     tables = document["tables"]
     tables["iterations"] = {"checkpoint_s": "sum", **tables["iterations"]}
-    tables["returns"] = {"start_s": "min", "end_s": "max", "episode_return": "mean"}
+    tables["losses"] = {"start_s": "min", "end_s": "max", "episode_return": "mean"}
     labels = {"trial": trial, "module": "left"}
-    document["series"].append({"table": "returns", "labels": labels, "rows": 1})
+    document["series"].append({"table": "losses", "labels": labels, "rows": 1})
     document["stacks"] = [["Maze.load_level", "maze.py", 88]]
     document["trials"][trial]["varied"] = {"lr": 3e-4}
     document["trials"][trial]["changes"][0]["by"] = "ASHA"
@@ -107,7 +107,7 @@ def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):
     )
     rows = {table: (labels, rows) for table, labels, rows in blocks_of(kept, numbers)}
     assert set(rows["iterations"][1]["checkpoint_s"]) == {7}
-    assert (rows["returns"][0], rows["returns"][1].tolist()) == (labels, [(0, 1, 412)])
+    assert (rows["losses"][0], rows["losses"][1].tolist()) == (labels, [(0, 1, 412)])
 
 
 def test_a_column_that_a_file_lacks_is_unknown(tmp_path):

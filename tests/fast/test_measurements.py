@@ -57,7 +57,7 @@ def test_the_winner_has_one_figure(planner, monkeypatch):
     state = shown(planner, do="adopt")
     assert state["search"]["headline"].startswith("8.12×")
     assert state["estimate"]["ratio"] == 8.12
-    assert state["estimate"]["rate"] == state["search"]["candidates"][1]["rate"]
+    assert f"{state['estimate']['rate']:,.0f} steps/s" == state["search"]["candidates"][1]["figure"]
 
 
 def test_results_add_up(planner):
@@ -66,8 +66,8 @@ def test_results_add_up(planner):
     measure(planner, 500, 1000, envs=8)
     measure(planner)  # which measures nothing
     state = shown(planner, do="adopt")
-    rates = [candidate["rate"] for candidate in state["search"]["candidates"]]
-    assert rates == pytest.approx([100, 444.4, 1000], abs=0.1)
+    rates = [candidate["figure"].split()[0] for candidate in state["search"]["candidates"]]
+    assert rates == ["100", "444", "1,000"]
     assert state["search"]["headline"].startswith("8.00× the original")
     assert state["estimate"]["ratio"] == pytest.approx(8)
     assert planner.num_envs_per_env_runner == planner.result.config.num_envs_per_env_runner == 8

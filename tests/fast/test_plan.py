@@ -164,8 +164,7 @@ def test_a_tuner_and_its_overridden_resources(tmp_path):
     roomy = tune.with_resources(PPO, tune.PlacementGroupFactory([{"CPU": 2}] * 3))
     plan = rlwidget.plan(tuner(roomy), EIGHT)
     assert (plan.verdict, list(plan.bundles.CPU)) == ("fits", [2, 2, 2])
-    with pytest.raises(ValueError, match="no RLlib algorithm"):
-        rlwidget.plan(tuner(lambda config: None), EIGHT)
+    assert list(rlwidget.plan(tuner(lambda config: None), EIGHT).bundles.CPU) == [1]
 
 
 def test_the_slurm_job_is_mended_step_by_step():

@@ -41,7 +41,7 @@ def plan(space, cluster=CLUSTER):
 def test_another_order_gives_the_same_findings(names, data):
     shuffled = {name: data.draw(st.permutations(AXES[name])) for name in reversed(names)}
     one, other = plan(grid(**{name: AXES[name] for name in names})), plan(grid(**shuffled))
-    assert (one.headline, one.findings) == (other.headline, other.findings)
+    assert (one.verdict, one.findings) == (other.verdict, other.findings)
 
 
 @pytest.mark.parametrize("envs", [[1, 50, 60], [60, 50, 1]])

@@ -20,6 +20,9 @@ COLUMNS = {
     "memory_bytes gpu_uuid gpu_reserved gpu_util gpu_memory_bytes",
     "gpus": "time_s node gpu_uuid name gpu_reserved gpu_util memory_used_bytes memory_total_bytes",
     "bundles": "time_s trial bundle role node state worker CPU GPU",
+    "returns": "trial iteration module episode_return eval_return",
+    "trials": "trial state iterations best_return last_return waited_s startup_s train_s "
+    "cpu_hours gpu_hours error",
     "hotspots": "trial role phase function file line owner self_s total_s share",
 }
 CANDIDATE_COLUMNS = (
@@ -47,6 +50,13 @@ def test_a_runs_frame_keeps_its_columns(frame):
     assert_begins_with(
         getattr(rlwidget.load(RECORDINGS / "version-2.rlrun"), frame), COLUMNS[frame]
     )
+
+
+def test_compare_takes_its_names_as_before():
+    run = rlwidget.load(RECORDINGS / "version-2.rlrun")
+    assert list(run.compare(other=run).phases) == ["before", "after"]
+    for compared in (run.compare(run, ("a", "b")), run.compare(run, names=("a", "b"))):
+        assert list(compared.phases) == ["a", "b"]
 
 
 def test_the_other_tables_keep_their_columns():

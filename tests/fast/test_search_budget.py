@@ -58,7 +58,7 @@ def clock(monkeypatch, luck):
     monkeypatch.setattr(search.Measurer, "train", train)
     monkeypatch.setattr(search.Measurer, "profile", profile)
     monkeypatch.setattr("ray.init", lambda: None)
-    for module in ("rlwidget.speed", "rlwidget.search.search"):
+    for module in ("rlwidget.speed", "rlwidget.search.budgeted"):
         monkeypatch.setattr(f"{module}.perf_counter", lambda: now[0])
     return now
 

@@ -29,6 +29,16 @@ export function Placement({ plan }: { plan: PlanState }) {
           ))}
         </details>
       )}
+      {plan.invalid.length > 0 && (
+        <details class="variants" open={plan.invalid.length <= 3}>
+          <summary>Invalid variants, and why</summary>
+          {plan.invalid.map((line) => (
+            <div key={line}>
+              <Mark tone="error" /> {line}
+            </div>
+          ))}
+        </details>
+      )}
     </Panel>
   );
 }

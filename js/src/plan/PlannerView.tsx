@@ -148,9 +148,9 @@ export function PlannerView({
         status={status}
       />
       <fieldset class="editable" disabled={link === "lost"}>
-        <Actions planner={planner} requests={requests} />
+        {planner.has_config && <Actions planner={planner} requests={requests} />}
         <div class="section workbench">
-          <Controls planner={planner} requests={requests} />
+          {planner.has_config ? <Controls planner={planner} requests={requests} /> : <div />}
           <div>
             <ClusterPicker planner={planner} requests={requests} />
             <Errors planner={planner} />

@@ -19,7 +19,9 @@ export function SearchView({
 }) {
   const { candidates } = search;
   const longest = Math.max(...candidates.map(({ phases }) => sum(phases)));
-  const present = PHASES.filter((phase) => candidates.some(({ phases }) => phases?.[phase]));
+  const present = ["build", "training", ...PHASES].filter((phase) =>
+    candidates.some(({ phases }) => phases?.[phase]),
+  );
   return (
     <div class="search">
       <Header
@@ -42,22 +44,22 @@ export function SearchView({
       </Header>
       <div class="section">
         <div class="candidates">
-          {candidates.map(({ label, phases, rate, status, reason, best }) => (
+          {candidates.map(({ label, phases, figure, status, reason, best }) => (
             <div key={label} class={best ? "candidate best" : "candidate"}>
               <span>{label}</span>
               <div>
-                {phases && <PhaseBar phases={phases} of={longest} unit="s per 1,000 env steps" />}
+                {phases && <PhaseBar phases={phases} of={longest} unit={search.unit} />}
                 {status !== "measured" && (
                   <span class="muted">{reason ? `${status}: ${reason}` : `${status}…`}</span>
                 )}
               </div>
-              <span class="figure">{rate !== null && `${number(rate, 0)} steps/s`}</span>
+              <span class="figure">{figure}</span>
             </div>
           ))}
         </div>
         {present.length > 0 && (
           <Legend phases={present}>
-            <span>time per env step: shorter is faster</span>
+            <span>{search.caption}: shorter is faster</span>
           </Legend>
         )}
         {search.notes.map((note) => (

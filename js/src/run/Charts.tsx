@@ -1,5 +1,5 @@
 import { Meter, Panel, Term, Unknown } from "../parts/basics";
-import type { CardState, IterationRow } from "../state";
+import type { CardState, IterationRow, ReturnRow } from "../state";
 import { bytes, duration, number, percent, phaseColour, roleColour } from "../words";
 import type { Moment } from "./moment";
 import { Plot } from "./Plot";
@@ -8,6 +8,14 @@ import { phasesOf } from "./rows";
 
 const MOST_BARS = 48;
 const LEAST_SLOTS = 12;
+// Colour-blind safe, and each with dashes of its own.
+const MODULE_COLOURS = ["#d9631e", "#8672c9", "#c76ba3", "#d9a400"];
+const MODULE_DASHES = ["dashed", "dash-dotted"];
+
+interface Module {
+  name: string;
+  rows: ReturnRow[];
+}
 
 export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
   const rows = iterations.slice(-MOST_BARS);
@@ -75,16 +83,40 @@ function returnsOf({ episode_return: training, eval_return: evaluation }: Iterat
   return evaluation === null ? text : `${text}, evaluation ${number(evaluation)}`;
 }
 
-export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
-  const points = (column: keyof IterationRow) =>
-    iterations.flatMap((row) => {
+export function ReturnChart(props: { iterations: IterationRow[]; modules: Module[] }) {
+  const { iterations, modules } = props;
+  const points = (rows: ReturnRow[], column: keyof ReturnRow) =>
+    rows.flatMap((row) => {
       const value = row[column];
       return typeof value === "number" ? [[row.iteration ?? 0, value] as const] : [];
     });
   const lines = [
-    { name: "training", colour: roleColour("env_runner"), points: points("episode_return") },
-    { name: "evaluation", colour: roleColour("eval_runner"), points: points("eval_return") },
+    {
+      name: "training",
+      kind: "training",
+      colour: roleColour("env_runner"),
+      points: points(iterations, "episode_return"),
+    },
+    {
+      name: "evaluation",
+      kind: "evaluation",
+      colour: roleColour("eval_runner"),
+      points: points(iterations, "eval_return"),
+    },
+    ...modules.map(({ name, rows }, at) => ({
+      name,
+      kind: `module ${MODULE_DASHES[(at + Math.floor(at / 4)) % 2]}`,
+      colour: MODULE_COLOURS[at % 4],
+      points: points(rows, "episode_return"),
+    })),
   ].filter((line) => line.points.length);
+  const readout = (row: IterationRow) => {
+    const ofModules = modules.flatMap(({ name, rows }) => {
+      const value = rows.find(({ iteration }) => iteration === row.iteration)?.episode_return;
+      return typeof value === "number" ? `${name} ${number(value)}` : [];
+    });
+    return [returnsOf(row), ...ofModules].join(", ");
+  };
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
   const finite = values.filter(Number.isFinite);
   const depth = depthAmong(values);
@@ -95,12 +127,12 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
   const first = iterations[0]?.iteration ?? 0;
   const span = Math.max(1, (iterations.at(-1)?.iteration ?? 0) - first);
   const place = ([iteration, value]: readonly [number, number]) =>
-    `${(100 * (iteration - first)) / span},${100 * depth(value)}`;
+    `${(100 * Math.max(0, iteration - first)) / span},${100 * depth(value)}`;
   const title = (
     <>
       <Term of="reward">Return</Term>
-      {lines.map(({ name, colour, points: known }) => (
-        <span key={name} class={`key ${name}`} style={{ "--colour": colour }}>
+      {lines.map(({ name, kind, colour, points: known }) => (
+        <span key={kind + name} class={`key ${kind}`} style={{ "--colour": colour }}>
           {name} {number(known.at(-1)?.[1] ?? 0, 1)}
         </span>
       ))}
@@ -114,13 +146,13 @@ export function ReturnChart({ iterations }: { iterations: IterationRow[] }) {
           rows={iterations}
           across={(row) => ((row.iteration ?? 0) - first) / span}
           ticks={ticks}
-          values={returnsOf}
+          values={readout}
         >
           <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
-            {lines.map(({ name, colour, points: known }) => (
+            {lines.map(({ name, kind, colour, points: known }) => (
               <path
-                key={name}
-                class={name}
+                key={kind + name}
+                class={kind}
                 stroke={colour}
                 d={`M${known.map(place).join("L")}h0`}
               />

@@ -5,7 +5,7 @@ import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
 import { Freshness } from "../parts/Freshness";
 import { Nodes } from "../parts/Nodes";
-import type { Change, Snapshot, Tail, TrialState } from "../state";
+import type { Change, Snapshot, SweepState, Tail, TrialState } from "../state";
 import { clock, duration, number, timeOfDay } from "../words";
 import type { Selection } from "./boxes";
 import { Cards, PhaseChart, ReturnChart } from "./Charts";
@@ -15,7 +15,7 @@ import { Parts } from "./Parts";
 import { Replay } from "./Replay";
 import { rangeOf, type Zoom } from "./range";
 import { stateName, stateWithReason, withoutIterations } from "./states";
-import { Trials } from "./Trials";
+import { settingsText, Trials } from "./Trials";
 import { Workers } from "./Workers";
 
 interface Props {
@@ -51,6 +51,17 @@ function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | un
   ]
     .filter(Boolean)
     .join(" · ");
+}
+
+/** Trouble in any trial, or in the sweep as a whole, takes the first line. */
+function ofSweep(moment: Moment, sweep: SweepState) {
+  const finding = moment
+    .findings("any")
+    .find(({ cost, finding: one }) => one.severity !== "info" || (cost && !one.trial))?.finding;
+  const counts = moment.isPresent ? sweep.headline : `The sweep at ${clock(moment.time)}.`;
+  if (!finding) return { headline: counts, title: moment.trials().at(-1)?.title ?? "" };
+  const where = finding.trial ? `${finding.trial}: ` : "";
+  return { headline: where + finding.headline, title: counts, tone: finding.severity };
 }
 
 function Status({ moment, link }: { moment: Moment; link: Link }) {
@@ -101,9 +112,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
   const moment = new Moment(snapshot, tail, cursor);
   const zoom = ownZoom ?? { length: moment.isAfterwards ? null : 30, end: null };
 
-  const trials = snapshot.trials.filter(
-    ({ changes }, position) => !position || (changes[0]?.time ?? 0) <= moment.time,
-  );
+  const trials = moment.trials();
   const inState = (state: string) => (trial: TrialState) =>
     stateAt(trial.changes, moment.time)?.state === state;
   const trial =
@@ -111,6 +120,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
     trials.findLast((other) => other.launch === "build" && inState("running")(other)) ??
     trials.find(inState("running")) ??
     trials.find(inState("starting")) ??
+    trials.find(({ name }) => name === moment.sweep?.best) ??
     trials.findLast(({ roles }) => roles.length) ??
     trials[0];
 
@@ -124,6 +134,10 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
 
   const iterations = trial ? moment.finished(trial.iterations) : [];
   const pace = paceOf(iterations);
+  const modules = Object.entries(trial?.returns ?? {}).map(([name, series]) => ({
+    name,
+    rows: moment.finished(series),
+  }));
   const periods = moment.findings(trial);
   const lead = periods.find(({ cost, finding }) => cost || finding.severity !== "info")?.finding;
   const marks = Object.assign({}, ...periods.map((period) => period.marks));
@@ -131,13 +145,19 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
   const parts = trial ? moment.parts(trial) : [];
   const hasSweep = trials.length > 1 || (trial && trial.launch !== "build");
   const isCutOff = link === "lost" && !snapshot.ended;
+  const { sweep } = moment;
+  const ofTrial = {
+    title: [sweep && trial && settingsText(sweep.settings, trial), subtitle(moment, trial, pace)]
+      .filter(Boolean)
+      .join(" · "),
+    tone: lead?.severity,
+    headline: lead?.headline ?? sentence(moment, trial, pace),
+  };
   return (
     <div class={isCutOff ? "cut-off" : undefined}>
       <Header
         isSteady
-        title={subtitle(moment, trial, pace)}
-        tone={lead?.severity}
-        headline={lead?.headline ?? sentence(moment, trial, pace)}
+        {...(sweep ? ofSweep(moment, sweep) : ofTrial)}
         status={<Status moment={moment} link={link} />}
       />
       {/* Above all that the cursor changes, so that the slider stays under the pointer. */}
@@ -146,6 +166,11 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
       )}
       <Notices moment={moment} />
       {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
+      {sweep && trial && (
+        <div class="chosen">
+          <Header isSteady {...ofTrial} />
+        </div>
+      )}
       <Reason change={trial && stateAt(trial.changes, moment.time)} />
       {trial && trial.roles.length > 0 && (
         <Workers
@@ -169,7 +194,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
       {layout?.nodes.length || pace ? (
         <div class="section panels">
           {pace && <PhaseChart iterations={iterations} />}
-          {pace && <ReturnChart iterations={iterations} />}
+          {pace && <ReturnChart iterations={iterations} modules={modules} />}
           {pace && parts.map((one) => <Parts key={one.phase} {...one} />)}
           {layout && layout.nodes.length > 0 && (
             <Panel

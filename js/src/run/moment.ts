@@ -7,6 +7,7 @@ import type {
   PeriodState,
   Series,
   Snapshot,
+  SweepState,
   Tail,
   TrialState,
 } from "../state";
@@ -40,6 +41,17 @@ export class Moment {
   /** The run is over and no replay is under way, so "now" means its last moments of work. */
   get isAfterwards(): boolean {
     return this.snapshot.ended && this.isPresent;
+  }
+
+  get sweep(): SweepState | null {
+    return this.tail?.sweep ?? this.snapshot.sweep;
+  }
+
+  /** Those that there were by then, each with what has happened since the snapshot. */
+  trials(): TrialState[] {
+    return this.snapshot.trials
+      .map((trial) => ({ ...trial, ...this.tail?.news[trial.name] }))
+      .filter(({ changes }, position) => !position || (changes[0]?.time ?? 0) <= this.time);
   }
 
   rows<Row>(series: Series<Row>): Row[] {
@@ -101,12 +113,12 @@ export class Moment {
   }
 
   /** The one that costs the most time is the first. */
-  findings(trial: TrialState | undefined) {
+  findings(trial: TrialState | "any" | undefined) {
     const gravity = ({ finding }: PeriodState) => SEVERITIES.indexOf(finding.severity);
     return this.snapshot.findings
       .filter(({ since, until }) => since <= this.time || (this.isPresent && until === null))
       .filter(({ until }) => until === null || (until > this.time && !this.isPresent))
-      .filter(({ finding }) => !finding.trial || finding.trial === trial?.name)
+      .filter(({ finding }) => trial === "any" || !finding.trial || finding.trial === trial?.name)
       .sort((a, b) => b.cost - a.cost || gravity(a) - gravity(b));
   }
 

@@ -43,6 +43,17 @@ RULES = (
     cpus.idle_eval_runners,
     rollouts.short_fragments,
 )
+# These need no more than the bundles.
+_OPAQUE_RULES = (
+    validity.invalid_config,
+    capacity.other_cluster,
+    capacity.exceeds_cluster,
+    capacity.no_node_fits,
+    capacity.resources_busy,
+    capacity.placement_tie,
+    capacity.autoscaler_may_help,
+    cpus.cpus_miscounted,
+)
 _MOST_FIXES = 4
 CAPACITY_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")
 
@@ -60,7 +71,7 @@ class _Diagnoses:
         self.faults: dict[str, str] = {}
         decisive = worst(outcomes)
         in_order = sorted(outcomes, key=lambda other: (other is not decisive, other.rank))
-        for rule in RULES:
+        for rule in _OPAQUE_RULES if decisive.source.is_opaque else RULES:
             for outcome in in_order:
                 try:
                     diagnosis = rule(outcome)

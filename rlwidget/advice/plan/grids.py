@@ -1,17 +1,21 @@
 """Advice for a search space: which variants a finding is about, and how to narrow the search."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from math import prod
+from operator import itemgetter
 
-from ...adapter.search_spaces import choices, is_searched
+from ...adapter import search_spaces
+from ...adapter.search_spaces import is_searched
 from ...common.findings import Fix
 from ...common.resources import covers, total
 from ...common.settings import Settings, settings_fix
 from ...common.words import listing
+from ...planning.axes import rank, searched_settings
 from ...planning.needs import COUNTS, CUSTOM, QUANTITIES, changed_needs, expected_bundles
 from ...planning.outcome import Outcome, outcomes_of, variant_outcomes
 from ...planning.source import Source
-from ...planning.variants import rank, searched_values, variants_of
+from ...planning.variants import Variant, is_search_space
 
 # Up to this many variants, a fix is planned again for each of them.
 _FEW = 32
@@ -30,19 +34,26 @@ def _values(name: str, outcomes: Iterable[Outcome]) -> list[object]:
 
 
 def which(some: Sequence[Outcome], every: Sequence[Outcome]) -> str:
-    """These variants in words: by their values if that says it exactly, else one by one."""
+    """How many of the variants these are, and which."""
     if len(some) == len(every):
         return f"all {len(every):,} variants"
     share = f"{len(some):,} of {len(every):,} variants"
+    if every[0].is_random:
+        share = f"about {sum(one.share for one in some):.0%} of the trials"
+    return f"{share}: {values_of(some, every)}"
+
+
+def values_of(some: Sequence[Outcome], every: Sequence[Outcome]) -> str:
+    """These variants in words: by their values if that says it exactly, else one by one."""
     axes = {name: (_values(name, some), _values(name, every)) for name in every[0].label}
     if prod(len(held) for held, _ in axes.values()) == len(some):
         narrowed = [
             _span(name, *axis) for name, axis in axes.items() if len(axis[0]) < len(axis[1])
         ]
-        return f"{share}: {'; '.join(narrowed)}"
+        return "; ".join(narrowed) or "all"
     in_order = sorted(some, key=lambda outcome: outcome.rank)
     labels = [f"({label_text(one.label)})" for one in in_order]
-    return f"{share}: {listing(labels, _MOST_NAMED if len(some) <= _MOST_NAMED else 3)}"
+    return listing(labels, _MOST_NAMED if len(some) <= _MOST_NAMED else 3)
 
 
 def _span(name: str, held: list[object], searched: list[object]) -> str:
@@ -55,13 +66,25 @@ def _span(name: str, held: list[object], searched: list[object]) -> str:
 
 def narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:
     """Keep the values of one searched setting for which every variant starts."""
-    for name in searched_values(source):
-        if name not in outcomes[0].label:
+    for name, domain in searched_settings(source).items():
+        if name not in outcomes[0].label or not search_spaces.can_narrow(domain):
             continue
         failing = {rank(one.label[name]) for one in outcomes if one.verdict != "fits"}
-        if kept := [value for value in _values(name, outcomes) if rank(value) not in failing]:
-            summary = f"Search {name} over {listing(map(str, kept))} only, as a grid"
-            yield settings_fix(summary, **{name: {"grid_search": kept}})
+        fates = [(rank(value) in failing, value) for value in _values(name, outcomes)]
+        runs = groupby(fates, key=itemgetter(0))
+        unbroken = [[value for _, value in run] for fails, run in runs if not fails]
+        if not unbroken:
+            continue
+        if search_spaces.is_range(domain):
+            kept = max(unbroken, key=len)
+            summary = f"Search {name} from {kept[0]} to {kept[-1]} only"
+        else:
+            kept = [value for values in unbroken for value in values]
+            summary = f"Search {name} over {listing(map(str, kept))} only"
+        if name in source.tuning.own_space:
+            yield Fix(summary, None, f"# In {source.tuning.searcher}'s own space: {summary}")
+        else:
+            yield settings_fix(summary, **{name: search_spaces.narrowed(domain, kept)})
 
 
 def _ends(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -110,18 +133,22 @@ def replanned(
     """A sample of a large grid, as it is after this change."""
     cluster, launch = outcomes[0].cluster, outcomes[0].launch
     searches = {name: value for name, value in settings.items() if is_searched(value)}
-    if not searches:
+    if not searches and source.tuning.own_space.keys().isdisjoint(settings):
         # Variants that differed only in what the change sets are now one.
         merged = {
             label_text({k: v for k, v in one.label.items() if k not in settings}): one
             for one in sample
         }
-        changed = [(one.label, one.source.changed(settings)) for one in merged.values()]
-        if not variants_of(changed[0][1]):
+        changed = [Variant(one.label, one.source.changed(settings)) for one in merged.values()]
+        if not is_search_space(changed[0].source):
             return variant_outcomes(changed, cluster, launch)
-    elif len(searches) == len(settings) and searches.keys() <= outcomes[0].label.keys():
+    elif (
+        len(searches) == len(settings)
+        and searches.keys() <= outcomes[0].label.keys()
+        and all(map(search_spaces.is_discrete, searches.values()))
+    ):
         # A narrower search, all of whose variants have been planned.
-        kept = {name: set(map(rank, choices(value))) for name, value in searches.items()}
+        kept = {name: set(map(rank, search_spaces.listed(one))) for name, one in searches.items()}
         if all(kept[name] <= set(map(rank, _values(name, outcomes))) for name in kept):
             left = [o for o in outcomes if all(rank(o.label[name]) in kept[name] for name in kept)]
             return extremes(left, [])

@@ -7,15 +7,18 @@ from functools import cached_property
 from itertools import islice
 
 from ...common import words
-from ...common.findings import Finding, Fix
+from ...common.findings import Finding, Fix, worst_first
 from ...common.resources import shortfall
 from ...common.settings import Launch, Settings, merged
+from ...common.states import Verdict
 from ...planning.cluster import Cluster
 from ...planning.outcome import Outcome, distinct_requests, outcomes_of, worst
 from ...planning.source import Source
+from ...planning.sweep import Waves, trial_count, waves_of
 from .findings import CAPACITY_CODES, RULES, findings_of
 from .resizing import most_runners, ways_to_start, with_runners
 from .rollouts import steps_for_an_episode
+from .sweeps import sweep_deadlock, sweep_headline
 
 _LAUNCH_NAMES = {"tune": "under Tune", "build": "with build_algo()"}
 _OTHER_WAY = {
@@ -31,11 +34,32 @@ class Planned:
 
     def __init__(self, source: Source, outcomes: Sequence[Outcome]) -> None:
         self.source, self.worst = source, worst(outcomes)
-        self._every_variant = outcomes
+        self.every_variant = outcomes
         self.outcomes = distinct_requests(outcomes) if len(outcomes) > 1 else outcomes
         self.cluster, self.launch = self.worst.cluster, self.worst.launch
-        self.verdict = self.worst.verdict
         self.is_search_space = self.worst.source is not source
+        self.is_sweep = self.launch == "tune" and (self.is_search_space or trial_count(source) != 1)
+
+    @cached_property
+    def waves(self) -> Waves | None:
+        return waves_of(self.source, self.every_variant) if self.is_sweep else None
+
+    @cached_property
+    def _deadlock(self) -> Finding | None:
+        may_deadlock = any(outcome.data_worker_cpus for outcome in self.outcomes)
+        found = sweep_deadlock(self.waves) if may_deadlock and self.waves else None
+        return Finding(*found[:3], tuple(found.options)) if found else None
+
+    @property
+    def verdict(self) -> Verdict:
+        hangs = self._deadlock is not None and self._deadlock.severity == "error"
+        return "never" if hangs and self.worst.verdict == "fits" else self.worst.verdict
+
+    def variant(self, outcome: Outcome) -> Planned:
+        """By itself, as one run."""
+        alone = Planned(outcome.source, [outcome])
+        alone.is_sweep = False
+        return alone
 
     @classmethod
     def of(cls, source: Source, cluster: Cluster, launch: object) -> Planned:
@@ -63,15 +87,18 @@ class Planned:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings_of(self.source, self._every_variant)
+        found = findings_of(self.source, self.every_variant)
+        return worst_first([*found, self._deadlock] if self._deadlock else found)
 
     @cached_property
     def headline(self) -> str:
         verdict, why = _verdict_in_words(self.worst)
-        if len(self.outcomes) > 1:
-            fitting = sum(outcome.verdict == "fits" for outcome in self.outcomes)
-            share = f"{fitting} of {len(self.outcomes)} variants start"
-            return f"{share}. The largest: {verdict}: {why}."
+        if self.waves:
+            text = sweep_headline(self.waves, self.every_variant, f"{verdict}: {why}.")
+            is_stuck = self.verdict != self.worst.verdict
+            return f"{text} But together they leave no CPU to read the data." if is_stuck else text
+        if self.source.is_opaque:
+            return f"{verdict}: {why}."
         other_way: Launch = "build" if self.launch == "tune" else "tune"
         other = Outcome(self.worst.source, self.cluster, other_way).verdict
         if other == self.verdict or self.is_search_space:
@@ -105,13 +132,15 @@ def fitted(planned: Planned) -> Settings:
     """The settings that shrink it until it starts, or that fill the idle cores."""
     if planned.verdict == "fits":
         return _grown(planned.worst) if len(planned.outcomes) == 1 else {}
+    if planned.worst.verdict == "fits":
+        raise ValueError("Each trial fits. It takes max_concurrent_trials, which is the Tuner's.")
     changes: Settings = {}
     for _ in RULES:  # each round mends one finding
         settings = next((fix.settings for fix in _fixes(planned) if fix.settings), None)
         if settings is None:
             break
         changes, planned = merged(changes, settings), planned.changed(settings)
-        if planned.verdict == "fits":
+        if planned.worst.verdict == "fits":
             return changes
     raise ValueError("No change of settings makes this config start on this cluster.")
 

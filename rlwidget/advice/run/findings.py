@@ -14,6 +14,7 @@ from ..diagnosis import Diagnosis
 from . import (
     bottlenecks,
     cpus,
+    deadlock,
     episodes,
     gpus,
     health,
@@ -27,7 +28,7 @@ from . import (
 )
 from .recent import RecentIterations
 
-RUN_RULES = (*pending.RULES, *gpus.RULES, startup.startup_bound)
+RUN_RULES = (*pending.RULES, *gpus.RULES, deadlock.sweep_deadlock, startup.startup_bound)
 TRIAL_RULES = (
     stalls.stalled,
     health.worker_failed,

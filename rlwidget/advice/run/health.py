@@ -2,11 +2,11 @@
 
 from ...common.states import DIED_STATES, ENDED_STATES
 from ...common.words import listing, seconds
+from ...recording.trials import first_failure
 from ..diagnosis import Diagnosis
 from .recent import RecentIterations
 
 _NEWS_S = 60.0
-_ONE_FAILURE_S = 30.0  # what raises this soon after a worker did is taken to follow from that
 
 
 def _cost(recent: RecentIterations, time: float) -> float:
@@ -16,16 +16,12 @@ def _cost(recent: RecentIterations, time: float) -> float:
 
 
 def worker_failed(recent: RecentIterations) -> Diagnosis | None:
-    if not (failures := recent.trial.failures):
+    failures = recent.trial.failures
+    if not (first := first_failure(recent.trial)):
         return None
-    latest = [one for one in failures if one.time > failures[-1].time - _ONE_FAILURE_S]
-    first = min(latest, key=lambda one: (one.error.place is None, one.worker == "main"))
     name = "The main process" if first.worker == "main" else first.worker.capitalize()
-    message = f"{name} raised {first.error.type}"
-    if place := first.error.place:
-        message += f" in {place.function.name} ({place})"
+    message = f"{name} raised {first.error}."
     alike = [one.worker for one in failures if one.error == first.error and one.worker != "main"]
-    message += "."
     if len(set(alike)) > 1:
         message += f" So did {listing(dict.fromkeys(w for w in alike if w != first.worker))}."
     cost = _cost(recent, first.time)

@@ -9,6 +9,7 @@ from ...recording.store import Recording
 from ..diagnosis import Diagnosis
 
 _LARGE_SHARE, _LEAST_S = 0.3, 3.0
+_DONE = ("finished", "stopped")
 _FEWER_CHECKPOINTS = (
     "Checkpoint less often: a failure then loses more",
     "tune.CheckpointConfig(checkpoint_frequency={every})  # or save every {every} iterations",
@@ -41,7 +42,7 @@ def _trained(recording: Recording) -> Iterator[tuple[Trial, Worker]]:
 def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     """What happens once is left out: every run must start, and its share only falls."""
     trials = list(_trained(recording))
-    is_sweep = sum(trial.launch == "tune" and trial.state == "finished" for trial, _ in trials) > 1
+    is_sweep = sum(trial.launch == "tune" and trial.state in _DONE for trial, _ in trials) > 1
     lost = dict.fromkeys(("starting", "restoring", "checkpointing"), 0.0)
     training_s = iterations = restarts = checkpoints = 0.0
     for trial, main in trials:
@@ -49,7 +50,7 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
         iterations += trial.iterations.column("count").sum()
         build_s, builds = _spent(main, "build")
         restarts += max(0, builds - 1)
-        if builds > 1 or (is_sweep and trial.state == "finished"):
+        if builds > 1 or (is_sweep and trial.state in _DONE):
             lost["starting"] += build_s + _spent(main, "import")[0]
             lost["restoring"] += _spent(main, "restore")[0]
         checkpoint_s, times = _spent(main, "checkpoint")

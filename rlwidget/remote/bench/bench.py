@@ -12,6 +12,7 @@ from ...adapter import actors, algorithms, failures, hardware, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...adapter.reuse import RunnerPool, keep_logs_with_rays
 from ..shipping import call_in
+from .side_by_side import WaveTiming, time_wave
 from .timing import Profile, Reply, Timer, Timing, profile_sampling
 
 Measure = Callable[[Algorithm], Timing | Profile]
@@ -56,6 +57,23 @@ class Bench:
 
     def profile(self, config: AlgorithmConfig, threads: int) -> Reply:
         return self._run(config, threads, _profile)
+
+    def wave(
+        self,
+        algorithm: type[Algorithm],
+        config: AlgorithmConfig,
+        copies: int,
+        evaluated_share: float,
+        checkpoints: bool,
+    ) -> Reply:
+        measured: WaveTiming | None
+        started, cause = perf_counter(), ""
+        self._pool.clear()
+        try:
+            measured = time_wave(algorithm, config, copies, evaluated_share, checkpoints)
+        except Exception as error:
+            measured, cause = None, failures.root_cause(error.__cause__ or error, [])
+        return Reply(measured=measured, error=cause, runners=0, busy_s=perf_counter() - started)
 
     def _run(self, config: AlgorithmConfig, threads: int, measure: Measure) -> Reply:
         measured: Timing | Profile | None

@@ -16,6 +16,7 @@ from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
 from ..tracing.work import trace_sampling
+from .side_by_side import WaveTiming
 
 Row = dict[str, float]
 
@@ -49,7 +50,7 @@ class Profile(TypedDict):
 
 
 class Reply(TypedDict):
-    measured: Timing | Profile | None
+    measured: Timing | Profile | WaveTiming | None
     error: str  # why nothing was measured
     runners: int  # whose processes are kept for the next run
     busy_s: float

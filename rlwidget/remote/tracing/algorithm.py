@@ -190,7 +190,10 @@ class AlgorithmTracer:
         if not self._clock.evaluated:
             row.eval_return = math.nan
         self._log.guarded(self._measure_buffer, lost="The replay buffer's size is unknown")
-        self._log.emit(events.IterationEnded(self.trial, row))
+        returns = {}
+        if self.algo.config.is_multi_agent:
+            returns = algorithms.module_returns(result, evaluated=self._clock.evaluated)
+        self._log.emit(events.IterationEnded(self.trial, row, returns))
 
     def _measure_buffer(self) -> None:
         if buffer := buffers.replay_buffer(self.algo):

@@ -1,13 +1,14 @@
 """What tracers report. Times are `time.perf_counter()` on the node where it happened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...common.code import Place
 from ...common.resources import Bundle
-from ...common.rows import IterationRow, SpanRow
+from ...common.rows import IterationRow, ResultRow, SpanRow
 from ...common.signs import Error, Pulse, ReplayBuffer, Stuck
 from ...common.states import TrialLaunch, TrialState
+from ...common.sweeps import MarkKind, Plain, SweepFacts
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,32 @@ class TrialChanged:
 
 
 @dataclass
+class SweepChanged:
+    sweep: str
+    facts: SweepFacts
+
+
+@dataclass
+class TrialVaried:
+    trial: str
+    sweep: str
+    config: dict[str, Plain]
+
+
+@dataclass
+class TrialReported:
+    trial: str
+    row: ResultRow
+
+
+@dataclass
+class TrialMarked:
+    trial: str
+    kind: MarkKind
+    other: str = ""  # the trial that it exploits
+
+
+@dataclass
 class GroupRequested:
     """What Tune will reserve for a trial."""
 
@@ -142,6 +169,8 @@ class WorkerJoined:
 class IterationEnded:
     trial: str
     row: IterationRow
+    # Of a multi-agent run: each module's return in training and in evaluation.
+    returns: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -168,4 +197,5 @@ ProfileEvent = Sampled | Pulsed | StuckSeen | Raised
 LaneEvent = SpanEnded | SpansOpen | GpusAssigned | TracerStarted | ThreadsCounted | ProfileEvent
 TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined | AlgorithmStopped
 IterationEvent = IterationEnded | BufferMeasured | TrainRaised
-Event = LaneEvent | TrialEvent | IterationEvent | CallsSeen | RayStarted | Fault
+SweepEvent = SweepChanged | TrialVaried | TrialReported | TrialMarked
+Event = LaneEvent | TrialEvent | SweepEvent | IterationEvent | CallsSeen | RayStarted | Fault

@@ -1,6 +1,8 @@
 """Shows a search as it goes."""
 
 from ...search.search import Search
+from ...search.sweeps.search import SweepSearch
+from ..layout_state import layout_state, layout_summary, layout_text
 from ..measurements import Measurements
 from ..search_state import search_state, search_summary, search_text
 from ..static.assets import to_json
@@ -9,7 +11,7 @@ from .view import View
 
 
 class SearchView(View):
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: Search | SweepSearch) -> None:
         super().__init__("search")
         self._search, search.on_change = search, self._publish
         self._publish()
@@ -17,5 +19,10 @@ class SearchView(View):
         self._show()
 
     def _publish(self) -> None:
-        self._state = to_json(search_state(Measurements([self._search])))
-        self._set_summary(search_summary(self._search), search_text(self._search))
+        search = self._search
+        if isinstance(search, SweepSearch):
+            self._state = to_json(layout_state(search))
+            self._set_summary(layout_summary(search), layout_text(search))
+        else:
+            self._state = to_json(search_state(Measurements([search])))
+            self._set_summary(search_summary(search), search_text(search))

@@ -1,6 +1,7 @@
 """Altair charts to take away. Long runs are summarised to stay under Altair's 5,000 rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import altair as alt
@@ -9,11 +10,11 @@ import pandas as pd
 
 from ...common.states import RELEASED_STATES
 from ...common.words import PARTS, PHASES
-from ...recording import frames
-from ...recording.model import ITERATIONS, SPANS, USAGE, Trial, Worker
+from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 from .flame_chart import flame
+from .return_chart import return_chart, trial_curves
 
 _MOST_ROWS, _MOST_LANES, _MOST_TRIALS = 4_800, 60, 12
 _WIDTH = 560
@@ -127,17 +128,47 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
     )
 
 
+def _at_the_fullest(recording: Recording, trials: list[Trial]) -> tuple[float, list[HeldBundle]]:
+    """When the most was held, and what. With it, what one trial found no room for."""
+    names = {trial.name for trial in trials}
+    log = [change for change in recording.bundle_log if change.trial in names]
+    amounts: dict[tuple[str, int], float] = {}
+    held, fullest = 0.0, (0.0, 0.0)
+    for time, changes in groupby(log, lambda change: change.time):
+        is_release = True
+        for change in changes:
+            bundle, is_gone = change.held, change.held.state in RELEASED_STATES
+            amount = sum(bundle.resources.get(name, 0) for name in ("CPU", "GPU"))
+            amount = amount if bundle.node and not is_gone else 0
+            held = round(held + amount - amounts.get((change.trial, change.bundle), 0), 4)
+            amounts[change.trial, change.bundle] = amount
+            is_release &= is_gone
+        fullest = fullest if is_release else max(fullest, (held, time))
+    then = {(one.trial, one.bundle): one.held for one in log if one.time <= fullest[1]}
+    living = {key: one for key, one in then.items() if one.state not in RELEASED_STATES}
+    shown = {trial for (trial, _), one in living.items() if one.node} or {
+        t for t, _ in [*living][:1]
+    }
+    return fullest[1], [one for (trial, _), one in living.items() if trial in shown]
+
+
 def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
-    log = frames.bundles(recording)
-    log = log[log.trial.isin([trial.name for trial in trials]) & ~log.state.isin(RELEASED_STATES)]
-    last = log.groupby(["trial", "bundle"]).tail(1).fillna({"node": "no room"})
-    long = last.melt(["node", "role"], ["CPU", "GPU"], "resource", "reserved")
+    time, held = _at_the_fullest(recording, trials)
+    rows = [
+        (bundle.node or "no room", bundle.role, name, bundle.resources.get(name, 0.0))
+        for bundle in held
+        for name in ("CPU", "GPU")
+    ]
+    long = _table(rows, "node role resource reserved")
+    title = alt.Title(
+        "What was reserved", subtitle=f"at its fullest, {time:,.0f} s after the start"
+    )
     data = long[long.reserved > 0].groupby(["node", "role", "resource"], as_index=False).sum()
     data["place"] = [
         f"{node} · {name}" for node, name in zip(data.node, data.resource, strict=True)
     ]
     return (
-        alt.Chart(data.head(_MOST_ROWS), title="What was reserved", width=_WIDTH)
+        alt.Chart(data.head(_MOST_ROWS), title=title, width=_WIDTH)
         .mark_bar(stroke="white")
         .encode(
             x=alt.X("reserved:Q", title="reserved (CPUs or GPUs)"),
@@ -157,21 +188,26 @@ _CHARTS: dict[str, Callable[[Recording, list[Trial]], Any]] = {
 }
 
 
-def run_chart(recording: Recording, kind: str, trial: str | None) -> alt.Chart:
-    if kind not in _CHARTS:
-        raise ValueError(f"There is no chart {kind!r}. Choose from {', '.join(_CHARTS)}.")
+def run_chart(recording: Recording, kind: str, trial: str | None, x: str) -> alt.Chart:
+    if kind not in (*_CHARTS, "return"):
+        raise ValueError(f"There is no chart {kind!r}. Choose from {', '.join(_CHARTS)}, return.")
     if trial is not None and trial not in recording.trials:
-        raise ValueError(f"This run has no trial {trial!r}; the names are in run.iterations.trial.")
+        raise ValueError(f"This run has no trial {trial!r}; the names are in run.trials.trial.")
     trials = [recording.trials[trial]] if trial else list(recording.trials.values())
-    return _CHARTS[kind](recording, trials[-_MOST_TRIALS:])
+    if kind == "return":
+        return return_chart(trial_curves(recording, trials), x)
+    started = [one for one in trials if one.workers] or trials
+    return _CHARTS[kind](recording, trials if kind == "bundles" else started[-_MOST_TRIALS:])
 
 
-def phase_bars(bars: Mapping[str, Mapping[str, float]], title: str) -> alt.Chart:
-    """One bar per label, of seconds per 1,000 env steps by phase."""
+def phase_bars(
+    bars: Mapping[str, Mapping[str, float]], title: str, axis: str = "time per 1,000 env steps (s)"
+) -> alt.Chart:
+    """One bar per label, of seconds by phase."""
     rows = [
-        (label, phase, PHASES.index(phase), seconds)
+        (label, phase, position, seconds)
         for label, by_phase in bars.items()
-        for phase, seconds in by_phase.items()
+        for position, (phase, seconds) in enumerate(by_phase.items())
         if seconds
     ]
     data = _table(rows, "label phase position seconds")
@@ -179,7 +215,7 @@ def phase_bars(bars: Mapping[str, Mapping[str, float]], title: str) -> alt.Chart
         alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(24))
         .mark_bar()
         .encode(
-            x=alt.X("seconds:Q", title="time per 1,000 env steps (s)"),
+            x=alt.X("seconds:Q", title=axis),
             y=alt.Y("label:N", title=None, sort=list(bars), axis=alt.Axis(labelLimit=360)),
             color=_colour("phase", PHASE_COLOURS, data.phase),
             order="position:Q",

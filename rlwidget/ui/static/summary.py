@@ -7,7 +7,15 @@ from html import escape
 from ...common import words
 from ...recording.store import Recording
 from ..finding_state import finding_state
-from ..run_text import MOST_TRIALS, first_line, nothing_yet, phase_seconds, role_lines, trial_line
+from ..run_text import (
+    first_line,
+    nothing_yet,
+    phase_seconds,
+    role_lines,
+    shown_trials,
+    sweep_lines,
+    trial_line,
+)
 from ..state import Chip, FindingState, PlanState, Unplaced
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
@@ -95,6 +103,7 @@ def plan_summary(plan: PlanState, python: str = "") -> str:
     for missing in plan["map"]["unplaced"]:
         parts.append(_block(f"No room for: {_chip_text(missing)} ({missing['needs']} each)"))
     parts += [_block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
+    parts += [_block(f"Invalid: {line}") for line in plan["invalid"]]
     parts += _findings(plan["findings"])
     return _frame([*parts, _code(python)])
 
@@ -104,10 +113,11 @@ def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
 
 
 def run_summary(recording: Recording) -> str:
-    trials = list(recording.trials.values())[-MOST_TRIALS:]
+    trials = shown_trials(recording)
     parts = [] if trials else [_block(nothing_yet(recording))]
     if headline := first_line(recording):
         parts.append(_block(headline, "font-weight:600;font-size:15px"))
+    parts += [_block(line, "font-weight:600") for line in sweep_lines(recording)]
     for trial in trials:
         parts.append(_block(trial_line(trial), "font-weight:600"))
         if whole := sum((phases := phase_seconds(trial)).values()):

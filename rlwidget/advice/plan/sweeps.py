@@ -1,0 +1,121 @@
+"""Before the run: a whole sweep in words, and trials that leave each other no room."""
+
+from collections.abc import Iterator, Sequence
+
+from ...common.findings import Fix
+from ...common.resources import total
+from ...common.states import Verdict
+from ...common.words import amount, count, number
+from ...planning.outcome import Outcome
+from ...planning.sweep import Waves
+from ..diagnosis import Diagnosis
+from .grids import values_of
+
+_MOST_REASONS = 12
+
+
+def _how_many(waves: Waves, verdict: Verdict) -> tuple[str, bool]:
+    """In words, and whether that is one."""
+    sweep, share = waves.sweep, waves.shares[verdict]
+    if sweep.trials is not None and sweep.is_exact:
+        trials = round(share * sweep.trials)
+        return f"{trials:,}", trials == 1
+    percent = f"{share:.0%}" if 0.005 < share < 0.995 else f"{share:.1%}"
+    return (percent if sweep.is_exact else f"about {percent}"), False
+
+
+def _starting(waves: Waves) -> str:
+    sweep = waves.sweep
+    if not sweep.at_once:
+        return "none can start"
+    who = _how_many(waves, "fits")[0]
+    if sweep.is_exact and sweep.startable is not None:
+        who = f"{sweep.startable:,}"
+    elif sweep.startable_share == 1:
+        who = "all"
+    together = f"{sweep.at_once:,}"
+    if waves.fewest_at_once < sweep.at_once:
+        together = f"{waves.fewest_at_once:,} to {together}"
+    text = f"{who} can start, {together} at a time"
+    if sweep.waves is not None:
+        text += f", in {'' if sweep.is_exact else 'about '}{count(sweep.waves, 'wave')}"
+    return text
+
+
+def _not_starting(waves: Waves, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    fates: dict[Verdict, tuple[str, str]] = {
+        "never": ("never starts", "never start"),
+        "invalid": ("is invalid", "are invalid"),
+        "waits": ("waits for room", "wait for room"),
+    }
+    for verdict, (of_one, of_many) in fates.items():
+        some = [one for one in outcomes if one.verdict == verdict]
+        if some and len(some) < len(outcomes):
+            how_many, is_one = _how_many(waves, verdict)
+            yield f"{how_many} {of_one if is_one else of_many} ({values_of(some, outcomes)})"
+
+
+def _consequences(waves: Waves, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    tuning, sweep = outcomes[0].source.tuning, waves.sweep
+    places = f"Tune keeps {count(waves.places, 'trial')} waiting at most"
+    if tuning.limit == waves.places:
+        places = f"a waiting trial counts toward {tuning.limited_by}={tuning.limit}"
+    never = waves.shares["never"]
+    if waves.blocked:
+        yield f"Those that never start hold up {waves.blocked:,} more for ever: {places}."
+    elif 0 < never < 1 and (
+        sweep.trials is None or (not sweep.is_exact and 2 * never * sweep.trials > waves.places)
+    ):
+        yield f"Those that never start will hold up the rest: {places}."
+    if 0 < waves.shares["invalid"] < 1:
+        yield "An invalid one can make fit() raise, and end the whole sweep."
+    yield from tuning.caveats
+
+
+def sweep_headline(waves: Waves, outcomes: Sequence[Outcome], of_one: str) -> str:
+    """`of_one` is the verdict on the variant that fares worst, as a sentence."""
+    sweep = waves.sweep
+    size = "An open-ended sweep" if sweep.trials is None else count(sweep.trials, "trial")
+    sentences = [f"{size}: {'; '.join([_starting(waves), *_not_starting(waves, outcomes)])}."]
+    if not waves.shares["fits"]:
+        sentences.append(of_one)
+    return " ".join([*sentences, *_consequences(waves, outcomes)])
+
+
+def invalid_variants(outcomes: Sequence[Outcome]) -> list[str]:
+    """A line for each reason."""
+    by_reason: dict[str, list[Outcome]] = {}
+    for outcome in sorted(outcomes, key=lambda one: one.rank):
+        if outcome.verdict == "invalid" and outcome.label:
+            reason = " ".join(problem.reason for problem in outcome.problems)
+            by_reason.setdefault(reason, []).append(outcome)
+    lines = [f"{values_of(some, outcomes)}: {reason}" for reason, some in by_reason.items()]
+    if len(lines) > _MOST_REASONS:
+        lines[_MOST_REASONS:] = [f"... and {len(lines) - _MOST_REASONS:,} more reasons."]
+    return lines
+
+
+def _cpus_left(running: Sequence[Outcome]) -> float:
+    held = total(one.demand for one in running)
+    return running[0].cluster.free.get("CPU", 0) - held.get("CPU", 0)
+
+
+def _is_roomy(running: Sequence[Outcome]) -> bool:
+    return _cpus_left(running) >= sum(one.data_worker_cpus for one in running)
+
+
+def sweep_deadlock(waves: Waves) -> Diagnosis | None:
+    running = waves.fullest
+    if len(running) < 2 or _is_roomy(running) or running[0].cluster.may_grow_for([{"CPU": 1}]):
+        return None
+    left, each = _cpus_left(running), min(one.data_worker_cpus for one in running)
+    is_certain = left < each
+    message = (
+        f"Each trial fits alone, but {len(running):,} at once leave {number(left)} free of the "
+        f"{amount('CPU', each)} that each needs for Ray Data, whose workers are in no bundle. "
+        f"They {'all' if is_certain else 'may'} wait for ever."
+    )
+    most = max(n for n in range(1, len(running)) if n == 1 or _is_roomy(running[:n]))
+    summary = f"{count(most, 'trial')} at a time: the sweep takes more waves"
+    fix = Fix(summary, None, f"tune.TuneConfig(max_concurrent_trials={most})")
+    return Diagnosis("sweep-deadlock", "error" if is_certain else "warning", message, [fix])

@@ -1,0 +1,79 @@
+"""What each trial has come to: its times, what it reserved, and how good it is."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..common.resources import total
+from ..common.states import ENDED_STATES
+from .model import Amounts, Failure, Trial
+from .store import Recording
+
+_ONE_FAILURE_S = 30.0  # what raises this soon after a worker did is taken to follow from that
+
+
+def seconds_by_state(trial: Trial, now: float) -> dict[str, float]:
+    seconds: dict[str, float] = dict.fromkeys(("pending", "paused", "starting", "running"), 0.0)
+    ends = [*(change.time for change in trial.changes[1:]), now]
+    lengths = [(change.state, end - change.time) for change, end in zip(trial.changes, ends)]  # noqa: B905
+    for state, length in [*lengths, *trial.forgotten_s.items()]:
+        if state not in ENDED_STATES:
+            seconds[state] = seconds.get(state, 0.0) + length
+    return seconds
+
+
+def restoring_s(trial: Trial) -> float:
+    """Tune counts a trial as running meanwhile."""
+    spans = trial.workers["main"].spans.get("restore") if "main" in trial.workers else None
+    return float(spans.column("busy_s").sum()) if spans else 0.0
+
+
+def reservations(recording: Recording) -> dict[str, Amounts]:
+    """What each trial holds while it runs."""
+    bundles: dict[str, dict[int, Amounts]] = {}
+    for change in recording.bundle_log:
+        bundles.setdefault(change.trial, {})[change.bundle] = change.held.resources
+    return {trial: total(held.values()) for trial, held in bundles.items()}
+
+
+def iterations_done(trial: Trial) -> int:
+    done = (trial.results or trial.iterations).latest("iteration")
+    return int(done) if math.isfinite(done) else 0
+
+
+def last_return(trial: Trial) -> float:
+    return (trial.results or trial.iterations).latest("episode_return")
+
+
+def best_return(trial: Trial) -> float:
+    """An older file has it only in its rows."""
+    if trial.best_return is not None:
+        return trial.best_return
+    return float(np.fmax.reduce(trial.iterations.column("episode_return"), initial=math.nan))
+
+
+def score(trial: Trial) -> float:
+    return trial.results.latest("score") if trial.results else last_return(trial)
+
+
+def best_of(trials: Iterable[Trial], mode: str) -> Trial | None:
+    """By its last result, as Tune's `get_best_result` goes."""
+    scored = [trial for trial in trials if math.isfinite(score(trial))]
+    return (min if mode == "min" else max)(scored, key=score, default=None)
+
+
+def first_failure(trial: Trial) -> Failure | None:
+    """Of the latest ones, the one that the others follow from."""
+    failures = trial.failures
+    latest = [one for one in failures if one.time > failures[-1].time - _ONE_FAILURE_S]
+    return min(latest, key=lambda one: (not one.error.place, one.worker == "main"), default=None)
+
+
+def members(recording: Recording, sweep: str) -> list[Trial]:
+    return [trial for trial in recording.trials.values() if trial.sweep == sweep]
+
+
+def varied_names(trials: Iterable[Trial]) -> list[str]:
+    return list(Counter(name for trial in trials for name in trial.config))

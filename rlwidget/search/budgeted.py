@@ -1,0 +1,116 @@
+"""What every search has: a budget of time, a way to be cancelled, and an end that cleans up."""
+
+import math
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Literal
+
+from ..adapter import connection
+from ..common.pacing import Pace
+from ..common.resources import is_quantity
+from ..common.words import describe_error, seconds
+from ..planning.cluster import settled_cluster
+from .measuring import Cancelled, Failed, Measurer, OutOfTime
+
+_CLEAN_UP_S = 0.3
+
+EarlyEnd = Literal["stopped", "crashed", "no-time", "original-too-slow", "original-failed"]
+
+
+class Budgeted:
+    """A subclass checks its arguments when made; `run` then raises nothing."""
+
+    _measurer: Measurer
+
+    def __init__(
+        self, budget_s: float, on_change: Callable[[], None], started: float | None
+    ) -> None:
+        if not is_quantity(budget_s) or not budget_s:
+            raise ValueError(f"budget_s must be a number of seconds above 0, not {budget_s!r}.")
+        self.budget_s, self.on_change = float(budget_s), on_change
+        self._started, self._ended = started or perf_counter(), math.inf
+        self.doing = "Starting"  # only to be shown, as is `error`
+        self.early_end: EarlyEnd | None = None
+        self.error = ""
+        self._cancelled = threading.Event()
+        self._tick_pace = Pace(0.5, 0.02)
+
+    def _measure_original(self) -> None:
+        raise NotImplementedError
+
+    def _search(self) -> None:
+        raise NotImplementedError
+
+    def _conclude(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def elapsed_s(self) -> float:
+        return min(perf_counter(), self._ended) - self._started
+
+    @property
+    def is_done(self) -> bool:
+        return self._ended < math.inf
+
+    @property
+    def ending(self) -> str:
+        """Why it ended early, as a sentence."""
+        too_small = f"A budget of {seconds(self.budget_s)} is too small for one measurement"
+        return {
+            None: "",
+            "stopped": "The search was stopped early.",
+            "crashed": f"The search failed ({self.error}).",
+            "no-time": f"{too_small}: starting the workers alone takes longer.",
+            "original-too-slow": f"{too_small}, or the env hangs.",
+            "original-failed": f"The original fails: {self.error}",
+        }[self.early_end]
+
+    @property
+    def _left_s(self) -> float:
+        return self.budget_s - _CLEAN_UP_S - self.elapsed_s
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _tick(self) -> None:
+        if self._tick_pace.is_due:
+            with self._tick_pace.running():
+                self.on_change()
+
+    def run(self) -> None:
+        with connection.guarding_shutdown():
+            try:
+                self._begin()
+                if not self.early_end:
+                    self._search()
+            except (Cancelled, KeyboardInterrupt):
+                self.early_end = "stopped"
+            except Exception as error:
+                self.early_end, self.error = "crashed", describe_error(error)
+            finally:
+                self._finish()
+
+    def _begin(self) -> None:
+        with connection.session() as session:
+            needs_start = session is None
+        if self._left_s < (6 if needs_start else 2):
+            self.early_end = "no-time"
+            return
+        if needs_start:
+            connection.start_ray()
+        try:
+            self._measure_original()
+        except Failed as failure:
+            is_late = isinstance(failure, OutOfTime)
+            self.early_end = "original-too-slow" if is_late else "original-failed"
+            self.error = str(failure)
+
+    def _finish(self) -> None:
+        self._conclude()
+        try:
+            self._measurer.close()
+            settled_cluster(_CLEAN_UP_S)  # or the result might not fit in a plan made at once
+        finally:
+            self._ended = perf_counter()
+            self.on_change()

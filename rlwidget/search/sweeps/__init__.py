@@ -1,0 +1,1 @@
+"""The search for a sweep's layout: few wide trials, or many narrow ones."""

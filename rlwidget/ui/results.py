@@ -1,0 +1,166 @@
+"""What `SpeedUp` gives, of one run's search and of a sweep's."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..common.settings import Settings
+from ..common.words import PHASES
+from ..search import report
+from ..search.candidates import Knobs
+from ..search.model import Estimate
+from ..search.search import Search
+from ..search.sweeps import report as sweep_report
+from ..search.sweeps.layouts import CONCURRENCY, Layout
+from ..search.sweeps.search import SweepSearch
+from .layout_state import layout_bars, layout_summary, layout_text
+from .search_state import search_bars, search_summary, search_text
+
+if TYPE_CHECKING:
+    import altair as alt
+
+_COLUMNS = [
+    *("candidate", "status", "reason", "env_steps_per_s", "predicted_env_steps_per_s"),
+    *(f"{phase}_s" for phase in PHASES),
+    *("num_env_runners", "num_envs_per_env_runner", "settings"),
+]
+_UNMEASURED = "Nothing was measured, so nothing can be predicted."
+
+
+class OfRun:
+    def __init__(self, search: Search) -> None:
+        self._search = search
+
+    def changes(self) -> Settings:
+        return self._search.changes
+
+    def max_concurrent_trials(self) -> int | None:
+        return None
+
+    def duration_s(self) -> float:
+        return math.nan
+
+    def speedup(self) -> float:
+        return report.speedup(self._search)
+
+    def spread(self) -> tuple[float, float]:
+        return report.spread(self._search)
+
+    def python(self) -> str:
+        return self._search.python
+
+    def notes(self) -> list[str]:
+        return [report.headline(self._search), *report.notes(self._search)]
+
+    def candidates(self) -> pd.DataFrame:
+        rows = [
+            (
+                one.knobs.label(self._search.space.original),
+                one.status,
+                one.reason,
+                one.rate,
+                one.predicted,
+                *(1000 * one.phases[phase] for phase in PHASES),
+                one.knobs.runners,
+                one.knobs.envs,
+                one.settings,
+            )
+            for one in self._search.candidates
+        ]
+        return pd.DataFrame(rows, columns=_COLUMNS)
+
+    def predict(self, settings: Settings) -> Estimate:
+        base, model = self._search.space.base, self._search.model
+        if model is None:
+            raise ValueError(_UNMEASURED)
+        return model.estimate(Knobs.of(base.changed(settings).needs, base.launch))
+
+    def chart(self) -> alt.Chart:
+        from .static.charts import phase_bars
+
+        return phase_bars(search_bars(self._search), "Candidates, phase by phase")
+
+    def text(self) -> str:
+        return search_text(self._search)
+
+    def html(self) -> str:
+        return search_summary(self._search)
+
+
+class OfSweep:
+    """Its env steps per second are those of all trials, over the sweep's whole time."""
+
+    def __init__(self, search: SweepSearch) -> None:
+        self._search, self._layouts = search, search.layouts
+        self._steps = search.layouts.trials * search.layouts.steps
+
+    def changes(self) -> Settings:
+        return self._layouts.changes(self._search.winner.layout)
+
+    def max_concurrent_trials(self) -> int | None:
+        return self._layouts.max_concurrent_trials(self._search.winner.layout)
+
+    def duration_s(self) -> float:
+        return sweep_report.duration_s(self._search)
+
+    def speedup(self) -> float:
+        return sweep_report.speedup(self._search)
+
+    def spread(self) -> tuple[float, float]:
+        return sweep_report.spread(self._search)
+
+    def python(self) -> str:
+        return sweep_report.python(self._search)
+
+    def notes(self) -> list[str]:
+        return [sweep_report.headline(self._search), *sweep_report.notes(self._search)]
+
+    def candidates(self) -> pd.DataFrame:
+        search = self._search
+        rows = [
+            (
+                one.layout.label,
+                one.status,
+                one.reason,
+                self._steps / search.seconds(one),
+                self._steps / one.predicted_s,
+                *[math.nan] * len(PHASES),
+                one.layout.runners,
+                self._layouts.space.original.envs,
+                one.settings,
+                one.layout.at_once,
+                search.seconds(one) if self._layouts.has_known_length else math.nan,
+            )
+            for one in search.candidates
+        ]
+        return pd.DataFrame(rows, columns=[*_COLUMNS, CONCURRENCY, "duration_s"])
+
+    def predict(self, settings: Settings) -> Estimate:
+        model, original = self._search.model, self._layouts.original
+        if model is None:
+            raise ValueError(_UNMEASURED)
+        if others := settings.keys() - {CONCURRENCY, "num_env_runners"}:
+            raise ValueError(
+                f"A sweep's prediction takes num_env_runners and {CONCURRENCY}, not {min(others)}."
+            )
+        runners = settings.get("num_env_runners", original.runners)
+        layout = Layout(settings.get(CONCURRENCY) or original.at_once, runners)
+        if not all(isinstance(count, int) and count >= 0 for count in layout):
+            raise ValueError(f"These must be whole numbers, 0 or more: {dict(settings)!r:.80}.")
+        is_measured = any(one.layout == layout and one.runs for one in self._search.candidates)
+        rate = self._steps / model.duration(layout).total_s
+        return Estimate(rate, is_measured, "" if is_measured else "this layout")
+
+    def chart(self) -> alt.Chart:
+        from .static.charts import phase_bars
+
+        return phase_bars(layout_bars(self._search), "Layouts", "the whole sweep, predicted (s)")
+
+    def text(self) -> str:
+        return layout_text(self._search)
+
+    def html(self) -> str:
+        return layout_summary(self._search)
