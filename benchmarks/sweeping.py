@@ -43,7 +43,8 @@ def timed(config, at_once, name):
         while not done.wait(1):
             with run._recording.lock:
                 left = run._recording.sweeps and time_left(run._recording, "sweep")
-            estimates.append((time.perf_counter(), left.seconds if left else float("inf")))
+            if left:  # there is none before the first iteration has ended
+                estimates.append((time.perf_counter(), left.seconds))
 
     with TemporaryDirectory() as folder:
         sweep = tuner(config, folder, at_once)
@@ -76,6 +77,5 @@ for name in sys.argv[1:] or SWEEPS:
             )
             other.resources(num_cpus_for_main_process=SHARE).learners(num_cpus_per_learner=SHARE)
             times.append(timed(other, at_once, f"{name}-{at_once}x{runners}"))
-    print(
-        f"{name}: {min(times) / own_s:.0%} of the best; predicted/timed {result.duration_s / own_s:.2f}"
-    )
+    predicted = result.duration_s / own_s
+    print(f"{name}: {min(times) / own_s:.0%} of the best; predicted/timed {predicted:.2f}")

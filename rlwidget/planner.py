@@ -168,7 +168,7 @@ class Planner(View):
                 request = msgspec.convert(message, PlannerRequest)
                 self._carry_out(request)
             except Exception as raised:
-                is_refusal = isinstance(raised, ValueError | TypeError)
+                is_refusal = isinstance(raised, ValueError | TypeError | FileNotFoundError)
                 error = str(raised) if is_refusal else describe_error(raised)
             self._reply(request, error)
             self._publish()

@@ -34,8 +34,10 @@ def plan(
 
     Args:
         config: An AlgorithmConfig, a dict of settings, or a Tuner. It may hold a search space.
-        cluster: One dict of resources per node, text such as "4 x CPU=64 GPU=8", or a preset's
-            name. None is the connected cluster or, with Ray not started, this machine.
+            Or the path of a params.json, a YAML file, a trial's folder or a checkpoint.
+        cluster: One dict of resources per node, text such as "4 x CPU=64 GPU=8", a preset's
+            name, SLURM's flags, or the path of an sbatch script or of KubeRay's or the
+            autoscaler's YAML. None is the connected cluster or, with Ray not started, this machine.
         launch: "tune" or "build" (`config.build_algo()`). They need different resources.
         algorithm: The algorithm's name or class, which a dict does not tell.
     """
@@ -86,6 +88,11 @@ class Plan:
         """How many trials there are, and how they take turns. None for one run."""
         waves = self._planned.waves
         return waves.sweep if waves else None
+
+    @property
+    def largest(self) -> Plan | None:
+        """On a described cluster that autoscales, the plan at its largest size."""
+        return Plan(self._planned.largest) if self._planned.largest else None
 
     @property
     def findings(self) -> list[Finding]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
@@ -20,7 +22,8 @@ from .recording.store import Recording
 from .ui.notebook import hosts
 from .ui.notebook.run_display import RunDisplay
 from .ui.run_text import run_text
-from .watching.session import Fresh, Session
+from .watching.file_session import FileSession, FileTarget
+from .watching.session import BaseSession, Fresh, Session
 from .watching.sinks import FileSink, LogSink
 from .watching.targets import AlgorithmTarget, CellTarget, ClusterTarget, Target, TunerTarget
 
@@ -28,22 +31,28 @@ if TYPE_CHECKING:
     import altair as alt
 
 T = TypeVar("T")
-_watched: dict[Run, tuple[Session, RunDisplay]] = {}
+_watched: dict[Run, tuple[BaseSession, RunDisplay]] = {}
 
 
 def watch(
-    target: Algorithm | Tuner | None = None, save_to: FilePath | None = None, profile: bool = True
+    target: Algorithm | Tuner | FilePath | None = None,
+    save_to: FilePath | None = None,
+    profile: bool = True,
 ) -> Run:
     """Start watching. In a notebook the view shows itself; in a script, findings are logged.
 
     Args:
-        target: A built algorithm, a Tuner before `.fit()`, or None for every RLlib worker and
-            placement group in the cluster. A target that is watched already gives the same run.
+        target: A built algorithm, a Tuner before `.fit()`, the path of an .rlrun file that another
+            process writes or will write, or None for every RLlib worker and placement group in
+            the cluster. A target that is watched already gives the same run.
         save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
             already is kept as NAME.1.rlrun.
         profile: Whether to sample the workers' stacks, for `run.hotspots` and the flame graph.
     """
-    _check(target)
+    if isinstance(target, str | os.PathLike):
+        target = _path_to_follow(target, save_to)
+    else:
+        _check(target)
     _make_way(save_to)
     for run in attached_runs():
         session, display = _watched[run]
@@ -55,6 +64,8 @@ def watch(
                 session.sinks.append(FileSink(session.recording, save_to))
             display.show()
             return run
+    if isinstance(target, Path):
+        return _begin(FileSession(FileTarget(target)))
     if algorithms.is_algorithm(target):
         return _start(AlgorithmTarget(target, profile), save_to)
     return _start(ClusterTarget() if target is None else TunerTarget(target, profile), save_to)
@@ -84,6 +95,10 @@ def _start(target: Target, save_to: FilePath | None) -> Run:
     session = Session(target, review)
     if save_to is not None:  # first, so that a bad path leaves nothing attached
         session.sinks.append(FileSink(session.recording, save_to))
+    return _begin(session)
+
+
+def _begin(session: BaseSession) -> Run:
     if not hosts.shows_widgets():
         session.sinks.append(LogSink())
     display = RunDisplay(session.recording, session)
@@ -99,6 +114,19 @@ def attached_runs() -> list[Run]:
         if session.has_ended:
             del _watched[run]
     return [run for run in _watched if run.is_attached]
+
+
+def _path_to_follow(given: FilePath, save_to: FilePath | None) -> Path:
+    path = Path(given).expanduser().absolute()
+    if path.suffix != ".rlrun" and not path.is_file():
+        raise TypeError(
+            f"Cannot watch {given!r:.80}: it is no built Algorithm, Tuner or .rlrun file."
+        )
+    if save_to is not None:
+        raise ValueError(
+            "A file that is followed needs no save_to. For a copy, use run.save(path)."
+        )
+    return path
 
 
 def _check(target: object) -> None:
@@ -136,7 +164,7 @@ class Run:
     def __init__(
         self,
         recording: Recording,
-        session: Session | None = None,
+        session: BaseSession | None = None,
         display: RunDisplay | None = None,
     ) -> None:
         self._recording, self._session = recording, session

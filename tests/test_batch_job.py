@@ -1,9 +1,13 @@
 import os
+import signal
 import subprocess
 import sys
 import zlib
 
-from helpers import eventually
+import numpy as np
+import pytest
+from envs import small_ppo
+from helpers import ROOT, built, codes, eventually, faults, few_then_long, finding, python_path
 
 import rlwidget
 
@@ -24,6 +28,7 @@ while True:
 """
 
 
+@pytest.mark.long
 def test_another_job_is_seen_and_when_killed_leaves_a_file_with_no_secrets(tmp_path, ray_8):
     import ray
 
@@ -46,3 +51,63 @@ def test_another_job_is_seen_and_when_killed_leaves_a_file_with_no_secrets(tmp_p
     assert b'"num_env_runners": 1' in content
     assert f'"ray": "{ray.__version__}"'.encode() in content
     assert b"hunter2" not in content
+
+
+UNEDITED = """
+import sys, ray
+from envs import small_ppo
+ray.init(address=sys.argv[1])
+algo = small_ppo(runners=1, wait_s=0.005).build_algo()
+while True:
+    print(algo.train()["training_iteration"], flush=True)
+"""
+
+
+@pytest.mark.oldest
+def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8):
+    import ray
+
+    (tmp_path / "train.py").write_text(UNEDITED)
+    command = [sys.executable, "-m", "rlwidget", "run", "train.py"]
+    job = subprocess.Popen(
+        [*command, ray.get_runtime_context().gcs_address],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": python_path(ROOT / "tests")},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        run = rlwidget.watch(tmp_path / "job.rlrun")
+        eventually(lambda: "slow-code" in codes(run), 120)
+        assert {"build", "sample"} <= set(run.spans.query("worker == 'runner 1'").phase)
+        job.terminate()
+        log = job.communicate(timeout=60)[1]
+    finally:
+        job.kill()
+    eventually(lambda: not run.is_attached)
+    assert (job.returncode, log.count("[slow-code]"), faults(run)) == (signal.SIGTERM, 1, [])
+    assert "got SIGTERM" in run.notices[-2]
+    assert "Scripted.step (envs.py" in log.rpartition("The hottest functions")[2]
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("is_new_stack", few_then_long([True, False], 1))
+def test_a_checkpoint_that_does_not_fit_is_restored_with_less(tmp_path, ray_8, is_new_stack):
+    config = small_ppo(runners=1).api_stack(is_new_stack, is_new_stack)
+    config.training(train_batch_size=100).env_runners(num_cpus_per_env_runner=np.int64(3))
+    with built(config) as algo:
+        algo.train()
+        algo.save(str(tmp_path))
+        weights = algo.get_weights()
+    plan = rlwidget.plan(tmp_path, "CPU=0.05", "build")
+    assert (plan.verdict, list(plan.bundles.CPU)) == ("never", [3])
+    assert "cannot be read back: env" in finding(plan, "partly-read").message
+    names = {}
+    exec(finding(plan, "exceeds-cluster").fixes[0].python, names)
+    try:
+        assert names["algo"].env_runner_group.num_remote_env_runners() == 0
+        np.testing.assert_equal(names["algo"].get_weights(), weights)
+        assert names["algo"].train()["training_iteration"] == 2
+    finally:
+        names["algo"].stop()

@@ -165,6 +165,7 @@ export interface PlanState {
   verdict: "fits" | "waits" | "never" | "invalid";
   launch: string;
   cluster: string;
+  read: Array<string>;
   map: NodeMap;
   left_over: string;
   findings: Array<FindingState>;
@@ -219,6 +220,7 @@ export interface PlannerState {
   verdict: "fits" | "waits" | "never" | "invalid";
   launch: string;
   cluster: string;
+  read: Array<string>;
   map: NodeMap;
   left_over: string;
   findings: Array<FindingState>;

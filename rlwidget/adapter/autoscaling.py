@@ -41,7 +41,7 @@ def _published_types() -> tuple[NodeType, ...]:
 
 
 def _configured_types(path: str) -> tuple[NodeType, ...]:
-    import yaml  # type: ignore[import-untyped, unused-ignore]  # Ray needs it too
+    import yaml
 
     try:
         config = yaml.safe_load(Path(path).expanduser().read_text())

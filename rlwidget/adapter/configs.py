@@ -5,8 +5,8 @@ import difflib
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeGuard, cast
 
@@ -117,6 +117,48 @@ def common_setting_names() -> frozenset[str]:
 
     with quietly():
         return frozenset(setting_names(AlgorithmConfig()))
+
+
+def value_in(config: AlgorithmConfig, setting: str, otherwise: object) -> object:
+    name = attribute_name(config, setting)
+    return vars(config).get(name, vars(config).get(f"_{name}", otherwise))
+
+
+def stand_in_for_spaces(config: AlgorithmConfig, lost: Iterable[str]) -> None:
+    """For validation, which asks only whether they are there."""
+    for name in {"observation_space", "action_space"}.intersection(lost):
+        import gymnasium
+
+        vars(config)[name] = gymnasium.spaces.Box(0, 1)
+
+
+def is_dump(names: Iterable[object]) -> bool:
+    """Whether these are the keys of a whole config, and not of a few changes to one."""
+    return len(common_setting_names().intersection(names)) > len(common_setting_names()) / 2
+
+
+def is_rllibs_algorithm(name: str) -> bool:
+    from ray.rllib.algorithms.registry import ALGORITHMS
+
+    return name in ALGORITHMS
+
+
+def algorithm_of_dump(dump: Mapping[object, object]) -> str | None:
+    """A whole config does not name its algorithm, but each has settings of its own."""
+    from ray.rllib.algorithms.registry import ALGORITHMS
+
+    def own(names: Iterable[object]) -> set[str]:
+        return {str(name).strip("_") for name in set(names) - common_setting_names()}
+
+    likeness, given = {}, own(name for name, value in dump.items() if value != RETIRED)
+    for name in ALGORITHMS:
+        with suppress(ImportError):  # DreamerV3 once needed TensorFlow
+            default = algorithm_class(name).get_default_config().to_dict()
+            its = own(key for key, value in default.items() if value != RETIRED)
+            equal = sum(dump.get(key) == value for key, value in default.items() if key in its)
+            if len(its & given) >= 0.8 * len(its):
+                likeness[name] = len(its & given) - len(its - given), equal
+    return max(likeness, key=likeness.__getitem__, default=None)
 
 
 def own_batch_size(config: AlgorithmConfig) -> tuple[str, object]:

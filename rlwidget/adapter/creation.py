@@ -1,5 +1,6 @@
 """Ray's own start, and the creation of actors: where a tracer can go in before the constructor."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -71,8 +72,10 @@ def instance_being_created() -> object:
     """In an actor, while its constructor's arguments are unpickled. None after a restart."""
     import ray
 
-    if ray.get_runtime_context().was_current_actor_reconstructed:
-        return None
+    with warnings.catch_warnings():  # it calls what Ray itself has deprecated
+        warnings.simplefilter("ignore")
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            return None
     worker = connection.driver()
     return worker.actors.get(worker.actor_id)
 

@@ -169,6 +169,18 @@ def _made(given: object, make: Any) -> Any:
         raise ValueError(f"Tune cannot make {given!r:.40}: {error}") from error
 
 
+def experiments_tuning(experiment: Mapping[object, object]) -> Tuning:
+    """From what stands beside an experiment's config."""
+    numbers = {}
+    for name, usual in (("num_samples", 1), ("max_concurrent_trials", 0)):
+        text = str(usual if experiment.get(name) is None else experiment[name]).strip()
+        if not (text.isdecimal() or (name, text) == ("num_samples", "-1")):
+            raise ValueError(f"{name} must be a whole number, not {text!r:.40}.")
+        numbers[name] = int(text)
+    samples, limit = numbers.values()
+    return Tuning(None if samples < 0 else samples, limit=limit, limited_by="max_concurrent_trials")
+
+
 def read_tuning(tuner: Tuner) -> Tuning:
     from ray import tune
 

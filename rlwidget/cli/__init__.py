@@ -1,19 +1,38 @@
-"""The `rlwidget` command, with one module for each of its commands."""
+"""The `rlwidget` command, with one module for each of its commands. Each imports late."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo
+from . import demo, plan, report, run, top
 from .demo import copy_lessons
 
 __all__ = ["copy_lessons", "main"]
+
+_COMMANDS = {
+    "plan": (plan.define, "say whether a config's file will start on a cluster"),
+    "run": (run.define, "run a script as it is, and record it"),
+    "top": (top.define, "follow a run's file in the terminal"),
+    "report": (report.define, "sum up a run's file"),
+    "demo": (demo.define, "copy the lessons to a folder and open them"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="rlwidget")
     parser.add_argument("--version", action="version", version=f"rlwidget {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    demo.define(commands.add_parser("demo", help="copy the lessons to a folder and open them"))
+    for name, (define, purpose) in _COMMANDS.items():
+        define(commands.add_parser(name, help=purpose, allow_abbrev=name != "run"))
     options = parser.parse_args(arguments)
-    return int(options.run(parser, options))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "×"
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        return int(options.run(parser, options))
+    except (OSError, TypeError, ValueError) as error:
+        from ..ui.terminal.report import printable
+
+        print(f"rlwidget {options.command}: {printable(str(error))}", file=sys.stderr)
+        return 2

@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .. import lessons
-
 
 def copy_lessons(folder: Path) -> tuple[int, int]:
     """Returns how many files were copied, and how many were there already."""
+    from .. import lessons
+
     source = lessons.folder()
     copied = kept = 0
     for path in sorted(source.rglob("*")):

@@ -1,5 +1,6 @@
 """A node, the same in Ray's tables, in a plan, in a recording and on screen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -44,16 +45,23 @@ class NodeType(NamedTuple):
 
 
 def could_grow_to_hold(
-    nodes: Sequence[Node], types: Sequence[NodeType], bundles: Sequence[Resources]
+    nodes: Sequence[Node],
+    types: Sequence[NodeType],
+    bundles: Sequence[Resources],
+    most_added: float = math.inf,
 ) -> bool:
     """False only where no autoscaler could help. Its quotas and its cloud may still refuse."""
     if any(kind.resources is None for kind in types):
         return True
-    sizes = [node.total for node in nodes]
+    present, added = [node.total for node in nodes], list[Resources]()
     for resources, most in types:
-        sizes += [resources or {}] * int(min(most, len(bundles)))
-    if not types or not covers(total(sizes), total(bundles)):
-        return False
+        added += [resources or {}] * int(min(most, len(bundles)))
+    for name, needed in total(bundles).items():
+        richest = sorted((size.get(name, 0) for size in added), reverse=True)
+        gained = sum(richest[: int(min(most_added, len(added)))])
+        if not types or total(present).get(name, 0) + gained < needed:
+            return False
+    sizes = present + added
     shapes = {tuple(bundle.items()) for bundle in bundles}
     return all(any(covers(size, dict(shape)) for size in sizes) for shape in shapes)
 

@@ -22,7 +22,8 @@ PRESETS = {
 }
 HOW = (
     'Give one dict per node, as [{"CPU": 16, "GPU": 1}, {"CPU": 64}], '
-    f'text such as "CPU=16 GPU=1; 4 x CPU=64", or one of {", ".join(PRESETS)}.'
+    f'text such as "CPU=16 GPU=1; 4 x CPU=64", one of {", ".join(PRESETS)}, '
+    "SLURM's flags, or the path of an sbatch script or of KubeRay's or the autoscaler's YAML."
 )
 
 # What word processors and other keyboards make of plain signs.
@@ -51,8 +52,8 @@ def check_node_count(count: float) -> None:
 def read_text(text: str) -> object:
     if len(text) > _MAX_TEXT:
         raise ValueError(f"The cluster's text is longer than {_MAX_TEXT:,} characters.")
-    if re.search("^#SBATCH", text, re.M):  # it would be dropped as a comment
-        raise ValueError("Leave out #SBATCH, and put the cluster's flags on one line.")
+    if "#SBATCH" in text:  # it would be dropped as a comment
+        raise ValueError("Leave out #SBATCH, or give a whole script in which each begins a line.")
     text = _tidied(text)
     if text.startswith(("[", "{")):
         try:

@@ -1,12 +1,15 @@
 """Clusters that a user describes, as a list of nodes or as text."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from numbers import Real
 
-from ..common.nodes import CpuCounts, Node, node_name
+from ..common.nodes import CpuCounts, Node, NodeType, node_name
 from ..common.resources import is_quantity
 from ..planning.cluster import Cluster, current_cluster
+from .cluster_files.described import Described
+from .cluster_files.reading import describe
 from .cluster_text import HOW, PRESETS, check_node_count, read_text
 from .resource_names import BUILT_IN, NODES, SIZES, built_in, resembled
 from .sizes import check_size, read_size, size_text
@@ -23,6 +26,8 @@ def resolve_cluster(cluster: object) -> Cluster:
         return current_cluster()
     if isinstance(cluster, Cluster):
         return cluster
+    if described := describe(cluster):
+        return _of_description(*described)
     if isinstance(cluster, str):
         cluster = read_text(cluster)
     if not isinstance(cluster, list | tuple):
@@ -31,6 +36,25 @@ def resolve_cluster(cluster: object) -> Cluster:
         raise ValueError(f"The cluster has no nodes. {HOW}")
     check_node_count(len(cluster))
     return Cluster(tuple(_node(*pair) for pair in enumerate(cluster)), "what-if")
+
+
+def _of_description(described: Described, origin: str) -> Cluster:
+    nodes = [group.resources for group in described.groups for _ in range(group.present)]
+    most_added = described.most_nodes - len(nodes)
+    addable = tuple(
+        NodeType(_node(0, group.resources).total, min(most_added, group.most - group.present))
+        for group in described.groups
+        if group.most > group.present and most_added
+    )
+    return replace(
+        resolve_cluster(nodes),
+        origin=origin,
+        notes=tuple(described.notes),
+        assumptions=tuple(described.assumptions),
+        can_autoscale=bool(addable),
+        addable=addable,
+        most_added=most_added,
+    )
 
 
 def as_text(cluster: Cluster) -> str:

@@ -1,18 +1,20 @@
-"""Reads a config, a dict of settings or a Tuner, and notes the keys that RLlib does not know."""
+"""Reads a config, a dict, a file or a Tuner, and notes the keys that RLlib does not know."""
 
 import copy
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..adapter import configs, tuners
 from ..adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from ..common.settings import Settings
-from ..common.words import describe_error, listing
-from ..planning.original import Original, OriginalDict
+from ..common.words import count, describe_error, listing
+from ..planning.original import Original, OriginalCheckpoint, OriginalDict, OriginalFile
 from ..planning.problems import Problem
-from ..planning.source import OWN_SPACE, Source, forget
-from . import layouts, setting_names
+from ..planning.source import OWN_SPACE, Reading, Source, forget
+from . import layouts, saved_values, setting_names
+from .config_files import Found, read_config_file
 
 _T = TypeVar("_T")
 
@@ -27,7 +29,8 @@ class Named(NamedTuple):
 def read_source(target: object, algorithm: object = None) -> Source:
     if isinstance(target, Named):
         source = read_source(target.value, algorithm)
-        if configs.is_tuner(target.value):  # the edits are for its param_space
+        # A Tuner's edits are for its param_space, and a file's for the config that it gives.
+        if configs.is_tuner(target.value) or isinstance(source.original, OriginalFile):
             return source
         return replace(source, original=replace(source.original, name=target.name))
     with configs.quietly():
@@ -36,12 +39,14 @@ def read_source(target: object, algorithm: object = None) -> Source:
         if configs.is_config(target):
             return _from_config(target, algorithm)
         if isinstance(target, Mapping):
-            return _from_any_dict(target, algorithm)
+            return _from_any_dict(saved_values.from_omegaconf(target), algorithm)
+        if isinstance(target, str | os.PathLike):
+            return _from_file(read_config_file(target), algorithm)
     hint = " Pass its .config." if configs.is_config(getattr(target, "config", None)) else ""
     if isinstance(target, type):
         hint = " Make an instance of it first."
     raise TypeError(
-        f"Cannot plan {target!r:.80}: it is no AlgorithmConfig, dict of settings or Tuner.{hint}"
+        f"Cannot plan {target!r:.80}: it is no AlgorithmConfig, dict, path or Tuner.{hint}"
     )
 
 
@@ -79,20 +84,70 @@ def _from_config(config: AlgorithmConfig, algorithm: object) -> Source:
     return Source(cls, base, tuple(unknown_keys), original=original, held=held)
 
 
-def _from_any_dict(given: Mapping[object, object], algorithm: object) -> Source:
-    experiment = layouts.find_experiment(_copied(dict(given)))
-    algorithm = algorithm or experiment.algorithm
-    if algorithm is None:
-        raise ValueError(
-            'A dict does not say which algorithm it is for. Pass algorithm="PPO", say.'
+def _from_file(found: Found, algorithm: object) -> Source:
+    try:
+        source = _from_any_dict(found.settings, algorithm, found)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Cannot plan {found.name}. {error}") from error
+    original = replace(found.original, algorithm=source.algorithm.__name__)
+    return replace(source, original=original)
+
+
+def _algorithm_of(experiment: layouts.Experiment, found: Found | None) -> tuple[object, str]:
+    """With how that is known, unless it is stated."""
+    if saved_values.is_unresolved(stated := experiment.algorithm):
+        raise ValueError(f'Its algorithm is {stated!r:.60}. Pass algorithm="PPO", say.')
+    if stated is not None:
+        is_name = isinstance(stated, str) and configs.is_rllibs_algorithm(stated.strip().upper())
+        return (str(stated).strip().upper() if found and is_name else stated), ""
+    if found and configs.is_rllibs_algorithm(found.class_name):
+        return found.class_name, ""
+    if configs.is_dump(settings := experiment.settings) and (
+        name := configs.algorithm_of_dump(settings)
+    ):
+        return name, ", as its settings show"
+    subject = "It" if found else "A dict"
+    raise ValueError(
+        f'{subject} does not say which algorithm it is for. Pass algorithm="PPO", say.'
+    )
+
+
+def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> Iterator[str]:
+    parts = given.get("defaults")
+    others = [str(one) for one in parts if one != "_self_"] if isinstance(parts, list) else []
+    if others := [one for one in others if "hydra" not in one]:
+        yield (
+            f"Its defaults take settings from other files, which are not read: "
+            f"{listing(others, 3)}. Pass the config that Hydra has composed, such as .hydra/config.yaml."
         )
+    is_checkpoint = found and isinstance(found.original, OriginalCheckpoint)
+    if found and is_checkpoint and found.class_name not in (cls.__name__, "ResourceTrainable"):
+        yield f"Its class {found.class_name} is planned as {cls.__name__}, and may reserve more."
+
+
+def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) -> Source:
+    tree = _copied(dict(given))
+    experiment = layouts.find_experiment(
+        saved_values.with_references(tree, tree) if found else tree
+    )
+    algorithm, how_known = (algorithm, "") if algorithm else _algorithm_of(experiment, found)
     cls = configs.algorithm_class(algorithm)
     is_setting = _setting_test(cls)
-    settings, original = layouts.flat_settings(experiment, is_setting)
-    layouts.check_understood(settings, is_setting)
-    source = _from_settings(settings, cls, original)
+    saved, original = layouts.flat_settings(experiment, is_setting)
+    layouts.check_understood(saved, is_setting)
+    restorer = saved_values.Restorer(cls.get_default_config(), bool(found), configs.is_dump(saved))
+    settings = restorer.settings(saved)
+    how_many = count(len(settings), "setting") + " that differ from the defaults" * restorer.is_dump
+    reading = Reading(
+        f"Read from {found.name}: {cls.__name__}{how_known}, and {how_many}." if found else "",
+        tuple(restorer.lost),
+        tuple(restorer.numbers),
+        tuple(_doubts(tree, found, cls)),
+    )
+    tuning = tuners.experiments_tuning(experiment.beside)
+    source = replace(_from_settings(settings, cls, original), reading=reading, tuning=tuning)
     strange = [one for one in source.unknown_keys if not one.meant and not one.counts_cpus]
-    if strange and len(strange) == len(settings):
+    if strange and len(strange) == len(saved):
         raise ValueError(
             f"The dict has none of RLlib's settings, only {listing(map(repr, settings))}. "
             'Pass the dict that holds "env", "num_env_runners" and the like.'

@@ -5,15 +5,17 @@ from typing import NamedTuple, TypeVar
 
 from ..adapter import configs
 from ..common.settings import METHOD_OF
+from ..common.words import listing
 from ..planning.axes import DECISIVE
 from ..planning.original import Keys, OriginalDict
+from .saved_values import is_unresolved, unresolved_error
 
 _ALGORITHM_KEYS = ("algorithm", "run", "trainable")
 _SETTINGS_KEYS = ("config", "param_space")
 # AlgorithmConfig's methods whose arguments are named as the settings that they make.
 _SECTIONS = {
     *METHOD_OF.values(),
-    *("environment", "rollouts", "framework", "api_stack", "multi_agent"),
+    *("environment", "rollouts", "framework", "api_stack", "multi_agent", "rl_module"),
     *("reporting", "debugging", "fault_tolerance", "checkpointing"),
 }
 _WANDB_OWN = ("_wandb", "wandb_version")
@@ -51,6 +53,12 @@ def find_experiment(given: AnyDict, root: Keys = ()) -> Experiment:
         if isinstance(inner, Mapping) and (_is_rllibs(inner) or _is_tunes(given)):
             beside = {name: value for name, value in given.items() if name != key}
             return Experiment(inner, (*root, key), beside)
+    runs = [repr(key) for key, one in given.items() if isinstance(one, Mapping) and _is_tunes(one)]
+    if len(runs) > 1:
+        raise ValueError(
+            f"There are several experiments: {listing(runs)}. Pass one: of a dict as "
+            f'experiments[{runs[0]}], and of a file as "FILE#{runs[0][1:-1]}".'
+        )
     if len(given) == 1 and len(root) < _MOST_DEPTH:
         ((name, inner),) = given.items()
         is_own_name = isinstance(name, str) and name not in _SECTIONS and not _is_setting(name)
@@ -78,7 +86,9 @@ def flat_settings(
     has_sections = False
     for key, value in own.items():
         section = named(value) if key in _SECTIONS and isinstance(value, Mapping) else {}
-        if any(map(is_setting, section)) and not wraps_values:
+        if key in _SECTIONS and key != "framework" and is_unresolved(value):
+            raise unresolved_error(key, value)
+        if any(is_setting(name) or name == "model_config" for name in section) and not wraps_values:
             has_sections = True
             for name, inner in section.items():
                 add(name, inner, (*root, key))

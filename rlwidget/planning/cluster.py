@@ -21,6 +21,7 @@ from .limits import cpu_counts, leading_number, memory_limit
 
 # Ray counts these makers' GPUs, but RLlib knows only torch's CUDA devices, which ROCm's are too.
 _NOT_FOR_RLLIB = ("Apple", "Intel")
+_MOST_GROWN = 1000  # nodes
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Cluster:
     holders: tuple[Holder, ...] = ()
     can_autoscale: bool = False
     addable: tuple[NodeType, ...] = (NodeType(None, math.inf),)  # if it can autoscale
+    most_added: float = math.inf  # nodes, of all types together
+    # For one that was read from a file: which, what to know besides, and what it left open.
+    origin: str = ""
+    notes: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
     # The rest is about the notebook's node, and unknown for a what-if cluster.
     memory_limited_by: str = ""  # if it is less than the node has
     gpu_maker: str = ""
@@ -73,7 +79,33 @@ class Cluster:
         return self.worker_threads or max(1, int(cpus))
 
     def may_grow_for(self, bundles: Sequence[Resources]) -> bool:
-        return self.can_autoscale and could_grow_to_hold(self.nodes, self.addable, bundles)
+        if not self.can_autoscale:
+            return False
+        return could_grow_to_hold(self.nodes, self.addable, bundles, self.most_added)
+
+    @property
+    def has_one_largest(self) -> bool:
+        """Whether every type of node can be at its most at once, in a number to plan on."""
+        return sum(kind.most for kind in self.addable) <= min(self.most_added, _MOST_GROWN)
+
+    @cached_property
+    def largest(self) -> Cluster | None:
+        """Of a described cluster that autoscales. Under a limit on all, the types take turns."""
+        if not (self.origin and self.can_autoscale):
+            return None
+        nodes = list(self.nodes)
+        for turn in range(_MOST_GROWN):
+            for resources, most in self.addable:
+                has_room = len(nodes) - len(self.nodes) < min(self.most_added, _MOST_GROWN)
+                if resources and turn < most and has_room:
+                    name, memory = node_name(len(nodes)), resources.get("memory")
+                    nodes.append(Node(name, resources, resources, memory=memory))
+        return replace(self, nodes=tuple(nodes), can_autoscale=False)
+
+    @property
+    def size(self) -> str:
+        has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
+        return f"{words.count(len(self.nodes), 'node')}, {has}"
 
     def emptied(self) -> Cluster:
         return replace(self, nodes=tuple(node.emptied() for node in self.nodes), holders=())
@@ -89,10 +121,9 @@ class Cluster:
             "machine": "this machine, not the cluster that ray.init() would join"
             if self.init_would_join
             else "this machine, as Ray would count it",
-            "what-if": "a what-if cluster",
+            "what-if": f"the cluster of {self.origin}" if self.origin else "a what-if cluster",
         }[self.kind]
-        has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
-        return f"{kind}: {words.count(len(self.nodes), 'node')}, {has}"
+        return f"{kind}: {self.size}"
 
 
 def current_cluster() -> Cluster:

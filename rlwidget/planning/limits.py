@@ -43,6 +43,15 @@ def memory_limit() -> MemoryLimit:
     return min(known, key=lambda limit: limit.bytes)
 
 
+def slurm_grant() -> tuple[int, int, int, int, int] | None:
+    """CPUs, GPUs and bytes on this node, then the job's nodes and tasks. None outside SLURM."""
+    if not (cpus := _slurm_cpus()):
+        return None
+    names = ("SLURM_GPUS_ON_NODE", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS")
+    gpus, nodes, tasks = (leading_number(os.environ.get(name)) for name in names)
+    return cpus, gpus, _slurm_memory(), nodes or 1, tasks or 1
+
+
 def leading_number(text: str | None) -> int:
     """0 if there is none. SLURM may write "8(x2),4", and OpenMP takes "4,2"."""
     digits = re.match(r"\s*([0-9]{1,20})", text or "")

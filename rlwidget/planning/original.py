@@ -1,6 +1,7 @@
 """The user's own object: what it is called, where its settings lie, and code that edits it."""
 
 import ast
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -98,6 +99,46 @@ class OriginalDict(Original):
                 code = f"{{'value': {code}}}"
             lines.append(f"{self._home(key)}[{key!r}] = {code}")
         return lines
+
+
+@dataclass(frozen=True)
+class OriginalFile(Original):
+    """The code loads the file as a config, and leaves the file alone."""
+
+    path: str = ""
+    algorithm: str = ""
+
+    def _loading(self) -> list[str]:
+        return [
+            "import rlwidget",
+            f"config = rlwidget.plan({self.path!r}, algorithm={self.algorithm!r}).config",
+        ]
+
+    def edits(self, settings: Settings, dropped: Sequence[str], held: Settings) -> str:
+        return "\n".join([*self._loading(), super().edits(settings, dropped, held)])
+
+
+@dataclass(frozen=True)
+class OriginalCheckpoint(OriginalFile):
+    """The code restores it. Unlike the plan, that needs the user's classes, and runs the pickle."""
+
+    is_new_stack: bool = True
+
+    def _loading(self) -> list[str]:
+        saved = '["ctor_args_and_kwargs"][0][0]' if self.is_new_stack else '["config"]'
+        return [
+            "import pickle",
+            "from ray.rllib.algorithms import AlgorithmConfig",
+            f'with open({self.path!r}, "rb") as file:',
+            "    saved = pickle.load(file)",
+            f"config = AlgorithmConfig.from_state(saved{saved})",
+        ]
+
+    def edits(self, settings: Settings, dropped: Sequence[str], held: Settings) -> str:
+        key = "class" if self.is_new_stack else "algorithm_class"
+        building = f'algo = saved["{key}"](config=config)'
+        restoring = f"algo.load_checkpoint({os.path.dirname(self.path)!r})"
+        return "\n".join([super().edits(settings, dropped, held), building, restoring])
 
 
 class _UsersValues(Writer):

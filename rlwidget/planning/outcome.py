@@ -122,7 +122,11 @@ class Outcome:
     def awaits_autoscaler(self) -> bool:
         """Whether it needs more nodes, and may get them."""
         asked = [bundle.resources for bundle in self.bundles]
-        return self.cluster.may_grow_for(asked) and not self.placer.emptied().fits()
+        if not self.cluster.may_grow_for(asked) or self.placer.emptied().fits():
+            return False
+        if self.cluster.has_one_largest and (largest := self.cluster.largest):
+            return Placer(largest, self.placer.demand, self.strategy).fits()
+        return True
 
     @property
     def placement(self) -> Placement:

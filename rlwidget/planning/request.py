@@ -123,6 +123,7 @@ def _senseless(source: Source, needs: Settings) -> list[Problem]:
 
 def _to_check(source: Source, needs: Settings) -> AlgorithmConfig:
     config = configs.shallow_copy(source.config)
+    configs.stand_in_for_spaces(config, source.reading.lost)
     if configs.family(source.algorithm).splits_batch:
         vars(config).update(sampling.quicker_to_check(config, needs))
     return config

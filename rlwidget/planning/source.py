@@ -35,6 +35,16 @@ class UnknownKey:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What came of reading a file, or a dict that was in one."""
+
+    summary: str = ""
+    lost: tuple[str, ...] = ()  # settings that are left at their defaults
+    numbers: tuple[str, ...] = ()  # settings whose text is taken for a number
+    doubts: tuple[str, ...] = ()  # sentences on what may make the plan wrong
+
+
+@dataclass(frozen=True)
 class Source:
     algorithm: type[Algorithm]
     base: AlgorithmConfig  # our own copy, with today's names
@@ -46,6 +56,7 @@ class Source:
     function: object = None  # what a Tuner runs, if that is not the algorithm itself
     changes: Settings = field(default_factory=dict)
     tuning: Tuning = field(default_factory=Tuning)
+    reading: Reading = field(default_factory=Reading)
     is_opaque: bool = False  # all that is known of `function` is what it reserves
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..common.bundle_table import bundle_table
 from ..common.words import PHASES, STARTING_PHASES
 from . import trials as outcomes
-from .model import Amounts, Process, Trial
+from .model import Process, Trial
 from .profiles import seconds_by_stack, time_by_function
 from .series import Rows
 from .store import Recording
@@ -62,38 +62,11 @@ def returns(recording: Recording) -> pd.DataFrame:
     return frame.drop(columns="end_s").astype({"iteration": "int64"})
 
 
-def _trial_row(trial: Trial, reserved: Amounts | None, now: float) -> tuple[object, ...]:
-    spent, restoring_s = outcomes.seconds_by_state(trial, now), outcomes.restoring_s(trial)
-    held_hours = (spent["starting"] + spent["running"]) / 3600
-    train_s = trial.iterations.column("total_s").sum()
-    if trial.launch == "tune" and not trial.iterations:
-        train_s = spent["running"] - restoring_s
-    is_known = reserved is not None or trial.launch != "tune"
-    failure = outcomes.first_failure(trial) if trial.state == "failed" else None
-    has_start = bool(trial.changes) and trial.changes[0].state != "running"
-    return (
-        trial.name,
-        "pending" if trial.state == "starting" else trial.state,
-        outcomes.iterations_done(trial),
-        outcomes.best_return(trial),
-        outcomes.last_return(trial),
-        spent["pending"] + spent["paused"] if has_start else np.nan,
-        spent["starting"] + restoring_s if has_start else np.nan,
-        np.nan if trial.launch == "unknown" else train_s,
-        *(
-            held_hours * (reserved or {}).get(one, 0) if is_known else np.nan
-            for one in ("CPU", "GPU")
-        ),
-        str(failure.error) if failure else None,
-    )
-
-
 def trials(recording: Recording) -> pd.DataFrame:
     reserved, every = outcomes.reservations(recording), list(recording.trials.values())
-    numbers = ("best_return", "last_return", "waited_s", "startup_s", "train_s")
-    kinds: dict[str, type] = {"trial": object, "state": object, "iterations": int}
-    kinds |= dict.fromkeys((*numbers, "cpu_hours", "gpu_hours"), float) | {"error": object}
-    rows = [_trial_row(trial, reserved.get(trial.name), recording.now) for trial in every]
+    hints = get_type_hints(outcomes.Outcome)
+    kinds = {name: hint if hint in (int, float) else object for name, hint in hints.items()}
+    rows = [outcomes.outcome(trial, reserved.get(trial.name), recording.now) for trial in every]
     frame = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
     for name in outcomes.varied_names(every):
         frame[f"config/{name}"] = [trial.config.get(name, np.nan) for trial in every]

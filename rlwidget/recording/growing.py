@@ -38,10 +38,12 @@ def _fingerprint(path: Path) -> tuple[int, int] | None:
 class GrowingFile:
     """Appends what is new, and starts afresh when the additions outweigh the recording."""
 
-    def __init__(self, recording: Recording, path: FilePath) -> None:
+    def __init__(self, recording: Recording, path: FilePath, *, is_begun: bool = False) -> None:
+        """It `is_begun` if the process that this one has replaced wrote it."""
         self.path = real_path(path)  # now, since Tune and users change the working directory
         self._recording, self._claim = recording, _claim(self.path)
-        aside = unused_name(self.path) if _fingerprint(self.path) else None
+        is_taken = _fingerprint(self.path) and not (is_begun and self._holds_this_run())
+        aside = unused_name(self.path) if is_taken else None
         try:
             self._rewrite("growing", keep_old_as=aside)
         except BaseException:
@@ -85,6 +87,9 @@ class GrowingFile:
             file.write(b"".join(frame.packed()))
         self._marks, self._spare_bytes = frame.marks, spare_bytes
         self._as_left = _fingerprint(self.path)
+
+    def release(self) -> None:
+        self._claim.release()
 
     def finish(self) -> None:
         try:

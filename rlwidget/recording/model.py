@@ -145,6 +145,18 @@ class Memory:
     limited_by: str
 
 
+@dataclass(frozen=True)
+class Grant:
+    """What SLURM gave a job that `rlwidget run` recorded. The first three are of each node."""
+
+    cpus: int
+    gpus: int
+    memory: Finite  # bytes; 0 if unknown
+    nodes: int
+    tasks: int
+    has_finished: bool = False  # the script ended by itself, and raised nothing
+
+
 @dataclass
 class HasStates:
     changes: list[Change] = field(default_factory=list, kw_only=True)

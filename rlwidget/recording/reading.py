@@ -4,6 +4,8 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -103,40 +105,73 @@ def _read_rows(inflater: _Inflater, contents: Contents, size: int) -> Found:
     return found
 
 
-class _Frames:
+class Frames:
     """Reads frame after frame. Of a growing file, it passes over those that are damaged."""
 
     def __init__(self, file: BinaryIO, version: int, *, growing: bool) -> None:
-        self._file, self._version, self._growing = file, version, growing
-        self._unpacked = 0
+        self._file, self._version, self.is_growing = file, version, growing
+        self.position = file.tell()  # where the next frame starts
+        self._unpacked = self._unpacked_before = 0  # the latter up to `position`
         self.document: dict[str, object] = {}  # the last one
         self.found: Found = {}
         self.damaged = 0
 
-    def read_all(self) -> None:
-        start: int | None = self._file.tell()
+    @staticmethod
+    def begun_in(file: BinaryIO) -> "Frames | None":
+        """None if even its first line is cut short."""
+        file.seek(0)
+        line = b"".join(file.read(64).partition(b"\n")[:2])
+        if not (header := _HEADER.fullmatch(line)):
+            if b"rlwidget run ".startswith(line[:13]) and not line.endswith(b"\n"):
+                return None
+            raise _Refused("it is no rlwidget recording")
+        if (version := int(header[1])) > VERSION:
+            raise _Refused(
+                f"it has format version {version}, from a newer rlwidget; this one reads "
+                f"up to {VERSION}. Upgrade rlwidget"
+            )
+        file.seek(len(line))
+        return Frames(file, version, growing=header[2] == b"growing")
+
+    def recording(self) -> Recording:
+        if not self.document:
+            raise _Refused("it is damaged" if self.damaged else "it is cut short")
+        recording = msgspec.convert(self.document, Recording)
+        recording.ended, recording.document_as_read = True, self.document
+        _attach(recording, dict(self.found))
+        if self.damaged:
+            lost = words.count(self.damaged, "part")
+            recording.notice(
+                f"This file is damaged: the rows of {lost} of it are missing. The rest is here.",
+                is_warning=True,
+            )
+        return recording
+
+    def read_on(self, file: BinaryIO) -> None:
+        """Up to the end, or to a last frame that is not whole."""
+        self._file, self._unpacked = file, self._unpacked_before
+        start: int | None = self.position
         while start is not None and self.damaged < _MOST_DAMAGED_FRAMES:
             self._file.seek(start)
             try:
                 self._read_one()
-                start = self._file.tell()
+                start = self.position = self._file.tell()
+                self._unpacked_before = self._unpacked
             except _CutShort:
-                if not self._growing or (start := self._next_frame(start)) is None:
+                if not self.is_growing or (start := self._next_frame(start)) is None:
                     break  # the end, or its writer was killed or is still at it
                 self.damaged += 1
             except _DAMAGE:
-                if not self._growing:
+                if not self.is_growing:
                     raise
                 self.damaged += 1
                 start = self._next_frame(start)
-        if not self.document:
-            raise _Refused("it is damaged" if self.damaged else "it is cut short")
 
     def _read_one(self) -> None:
         if len(head := self._file.read(FRAME_SIZES.size)) < FRAME_SIZES.size:
             raise _CutShort
         packed, document_size, rows_size = FRAME_SIZES.unpack(head)
-        if self._growing and document_size + rows_size > _MOST_DEFLATION * packed:
+        if self.is_growing and document_size + rows_size > _MOST_DEFLATION * packed:
             raise ValueError(_WRONG_SIZE)
         self._unpacked += document_size + rows_size
         if self._unpacked > MAX_UNPACKED_BYTES or document_size > MAX_DOCUMENT_BYTES:
@@ -209,36 +244,23 @@ def _attach(recording: Recording, found: Found) -> None:
                 recording.unknown_series[key] = series
 
 
-def _read(file: BinaryIO) -> Recording:
-    line = file.readline(64)
-    if not (header := _HEADER.fullmatch(line)):
-        is_ours = b"rlwidget run ".startswith(line[:13]) and not line.endswith(b"\n")
-        raise _Refused("it is cut short" if is_ours else "it is no rlwidget recording")
-    if (version := int(header[1])) > VERSION:
-        raise _Refused(
-            f"it has format version {version}, from a newer rlwidget; this one reads "
-            f"up to {VERSION}. Upgrade rlwidget"
-        )
-    frames = _Frames(file, version, growing=header[2] == b"growing")
-    frames.read_all()
-    recording = msgspec.convert(frames.document, Recording)
-    recording.ended, recording.document_as_read = True, frames.document
-    _attach(recording, frames.found)
-    if frames.damaged:
-        lost = words.count(frames.damaged, "part")
-        recording.notice(
-            f"This file is damaged: the rows of {lost} of it are missing. The rest is here.",
-            is_warning=True,
-        )
-        logger.warning("rlwidget: %s", recording.notices[-1].text)
-    return recording
+@contextmanager
+def refusing(path: FilePath) -> Iterator[None]:
+    """Whatever is wrong with the file becomes one kind of error, which names it."""
+    try:
+        yield
+    except _Refused as refusal:
+        raise ValueError(f"Cannot load {os.fspath(path)}: {refusal}.") from None
+    except _DAMAGE as error:
+        raise ValueError(f"Cannot load {os.fspath(path)}: it is damaged ({error}).") from error
 
 
 def load(path: FilePath) -> Recording:
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            return _read(file)
-        except _Refused as refusal:
-            raise ValueError(f"Cannot load {os.fspath(path)}: {refusal}.") from None
-        except _DAMAGE as error:
-            raise ValueError(f"Cannot load {os.fspath(path)}: it is damaged ({error}).") from error
+    with Path(path).expanduser().open("rb") as file, refusing(path):
+        if (frames := Frames.begun_in(file)) is None:
+            raise _Refused("it is cut short")
+        frames.read_on(file)
+        recording = frames.recording()
+    if frames.damaged:
+        logger.warning("rlwidget: %s", recording.notices[-1].text)
+    return recording

@@ -72,6 +72,7 @@ class Recording:
     idle_cores: dict[str, Finite] = field(default_factory=dict)  # by node, over the last moments
     functions: list[Function] = field(default_factory=list)  # that the profile names
     sweeps: dict[str, SweepFacts] = field(default_factory=dict)
+    grant: model.Grant | None = None
 
     def __post_init__(self) -> None:
         self.lock = threading.RLock()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,6 +70,47 @@ def first_failure(trial: Trial) -> Failure | None:
     failures = trial.failures
     latest = [one for one in failures if one.time > failures[-1].time - _ONE_FAILURE_S]
     return min(latest, key=lambda one: (not one.error.place, one.worker == "main"), default=None)
+
+
+class Outcome(NamedTuple):
+    """A row of `run.trials`."""
+
+    trial: str
+    state: str
+    iterations: int
+    best_return: float
+    last_return: float
+    waited_s: float
+    startup_s: float
+    train_s: float
+    cpu_hours: float
+    gpu_hours: float
+    error: str | None
+
+
+def outcome(trial: Trial, reserved: Amounts | None, now: float) -> Outcome:
+    spent, restore_s = seconds_by_state(trial, now), restoring_s(trial)
+    held_hours = (spent["starting"] + spent["running"]) / 3600
+    if reserved is None and trial.launch == "tune" and held_hours:
+        held_hours = math.nan
+    train_s = float(trial.iterations.column("total_s").sum())
+    if trial.launch == "tune" and not trial.iterations:
+        train_s = spent["running"] - restore_s
+    failure = first_failure(trial) if trial.state == "failed" else None
+    has_start = bool(trial.changes) and trial.changes[0].state != "running"
+    return Outcome(
+        trial=trial.name,
+        state="pending" if trial.state == "starting" else trial.state,
+        iterations=iterations_done(trial),
+        best_return=best_return(trial),
+        last_return=last_return(trial),
+        waited_s=spent["pending"] + spent["paused"] if has_start else math.nan,
+        startup_s=spent["starting"] + restore_s if has_start else math.nan,
+        train_s=math.nan if trial.launch == "unknown" else train_s,
+        cpu_hours=held_hours * (reserved or {}).get("CPU", 0),
+        gpu_hours=held_hours * (reserved or {}).get("GPU", 0),
+        error=str(failure.error) if failure else None,
+    )
 
 
 def members(recording: Recording, sweep: str) -> list[Trial]:

@@ -6,7 +6,7 @@ import statistics
 from ..common.resources import total
 from ..common.settings import Settings
 from ..common.words import amounts, count, listing, number
-from ..planning.cluster import Cluster
+from ..planning.outcome import Outcome
 from .candidates import phases_of
 from .choosing import Pair
 from .search import Search
@@ -121,9 +121,11 @@ def _left_untried(search: Search) -> str:
     )
 
 
-def circumstances(cluster: Cluster, start_fix: Settings) -> list[str]:
+def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
     said = []
-    if holders := cluster.holders:
+    if lost := [name.lstrip("_") for name in base.source.reading.lost if name != "env"]:
+        said.append(f"It was measured without {listing(dict.fromkeys(lost))}, saved only as text.")
+    if holders := base.cluster.holders:
         held = amounts(total(holder.resources for holder in holders))
         said.append(
             f"Other work holds {held}. Only what fits beside it is tried, and it may disturb the "
@@ -138,7 +140,7 @@ def circumstances(cluster: Cluster, start_fix: Settings) -> list[str]:
 def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
-    said = circumstances(space.base.cluster, search.start_fix)
+    said = circumstances(space.base, search.start_fix)
     if not search.is_done or not search.model:
         return said
     before, after = space.fragment_of(space.original), space.fragment_of(winner)

@@ -1,5 +1,6 @@
 """Edit a plan, undo and measure, without a widget."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from ..common.findings import Fix
 from ..common.settings import EVAL_OVERRIDES, Settings
 from ..inputs.clusters import PRESETS, as_text, resolve_cluster
 from ..planning.axes import searched_settings
+from ..planning.cluster import Cluster
 from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
 from ..planning.source import Source
 from ..search.search import Search
@@ -151,7 +153,7 @@ class Editor:
             "settings": {name: self.values[name] for name in SETTINGS},
             "has_config": not planned.source.is_opaque,
             "new_stack": planned.worst.is_new_stack,
-            "cluster_text": "" if is_real else as_text(planned.cluster),
+            "cluster_text": self._cluster_text(planned.cluster),
             "presets": PRESETS,
             "python": self.python,
             "can_undo": self.can_undo,
@@ -159,6 +161,12 @@ class Editor:
             "search": search_state(measured) if measured else None,
             "estimate": estimate_state(measured, planned.worst) if measured and is_real else None,
         }
+
+    def _cluster_text(self, cluster: Cluster) -> str:
+        """A file says more than its nodes do, so its own text or path stays in the box."""
+        if cluster.origin and isinstance(given := self.values["cluster"], str | os.PathLike):
+            return str(given)
+        return as_text(cluster) if cluster.kind == "what-if" else ""
 
     def _is_at(self, search: Search) -> bool:
         changes = search.source.changed(search.changes).effective_changes

@@ -70,6 +70,10 @@ def _cluster_in_words(cluster: Cluster) -> str:
     return f"{cluster.description} ({read})"
 
 
+def _read(planned: Planned) -> list[str]:
+    return list(filter(None, [planned.source.reading.summary, *planned.cluster.notes]))
+
+
 def _invalid(planned: Planned) -> list[str]:
     return invalid_variants(planned.every_variant) if planned.is_sweep else []
 
@@ -88,6 +92,7 @@ def plan_state(planned: Planned) -> PlanState:
             "verdict": planned.verdict,
             "launch": planned.launch,
             "cluster": _cluster_in_words(planned.cluster),
+            "read": _read(planned),
             "map": node_map(planned.cluster.nodes, _items(planned.worst)),
             "left_over": _left_over(planned),
             "findings": [finding_state(finding) for finding in planned.findings],
@@ -105,6 +110,7 @@ def plan_text(planned: Planned) -> str:
     cluster, worst = planned.cluster, planned.worst
     lines = [f"{plan_title(planned)}: {planned.headline}"]
     lines.append(f"Planned for {_cluster_in_words(cluster)}.")
+    lines += _read(planned)
     placed = zip(worst.bundles, worst.placement.nodes, strict=True)
     rows = Counter((role, amounts(resources), at) for (role, resources), at in placed)
     for (role, resources, at), times in list(rows.items())[:_MOST_LINES]:

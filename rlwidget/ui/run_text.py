@@ -102,7 +102,7 @@ def role_lines(trial: Trial) -> list[str]:
     return lines
 
 
-def run_text(recording: Recording) -> str:
+def run_text(recording: Recording, *, with_findings: bool = True) -> str:
     trials = list(recording.trials.values())
     lines = [] if trials else [nothing_yet(recording)]
     lines += filter(None, [first_line(recording)])
@@ -112,6 +112,7 @@ def run_text(recording: Recording) -> str:
         lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []
     if len(trials) > MOST_TRIALS:
         lines.append(f"... and {len(trials) - MOST_TRIALS:,} more trials, in run.trials.")
-    lines += [notice.text for notice in recording.notices[-8:]]
-    lines += [str(period.in_full) for period in recording.shown_findings()[:12]]
+    if with_findings:
+        lines += [notice.text for notice in recording.notices[-8:]]
+        lines += [str(period.in_full) for period in recording.shown_findings()[:12]]
     return "\n".join(lines)

@@ -74,6 +74,7 @@ class PlanState(TypedDict):
     verdict: Verdict
     launch: str
     cluster: str
+    read: list[str]  # what was read from files, and what to know of them
     map: NodeMap
     left_over: str
     findings: list[FindingState]

@@ -5,7 +5,7 @@ Each step first asks, with no lock, and then records under the recording's lock,
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import perf_counter, sleep
+from time import perf_counter, sleep, time
 
 from ..adapter import connection, tables
 from ..adapter.tables import ActorRow, Tables
@@ -31,7 +31,8 @@ class Poller:
     """Only the session's thread may use it."""
 
     def __init__(self, recording: Recording, target: Target) -> None:
-        self._recording, self._origin, self._guard = recording, perf_counter(), recording.guard
+        self._recording, self._guard = recording, recording.guard
+        self._origin = perf_counter() - max(0.0, time() - recording.started_at)
         self._target = target
         self._workers = KnownWorkers(recording)
         self._events = EventRecorder(recording, self._workers, lambda file: target.cell_name(file))

@@ -17,7 +17,7 @@ from .targets import Target
 POLL_S = 0.4
 _LAST_SPANS_S = 2.0  # for workers to hand in their last spans
 # Ray may not answer, and nobody may hang with it: they go on with what is recorded.
-_CATCH_UP_PATIENCE_S, _END_PATIENCE_S = 10.0, 30.0
+_CATCH_UP_PATIENCE_S, _END_PATIENCE_S, _HASTY_PATIENCE_S = 10.0, 30.0, 1.0
 
 
 class Fresh(Flag):
@@ -30,19 +30,28 @@ class Fresh(Flag):
     SINKS = auto()
 
 
-class Session:
-    """`review(recording, reword)` tells how the findings have changed."""
+class BaseSession:
+    """The thread, its callers' requests and the sinks. A subclass fills the recording."""
 
-    def __init__(self, target: Target, review: Callable[[Recording, bool], Revision]) -> None:
-        self.target, self.recording = target, Recording()
+    def __init__(self, target: Target, recording: Recording) -> None:
+        self.target, self.recording = target, recording
         self.sinks: list[Sink] = []
-        self._review, self._review_pace = review, Pace(1.5, 0.02)
         self._guard = self.recording.guard
-        self._poller = Poller(self.recording, target)
+        self._is_in_haste = False
         self._requests: SimpleQueue[tuple[Fresh, threading.Event]] = SimpleQueue()
         self._ending, self._ended = threading.Event(), threading.Event()
         self._clean_up = ExitStack()
         self._thread: threading.Thread | None = None
+
+    def _attach(self) -> None:
+        raise NotImplementedError
+
+    def _poll(self, fresh: Fresh) -> bool:
+        """Returns whether the run is over."""
+        raise NotImplementedError
+
+    def _detach(self) -> None:
+        raise NotImplementedError
 
     @property
     def is_attached(self) -> bool:
@@ -53,12 +62,7 @@ class Session:
         return self._ended.is_set()
 
     def start(self, thread_class: type[threading.Thread] = threading.Thread) -> None:
-        self.target.attach(self.end)
-        atexit.register(self.end)
-        self._clean_up.callback(atexit.unregister, self.end)
-        with self._guard("A shutdown of Ray may be missed"):
-            guard = connection.guarding_shutdown(lambda: self.catch_up(Fresh.ALL_NODES))
-            self._clean_up.enter_context(guard)
+        self._attach()
         self._thread = thread_class(target=self._run, name="rlwidget-poller", daemon=True)
         self._thread.start()
         self.catch_up()
@@ -72,13 +76,17 @@ class Session:
         if not self._ended.is_set():  # or nobody is left to serve it
             served.wait(_CATCH_UP_PATIENCE_S)
 
-    def end(self) -> None:
-        """The session's thread does the work, so an interrupt here loses nothing."""
+    def end(self, *, in_haste: bool = False) -> None:
+        """The session's thread does the work, so an interrupt here loses nothing.
+
+        `in_haste`, it takes no last look at Ray, and waits only a moment for that thread.
+        """
+        self._is_in_haste |= in_haste
         self._ending.set()
         if self._thread and self._thread is not threading.current_thread():
             self._requests.put((Fresh.NOTHING, threading.Event()))  # wakes it
             # Not by `join`: after an interrupted one, Python may take the thread for ended.
-            if self._ended.wait(_END_PATIENCE_S):
+            if self._ended.wait(_HASTY_PATIENCE_S if self._is_in_haste else _END_PATIENCE_S):
                 self._thread.join(1)
             self.target.log.guarded(self.target.log.on_milestone)
 
@@ -109,15 +117,56 @@ class Session:
             pass
 
     def _step(self, fresh: Fresh) -> None:
+        is_over = self._poll(fresh)
+        self._update_sinks(at_once=Fresh.SINKS in fresh)
+        if is_over:
+            self._ending.set()
+
+    def _update_sinks(self, *, at_once: bool) -> None:
+        for sink in list(self.sinks):
+            with self._guard(sink.lost):
+                sink.update(self.recording, at_once=at_once)
+
+    def _finish(self) -> None:
+        self._detach()
+        with self.recording.lock:
+            self.recording.ended = True
+            self.recording.version += 1
+        version = self.recording.version
+        self._update_sinks(at_once=True)
+        if self.recording.version != version:  # one has failed, and the others must say so
+            self._update_sinks(at_once=True)
+
+
+class Session(BaseSession):
+    """Of Ray. `review(recording, reword)` tells how the findings have changed."""
+
+    def __init__(
+        self,
+        target: Target,
+        review: Callable[[Recording, bool], Revision],
+        started_at: float | None = None,
+    ) -> None:
+        super().__init__(target, Recording(started_at) if started_at else Recording())
+        self._review, self._review_pace = review, Pace(1.5, 0.02)
+        self._poller = Poller(self.recording, target)
+
+    def _attach(self) -> None:
+        self.target.attach(self.end)
+        atexit.register(self.end)
+        self._clean_up.callback(atexit.unregister, self.end)
+        with self._guard("A shutdown of Ray may be missed"):
+            guard = connection.guarding_shutdown(lambda: self.catch_up(Fresh.ALL_NODES))
+            self._clean_up.enter_context(guard)
+
+    def _poll(self, fresh: Fresh) -> bool:
         if Fresh.ALL_NODES in fresh:
             self._poller.poll_all_nodes()
         else:
             self._poller.poll(thorough=Fresh.DATA in fresh)
         if Fresh.FINDINGS in fresh or self._review_pace.is_due:
             self._revise_findings(reword=Fresh.FINDINGS in fresh)
-        self._update_sinks(at_once=Fresh.SINKS in fresh)
-        if self.target.is_over(self.recording):
-            self._ending.set()
+        return self.target.is_over(self.recording)
 
     def _revise_findings(self, *, reword: bool) -> None:
         with self._review_pace.running(), self._guard("Findings cannot be worked out"):
@@ -127,12 +176,9 @@ class Session:
             for rule, error in revision.failures.items():
                 self.recording.fault(f"The check for {rule} cannot be made", error)
 
-    def _update_sinks(self, *, at_once: bool) -> None:
-        for sink in list(self.sinks):
-            with self._guard(sink.lost):
-                sink.update(self.recording, at_once=at_once)
-
-    def _finish(self) -> None:
+    def _detach(self) -> None:
+        if self._is_in_haste:
+            return
         with self._guard("The last moments may be missing"):
             calls = self.target.detach()
             with connection.session() as current:
@@ -141,10 +187,3 @@ class Session:
             self._poller.poll(thorough=True, final=True)
         self._poller.close()
         self._revise_findings(reword=True)
-        with self.recording.lock:
-            self.recording.ended = True
-            self.recording.version += 1
-        version = self.recording.version
-        self._update_sinks(at_once=True)
-        if self.recording.version != version:  # one has failed, and the others must say so
-            self._update_sinks(at_once=True)

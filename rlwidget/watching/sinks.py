@@ -26,8 +26,8 @@ class Sink(Protocol):
 class FileSink:
     """Raises at once if the file cannot be written."""
 
-    def __init__(self, recording: Recording, path: FilePath) -> None:
-        self._file, self._pace = GrowingFile(recording, path), Pace(1.9, 0.02)
+    def __init__(self, recording: Recording, path: FilePath, *, is_begun: bool = False) -> None:
+        self._file, self._pace = GrowingFile(recording, path, is_begun=is_begun), Pace(0.9, 0.02)
         self.path = self._file.path
         self.lost = f"The run cannot be saved to {self.path.name}"
 

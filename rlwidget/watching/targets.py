@@ -36,6 +36,8 @@ class Target:
         self._followers: list[TrialFollower] = []
         # The name of the notebook's cell whose code runs under a file's name, if there is one.
         self.cell_name: Callable[[str], str | None] = lambda file: None
+        # Gets the algorithm and the config of each sweep's first trial.
+        self.before_sweep: Callable[[type, object], None] = lambda algorithm, config: None
 
     def attach(self, end_session: Callable[[], None]) -> None:
         """Called once, on the user's thread."""
@@ -71,7 +73,7 @@ class Target:
         self.log.emit(RayStarted(SpanRow(start, end, end - start, 1)))
 
     def _follow_tune(self, patches: Patches, thread: int | None) -> None:
-        follower = TrialFollower(self.log, self._names, thread)
+        follower = TrialFollower(self.log, self._names, self.before_sweep, thread)
         self._followers.append(follower)
         starting = Timing(self.log, perf_counter, self._ray_started)
         self.log.guarded(creation.follow_rays_start, patches, starting.around)

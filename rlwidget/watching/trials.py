@@ -36,7 +36,14 @@ class TrialNames:
 class TrialFollower:
     """With a `thread`, it follows only the Tuner that is fitted on that thread."""
 
-    def __init__(self, log: EventLog, names: TrialNames, thread: int | None = None) -> None:
+    def __init__(
+        self,
+        log: EventLog,
+        names: TrialNames,
+        before_sweep: Callable[[type, object], None],
+        thread: int | None,
+    ) -> None:
+        self._before_sweep = before_sweep
         self._log, self._names, self._thread = log, names, thread
         self._known: dict[str, str] = {}
         self._actors: dict[str, ActorHandle] = {}
@@ -68,6 +75,9 @@ class TrialFollower:
         if controller not in self._sweeps:
             about = tuning.sweep_of(controller, trial, self._goal)
             self._sweeps[controller] = SweepReporter(self._log, self._names.unique("sweep"), *about)
+            if algorithm := tuning.trial_algorithm(trial):
+                lost = "The first trial could not be planned"
+                self._log.guarded(self._before_sweep, algorithm, trial.config, lost=lost)
         name, sweep = self._known[trial.trial_id], self._sweeps[controller]
         self._controllers[name] = controller
         sweep.configured(name, tuning.varied_settings(controller, trial))

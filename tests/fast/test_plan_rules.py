@@ -153,6 +153,8 @@ CASES = [
         {"cluster": "CPU=8 GPU=1", "num_gpus_per_env_runner": 0.5},
         {"num_env_runners": 0},
     ),
+    ("partly-read", {"callbacks": "${logger}"}, {"callbacks": None}),
+    ("cluster-assumed", {"cluster": "-n 8"}, {"cluster": "-N 1 -n 8"}),
     ("gpu-unused", {"cluster": "CPU=8 GPU=1"}, {"num_gpus_per_learner": 1}),
     ("idle-eval-runners", {"evaluation_num_env_runners": 1}, {"evaluation_num_env_runners": 0}),
     (

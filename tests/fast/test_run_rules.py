@@ -23,6 +23,7 @@ CASES = [
     ("stuck_pending", "actor-without-room", "1 Simulator actor: it needs 64 CPUs", "healthy-PPO"),
     ("leaked_workers", "leaked-workers", "has left 2 workers behind", "healthy-PPO"),
     ("sweep_deadlock", "sweep-deadlock", "2 Simulator actors", "actor-without-room"),
+    ("over_requested", "small-slurm-job", "of 2 CPUs at its busiest", "healthy-PPO"),
     ("gpu_idle", "idle-card", "is 2% busy", "busy-card"),
     ("gpu_memory", "idle-card", "80% full", "busy-card"),
     ("accelerator_label", "idle-card", "accelerator_type:G", "healthy-PPO"),

@@ -57,7 +57,6 @@ def test_a_real_custom_resource_stays_one(name):
         ("CPU=8 ram_gb=64", "Did you mean memory"),
         ("CPU=8 ndoes=4", "Did you mean nodes"),
         ("nodes=4 total_cpus=64", "Figures are per node"),
-        ("--cpus-per-task=8", "Did you mean CPU"),
         ("--nodes=2 --cpus=8 --gpus=4", "over all nodes"),
         ("CPU=8 --time=60", "no resource"),
         ("16 cores", "not CPU"),

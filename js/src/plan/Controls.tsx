@@ -51,7 +51,10 @@ function useBox(
     onBlur: commitDraft,
     onKeyDown: (event: KeyboardEvent) => {
       // JupyterLab cancels what Enter would do, so no change event follows it.
-      if (event.key === "Enter") commitDraft();
+      if (event.key === "Enter" && !event.shiftKey) {
+        event.preventDefault();
+        commitDraft();
+      }
       if (event.key === "Escape" && text() !== held) commit(held);
     },
   };
@@ -197,11 +200,14 @@ export function ClusterPicker(props: Props) {
           typed
         </option>
       </select>
-      <input
-        type="text"
+      {/* A one-line input would lose the lines of a script that is pasted. */}
+      <textarea
+        rows={1}
+        wrap="off"
+        spellcheck={false}
         class="grow"
         aria-label="What-if cluster"
-        placeholder="What if…  4 x CPU=64 GPU=8; CPU=16"
+        placeholder="What if…  4 x CPU=64 GPU=8, or job.sbatch"
         {...box.input}
       />
     </div>

@@ -17,6 +17,11 @@ export function Placement({ plan }: { plan: PlanState }) {
     >
       <Nodes map={plan.map} />
       {plan.left_over && <p class="muted">{plan.left_over}</p>}
+      {plan.read.map((line) => (
+        <p key={line} class="muted">
+          {line}
+        </p>
+      ))}
       {plan.variants.length > 0 && (
         <details class="variants" open={plan.variants.length <= 12}>
           <summary>

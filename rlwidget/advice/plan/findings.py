@@ -12,7 +12,7 @@ from ...common.words import describe_error, listing
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ..diagnosis import Diagnosis
-from . import capacity, cpus, gpus, grids, learners, rollouts, validity
+from . import capacity, cpus, gpus, grids, learners, reading, rollouts, validity
 
 logger = logging.getLogger("rlwidget")
 
@@ -42,6 +42,8 @@ RULES = (
     gpus.gpu_unused,
     cpus.idle_eval_runners,
     rollouts.short_fragments,
+    reading.partly_read,
+    reading.cluster_assumed,
 )
 # These need no more than the bundles.
 _OPAQUE_RULES = (
@@ -53,6 +55,7 @@ _OPAQUE_RULES = (
     capacity.placement_tie,
     capacity.autoscaler_may_help,
     cpus.cpus_miscounted,
+    reading.cluster_assumed,
 )
 _MOST_FIXES = 4
 CAPACITY_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")

@@ -91,7 +91,22 @@ class Planned:
         return worst_first([*found, self._deadlock] if self._deadlock else found)
 
     @cached_property
+    def largest(self) -> Planned | None:
+        largest = self.cluster.largest
+        return Planned.of(self.source, largest, self.launch) if largest else None
+
+    @cached_property
     def headline(self) -> str:
+        if (largest := self.largest) is None:
+            return self._at_present()
+        at = "At its largest" if self.cluster.has_one_largest else "Grown to one of its sizes"
+        if largest.waves:
+            fate = f"{words.count(largest.waves.sweep.at_once, 'trial')} can run at a time"
+        else:
+            fate = _OTHER_WAY[largest.verdict]
+        return f"{self._at_present()} {at} ({largest.cluster.size}), {fate}."
+
+    def _at_present(self) -> str:
         verdict, why = _verdict_in_words(self.worst)
         if self.waves:
             text = sweep_headline(self.waves, self.every_variant, f"{verdict}: {why}.")

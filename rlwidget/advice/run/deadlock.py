@@ -32,7 +32,9 @@ def sweep_deadlock(recording: Recording, held: Collection[str]) -> Diagnosis | N
     most = int(min(len(trials) * has.get(name, 0) / asked[name] for name in asked if asked[name]))
     if not 1 <= most < len(trials):
         return None
-    actors = listing(count(wait.actor_count, f"{wait.actor_class} actor") for wait in waits)
+    actors = listing(
+        count(wait.actor_count, f"{wait.actor_class.rpartition('.')[2]} actor") for wait in waits
+    )
     message = (
         f"{len(trials):,} trials hold {amounts(holding)} and wait for each other: the {actors} "
         f"that they start need {amounts(wanted)} more. Each trial would fit alone."

@@ -17,6 +17,7 @@ from . import (
     deadlock,
     episodes,
     gpus,
+    grants,
     health,
     learning,
     memory,
@@ -28,7 +29,13 @@ from . import (
 )
 from .recent import RecentIterations
 
-RUN_RULES = (*pending.RULES, *gpus.RULES, deadlock.sweep_deadlock, startup.startup_bound)
+RUN_RULES = (
+    *pending.RULES,
+    *gpus.RULES,
+    deadlock.sweep_deadlock,
+    startup.startup_bound,
+    grants.over_requested,
+)
 TRIAL_RULES = (
     stalls.stalled,
     health.worker_failed,

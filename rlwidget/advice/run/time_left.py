@@ -57,8 +57,9 @@ class _Pace:
         timed = [(trial, _whole_s(trial, facts, now)) for trial in trials]
         self.whole_s = {trial.name: seconds for trial, seconds in timed if seconds > 0}
         self._timed = [trial for trial, seconds in timed if seconds > 0][-_MOST_COMPARED:]
-        self._start_s = median(_starts_s(trials) or [0.0])
-        self._handover_s = median(_handovers_s(trials) or [1.0])
+        starts_s = _starts_s(trials) or [0.0]
+        self._start_s = max(starts_s) if facts.scheduler else median(starts_s)
+        self.handover_s = median(_handovers_s(trials) or [1.0])
 
     def _like(self, trial: Trial | None) -> float:
         """The mean of those that share the most settings with it."""
@@ -79,7 +80,7 @@ class _Pace:
             since = max(_started_at(trial), trial.results.latest("end_s") if progress else 0.0)
             start_s, training_s = 0.0, max(0.0, training_s - (self._now - since))
         pauses = (1 - progress) / self._facts.pause_share if self._facts.pause_share else 0
-        return start_s + training_s + self._handover_s + pauses * (self._start_s + self._handover_s)
+        return start_s + training_s + self.handover_s + pauses * (self._start_s + self.handover_s)
 
 
 def _starts_s(trials: Sequence[Trial]) -> list[float]:
@@ -159,7 +160,7 @@ def time_left(recording: Recording, sweep: str) -> TimeLeft | None:
     pace = _Pace(trials, facts, now)
     if is_open or is_stuck or not pace.whole_s:
         return budget
-    seconds = _played_s(recording, trials, facts, pace)
+    seconds = max(0.0, _played_s(recording, trials, facts, pace) - pace.handover_s)
     left = TimeLeft(seconds)
     if facts.scheduler or facts.may_end_sooner:
         left = TimeLeft(_MARGIN * seconds, "scheduler" if facts.scheduler else "stop")

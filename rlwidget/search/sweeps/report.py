@@ -79,7 +79,7 @@ def headline(search: SweepSearch) -> str:
 
 def notes(search: SweepSearch) -> list[str]:
     layouts, model = search.layouts, search.model
-    said = circumstances(layouts.space.base.cluster, layouts.start_fix)
+    said = circumstances(layouts.space.base, layouts.start_fix)
     if layouts.concurrency_matters_to:
         who = layouts.concurrency_matters_to
         said.append(f"As many trials run at once as before, since {who} would decide otherwise.")

@@ -2,6 +2,7 @@
 
 import ast
 import keyword
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -23,6 +24,8 @@ _PLAN_SIGNS = re.compile(
 
 def _value(text: str, evaluate: Callable[[str], object]) -> object:
     """An option is a Python expression if it is one, and else plain text such as a preset."""
+    if os.path.isfile(text):  # "job.sbatch" could be read as Python
+        return text
     try:
         return evaluate(text)
     except (NameError, SyntaxError):
@@ -70,6 +73,8 @@ def parse_plan_line(
         # A variable may well be called `tune` or `build`.
         is_word = name == "launch" and text in ("tune", "build")
         options[name] = text if is_word else _value(text, evaluate)
+    if not (path := expression.strip()).isidentifier() and os.path.exists(path):
+        return "config", path, options
     try:
         config = evaluate(expression.strip())
     except (NameError, SyntaxError) as error:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...common.pacing import Pace
 from ...recording.store import Recording
-from ...watching.session import Fresh, Session
+from ...watching.session import BaseSession, Fresh
 from . import hosts
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ class RunDisplay:
 
     lost = "The view cannot be updated"
 
-    def __init__(self, recording: Recording, session: Session | None) -> None:
+    def __init__(self, recording: Recording, session: BaseSession | None) -> None:
         self._recording, self._session = recording, session
         self._view: RunView | None = None
         self._cell_push_pace = Pace(0.5, 0.02)

@@ -89,6 +89,7 @@ def plan_summary(plan: PlanState, python: str = "") -> str:
     parts = [
         _block(f"{plan['title']}: {plan['headline']}", "font-weight:600"),
         _block(f"Planned for {plan['cluster']}. {plan['left_over']}"),
+        *map(_block, plan["read"]),
     ]
     for node in plan["map"]["nodes"]:
         name = f"{node['name']} and {node['alike']:,} like it" if node["alike"] else node["name"]

@@ -1,0 +1,34 @@
+"""Before the run: what was read from the user's files, and what was not."""
+
+from ...common.words import listing
+from ...planning.outcome import Outcome
+from ..diagnosis import Diagnosis
+
+# What is in these may change what is reserved.
+_WEIGHTY = ("evaluation_config",)
+
+
+def partly_read(outcome: Outcome) -> Diagnosis | None:
+    reading = outcome.source.reading
+    said = list(reading.doubts)
+    if reading.lost:
+        names = listing(dict.fromkeys(name.lstrip("_") for name in reading.lost))
+        said.append(
+            f"These are saved as text, and cannot be read back: {names}. Set them again on "
+            "plan.config before you train it."
+        )
+    if reading.numbers:
+        said.append(
+            f"The text in {listing(dict.fromkeys(reading.numbers))} is read as a number, as "
+            "plan.config has it. RLlib would take it for text."
+        )
+    may_mislead = reading.doubts or any(name in _WEIGHTY for name in reading.lost)
+    if not said:
+        return None
+    return Diagnosis("partly-read", "warning" if may_mislead else "info", " ".join(said))
+
+
+def cluster_assumed(outcome: Outcome) -> Diagnosis | None:
+    if not (assumptions := outcome.cluster.assumptions):
+        return None
+    return Diagnosis("cluster-assumed", "warning", " ".join(assumptions))

@@ -1,0 +1,1 @@
+"""What `rlwidget run` puts into the script's own process."""

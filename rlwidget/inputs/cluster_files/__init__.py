@@ -1,0 +1,1 @@
+"""Clusters as SLURM, KubeRay and Ray's autoscaler describe them."""

@@ -1,0 +1,117 @@
+"""Reads a file that another process writes: only what is new, unless the file was replaced."""
+
+import os
+import time
+from dataclasses import fields
+from pathlib import Path
+from typing import BinaryIO
+
+from ..common.files import FilePath
+from ..common.words import rough_duration
+from .model import Notice
+from .reading import Frames, refusing
+from .store import Recording
+
+# A writer adds to it each second, unless it has a thousand workers or native code holds its GIL.
+QUIET_AFTER_S = 15.0
+_IDENTIFYING_BYTES = 256
+
+
+def _shape(recording: Recording) -> object:
+    """All that is no row or open span."""
+    trials = recording.trials.values()
+    workers = [worker for trial in trials for worker in trial.workers.values()]
+    return (
+        [
+            (trial.name, trial.title, trial.changes[-1:], trial.config, trial.marks)
+            for trial in trials
+        ],
+        [(one.changes[-1:], one.process, list(one.spans), one.gpu_note) for one in workers],
+        [(period.since, period.until) for period in recording.findings],
+        (len(recording.bundle_log), list(recording.cards), recording.sweeps, recording.notices),
+    )
+
+
+class FollowedFile:
+    """`recording` stays the same object, and so do its workers: a view holds on to them."""
+
+    def __init__(self, path: FilePath) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.recording = Recording()
+        self.bytes_read = 0
+        self.is_whole = False
+        self._frames: Frames | None = None
+        self._identity: tuple[int, bytes] | None = None
+        self._heard_at = 0.0  # on this machine's clock, which the writer's may differ from
+        self._own_notice: Notice | None = None
+        self._shape: object = None
+
+    @property
+    def status(self) -> str:
+        """Empty while the writer is at work."""
+        if self._frames is None:
+            return f"Waiting for {self.path.name}, which is not there yet."
+        if self.is_whole:
+            return "The writer has ended."
+        if (quiet_s := time.time() - self._heard_at) < QUIET_AFTER_S:
+            return ""
+        return (
+            f"The writer has been quiet for {rough_duration(quiet_s // 5 * 5)}: it was killed or "
+            "is frozen, or its file is slow to get here. This is the last that it wrote."
+        )
+
+    def update(self) -> None:
+        """Raises for a file that is no recording."""
+        try:
+            # Opened anew each time: only then does a network's file system look for changes.
+            with self.path.open("rb", buffering=0) as file, refusing(self.path):
+                self._read(file)
+        except FileNotFoundError:
+            pass
+        self._tell_status()
+
+    def _read(self, file: BinaryIO) -> None:
+        status, first = os.fstat(file.fileno()), file.read(_IDENTIFYING_BYTES)
+        frames, before = self._frames, self._identity
+        is_same = before is not None and before[0] == status.st_ino and first.startswith(before[1])
+        if frames is None or not is_same or status.st_size < frames.position:
+            if not (frames := Frames.begun_in(file)):
+                return  # it is still being copied here
+        elif self.is_whole or status.st_size == frames.position:
+            return
+        start = frames.position
+        frames.read_on(file)
+        self.bytes_read += frames.position - start
+        if frames.position == start:
+            return
+        self._heard_at = time.time() if self._frames else min(time.time(), status.st_mtime)
+        self._adopt(frames.recording(), is_new_file=frames is not self._frames)
+        self._frames, self._identity, self.is_whole = (
+            frames,
+            (status.st_ino, first),
+            not frames.is_growing,
+        )
+
+    def _adopt(self, read: Recording, *, is_new_file: bool) -> None:
+        recording, shape = self.recording, _shape(read)
+        with recording.lock:
+            for name, trial in read.trials.items():
+                before = recording.trials[name].workers if name in recording.trials else {}
+                for worker in trial.workers.keys() & before.keys():
+                    vars(before[worker]).update(vars(trial.workers[worker]))
+                    trial.workers[worker] = before[worker]
+            names = [one.name for one in fields(Recording)]
+            for name in (*names, "calls", "document_as_read", "unknown_series"):
+                setattr(recording, name, getattr(read, name))
+            recording.notices = [*read.notices, *filter(None, [self._own_notice])]
+            recording.version += is_new_file or shape != self._shape
+        self._shape = shape
+
+    def _tell_status(self) -> None:
+        recording, status, before = self.recording, self.status, self._own_notice
+        if status != (before.text if before else ""):
+            self._own_notice = Notice(recording.now, status) if status else None
+            with recording.lock:
+                others = [notice for notice in recording.notices if notice is not before]
+                recording.notices = [*others, *filter(None, [self._own_notice])]
+                recording.version += 1

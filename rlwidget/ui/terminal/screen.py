@@ -1,0 +1,119 @@
+"""One screen of `rlwidget top`. It fits 80 × 24, and lists more workers where there is room."""
+
+import math
+import textwrap
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from ...common import words
+from ...recording.model import Trial, Worker
+from ...recording.store import Recording
+from ..run_text import first_line, nothing_yet, phase_seconds, sweep_lines, trial_line
+from ..static.assets import PHASE_COLOURS, ROLE_COLOURS
+from .report import hottest, printable
+
+_STALE_S, _MOST_HOT = 10.0, 4
+_FILLS = "█▓▒░▚▞"  # so that colour alone tells no phase from another
+
+
+def _lines(text: str, width: int, most: int, style: str = "") -> list[Text]:
+    wrapped = textwrap.wrap(printable(text), width, max_lines=most, placeholder=" …")
+    return [Text(line, style, no_wrap=True) for line in wrapped]
+
+
+def shown_trial(recording: Recording) -> Trial | None:
+    """The one that the first line is about, or else the latest that runs."""
+    for period in recording.shown_findings()[:1]:
+        if period.finding.trial in recording.trials:
+            return recording.trials[period.finding.trial]
+    trials = reversed(recording.trials.values())
+    return max(trials, key=lambda one: (one.state == "running", bool(one.workers)), default=None)
+
+
+def _doing(worker: Worker, marks: dict[str, str]) -> str:
+    if worker.name in marks:
+        return marks[worker.name]
+    if phases := sorted(worker.open_spans, key=worker.open_spans.__getitem__):
+        return words.SPAN_NAMES.get(phases[-1], phases[-1])
+    return "idle" if worker.state == "alive" else worker.state
+
+
+def _workers(recording: Recording, trial: Trial, room: int, *, is_over: bool) -> Table:
+    marks = {
+        name: word
+        for period in recording.shown_findings()
+        if period.finding.trial == trial.name
+        for name, word in period.marks.items()
+    }
+    roles = trial.by_role()
+    every = [worker for workers in roles.values() for worker in workers]
+    # Those in trouble, and then some of each role.
+    wanted = sorted(every, key=lambda one: (one.name not in marks, one.index))
+    shown = {one.name for one in wanted[: room if len(every) <= room else room - 1]}
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for name in ("worker", "state" if is_over else "now", "CPUs used", "reserved", "memory", "GPU"):
+        is_text = len(table.columns) < 2
+        table.add_column(name, justify="left" if is_text else "right", no_wrap=True, max_width=24)
+    for worker in (one for one in every if one.name in shown):
+        rows = worker.usage.last(200 if is_over else 3)
+        is_read = len(rows) > 0 and (is_over or rows["end_s"][-1] > recording.now - _STALE_S)
+        cores, memory, gpu = (
+            rows[name].mean() if is_read else math.nan
+            for name in ("cpu_cores", "memory_bytes", "gpu_util")
+        )
+        process = worker.process
+        has_gpu = process and (process.gpu_reserved or process.gpu_uuid)
+        table.add_row(
+            Text(printable(worker.name), ROLE_COLOURS[worker.role]),
+            Text(
+                printable(
+                    marks.get(worker.name, worker.state) if is_over else _doing(worker, marks)
+                )
+            ),
+            "unknown" if math.isnan(cores) else f"{cores:.1f}",
+            words.number(process.cpu_reserved) if process else "unknown",
+            "unknown" if math.isnan(memory) else words.size(memory),
+            f"{gpu:.0%}" if not math.isnan(gpu) else "unknown" if has_gpu else "",
+        )
+    if len(shown) < len(every):
+        table.add_row(Text(f"and {len(every) - len(shown):,} more", "dim"))
+    return table
+
+
+def _phases(trial: Trial, width: int) -> list[Text]:
+    seconds = phase_seconds(trial)
+    if not (whole := sum(seconds.values())) > 0:
+        return []
+    bar, key = Text(no_wrap=True, overflow="crop"), Text(no_wrap=True, overflow="ellipsis")
+    for fill, (phase, spent) in zip(_FILLS, seconds.items(), strict=True):
+        if (share := spent / whole) >= 0.005:
+            bar.append(fill * round(min(share, 1) * width), PHASE_COLOURS[phase])
+            key.append(fill, PHASE_COLOURS[phase]).append(f" {phase} {share:.0%}  ")
+    return [Text(), bar, key]
+
+
+def screen(recording: Recording, status: str, width: int, height: int, *, is_over: bool) -> Group:
+    """`status` says what has become of the file's writer."""
+    trial = shown_trial(recording)
+    about = trial_line(trial) if trial else "" if status else nothing_yet(recording)
+    top = _lines(first_line(recording), width, 3, "bold")
+    top += _lines(" ".join(sweep_lines(recording)), width, 2)
+    top += _lines(about, width, 2, "" if top else "bold")
+    faults = [notice.text for notice in recording.notices if notice.is_fault or notice.is_warning]
+    state = status or f"Live, {words.rough_duration(recording.now)} after its start."
+    bottom = [*_lines("".join(faults[-1:]), width, 2, "yellow"), *_lines(state, width, 2, "dim")]
+    if trial is None:
+        return Group(*top, *bottom)
+    middle = _phases(trial, width)
+    if hot := hottest(recording, [trial], _MOST_HOT):
+        middle += [
+            Text(),
+            *(Text(printable(str(one)), no_wrap=True, overflow="ellipsis") for one in hot),
+        ]
+    room = height - len(top) - len(middle) - len(bottom) - 3
+    table: list[Text | Table] = (
+        [Text(), _workers(recording, trial, max(2, room), is_over=is_over)] if trial.workers else []
+    )
+    return Group(*top, *table, *middle, *bottom)
