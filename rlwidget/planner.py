@@ -211,6 +211,8 @@ class Planner(View):
                 self.cancel()
             case {"do": "adopt"}:
                 self._editor.use_best()
+            case {"do": "trade"}:
+                self._editor.use_trade_off(request["python"])
 
     def _publish(self) -> None:
         """A search and the follower call this from their own threads too."""

@@ -13,11 +13,11 @@ from .adapter.ray_types import AlgorithmConfig
 from .inputs.configs import read_source
 from .planning.sweep import trial_count
 from .planning.variants import is_search_space
-from .search.model import Estimate
+from .search.predicting import Prediction
 from .search.search import Search
 from .search.sweeps.search import SweepSearch
 from .ui.notebook import hosts
-from .ui.results import OfRun, OfSweep
+from .ui.results import OfRun, OfSweep, TradeOff
 
 if TYPE_CHECKING:
     import altair as alt
@@ -110,9 +110,17 @@ class SpeedUp:
         """One row per candidate, the original first. Phases are in seconds per 1,000 env steps."""
         return self._found.candidates()
 
-    def predict(self, **settings: object) -> Estimate:
-        """The speed on this cluster with these settings changed in the original."""
-        return self._found.predict(settings)
+    @property
+    def trade_offs(self) -> list[TradeOff]:
+        """Faster configs that change what is learned or reported, the fastest first."""
+        return self._found.trade_offs()
+
+    def predict(self, **settings: object) -> Prediction:
+        """The speed with these settings changed in the original.
+
+        `cluster=` names another cluster, as for `rlwidget.plan`.
+        """
+        return self._found.predict(settings.pop("cluster", None), settings)
 
     def chart(self) -> alt.Chart:
         return self._found.chart()

@@ -182,6 +182,13 @@ export interface CandidateState {
   phases: Record<string, number> | null;
 }
 
+export interface TradeOffState {
+  label: string;
+  speedup: number;
+  change: string;
+  python: string;
+}
+
 export interface SearchState {
   as_of: number;
   headline: string;
@@ -193,13 +200,13 @@ export interface SearchState {
   unit: string;
   caption: string;
   candidates: Array<CandidateState>;
+  trade_offs: Array<TradeOffState>;
 }
 
 export interface EstimateState {
-  rate: number;
-  ratio: number;
+  headline: string;
   measured: boolean;
-  beyond: string;
+  details: Array<string>;
 }
 
 export interface Refusal {
@@ -374,7 +381,7 @@ export interface Focus {
 }
 
 export interface PlannerRequest {
-  do?: "set" | "fix" | "measure" | "undo" | "fit" | "cancel" | "adopt";
+  do?: "set" | "fix" | "measure" | "undo" | "fit" | "cancel" | "adopt" | "trade";
   id?: string;
   name?: string;
   value?: unknown;

@@ -258,6 +258,10 @@ def read_result(result: object) -> dict[str, float]:
     }
 
 
+def episode_steps(result: object) -> float:
+    return _number(result, "env_runners", "episode_len_mean")
+
+
 def steps_and_evaluation_s(result: object) -> tuple[float, float]:
     """Env steps so far, and about how long an evaluation takes; 0 for what it does not tell."""
     steps = _number(result, "num_env_steps_sampled_lifetime")

@@ -199,8 +199,12 @@ def vector_mode(name: str) -> str:
     return name.upper() if module and _takes_capital_modes(module.AlgorithmConfig) else name
 
 
+def mode_name(mode: object) -> str:
+    return str(getattr(mode, "value", mode)).lower()
+
+
 def is_async_mode(mode: object) -> bool:
-    return str(getattr(mode, "value", mode)).lower() == "async"
+    return mode_name(mode) == "async"
 
 
 def data_worker_cpus(config: AlgorithmConfig) -> float:

@@ -24,6 +24,18 @@ def async_env(runner: EnvRunner) -> Any:
     return env if is_gyms and not env.closed and env._state.name == "DEFAULT" else None
 
 
+def spaces(runner: EnvRunner) -> str:
+    names = ("single_observation_space", "single_action_space")
+    return repr([getattr(_vector_env(runner), name, None) for name in names])
+
+
+def has_native_vector(runner: EnvRunner) -> bool:
+    """Whether its env has a `vector_entry_point` other than the one that RLlib gives to all."""
+    specs = (getattr(env, "spec", None) for env in sub_envs(runner)[:1])
+    own = (spec for spec in specs if spec and not spec.id.startswith("rllib-"))
+    return any(getattr(spec, "vector_entry_point", None) for spec in own)
+
+
 def send_to_children(env: Any, attribute: object) -> None:
     """Each unpickles the attribute's name, and answers with its env's value of it."""
     env.call(attribute)

@@ -118,7 +118,8 @@ def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> I
     if others := [one for one in others if "hydra" not in one]:
         yield (
             f"Its defaults take settings from other files, which are not read: "
-            f"{listing(others, 3)}. Pass the config that Hydra has composed, such as .hydra/config.yaml."
+            f"{listing(others, 3)}. Pass the config that Hydra has composed, such as "
+            ".hydra/config.yaml."
         )
     is_checkpoint = found and isinstance(found.original, OriginalCheckpoint)
     if found and is_checkpoint and found.class_name not in (cls.__name__, "ResourceTrainable"):

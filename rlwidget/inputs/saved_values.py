@@ -110,7 +110,7 @@ class Restorer:
             return named[1]  # which RLlib imports, if it can
         if name == "gym_env_vectorize_mode" and isinstance(value, str) and self.is_dump:
             mode = value.rpartition(".")[2].lower()
-            return configs.vector_mode(mode) if mode in ("sync", "async") else mode
+            return configs.vector_mode(mode) if mode.isidentifier() else value
         if name in ("policies", "policies_to_train") and (self.is_dump or self.is_file):
             with suppress(ValueError, SyntaxError, TypeError):  # a set is saved as its text
                 names = list(ast.literal_eval(value[:10_000]) if isinstance(value, str) else value)

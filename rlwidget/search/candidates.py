@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from ..adapter.configs import is_async_mode
+from ..adapter.configs import is_async_mode, mode_name
 from ..common.settings import Launch, Settings
 from ..common.words import PHASES, count
 from ..planning.needs import learner_cpus
 from ..remote.bench.timing import Timing
 
 Phases = dict[str, float]
+_NATIVE = "vector_entry_point"
 
 
 class Knobs(NamedTuple):
@@ -26,6 +27,7 @@ class Knobs(NamedTuple):
     learner_threads: int  # 0: as many as the notebook's own process has
     eval_runners: int
     parallel_eval: bool
+    is_native: bool = False  # one object of the env's own steps all of a runner's envs
 
     @classmethod
     def of(cls, needs: Settings, launch: Launch) -> Knobs:
@@ -42,15 +44,20 @@ class Knobs(NamedTuple):
             max(1, int(cpus)) if learners or launch == "tune" else 0,
             needs["evaluation_num_env_runners"] if evaluates else 0,
             bool(evaluates and needs["evaluation_parallel_to_training"]),
+            mode_name(needs["gym_env_vectorize_mode"]) == _NATIVE,
         )
+
+    @property
+    def mode(self) -> str:
+        return "async" if self.is_async else _NATIVE if self.is_native else "sync"
 
     @property
     def total_envs(self) -> int:
         return max(1, self.runners) * self.envs
 
     @property
-    def sampling(self) -> tuple[int, int, bool]:
-        return self.runners, self.envs, self.is_async
+    def sampling(self) -> tuple[int, int, str]:
+        return self.runners, self.envs, self.mode
 
     @property
     def learner(self) -> tuple[int, int]:
@@ -58,7 +65,7 @@ class Knobs(NamedTuple):
 
     def label(self, original: Knobs) -> str:
         runners = count(self.runners, "runner") if self.runners else "main process"
-        mode = " (async)" if self.is_async else ""
+        mode = " (async)" if self.is_async else " (native vector)" if self.is_native else ""
         parts = [f"{runners} × {count(self.envs, 'env')}{mode}"]
         if self.learner != original.learner:
             threads = f", {count(self.learner_threads, 'thread')}" if self.learner_threads else ""
@@ -96,6 +103,10 @@ class Candidate:
     reason: str = ""  # only to be shown
     predicted: float = math.nan
     runs: list[Timing] = field(default_factory=list)
+    also: str = ""  # what it changes beside its knobs
+
+    def label(self, original: Knobs) -> str:
+        return ", ".join(filter(None, [self.knobs.label(original), self.also]))
 
     def record(self, run: Timing, eval_interval: int) -> None:
         run["phases"]["evaluate"] /= eval_interval  # it evaluated in every iteration

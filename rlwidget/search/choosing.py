@@ -21,7 +21,7 @@ _CHEAP_STEP_S = 0.003
 _FEW_ENVS, _MANY_ENVS = 8, 32
 LEAST_GAIN = 1.05  # below this, a win is taken for noise
 LEAST_PAIRS, _USUAL_PAIRS, _MOST_PAIRS = 2, 3, 5
-_CLEAR_GAIN = 1.3
+CLEAR_GAIN = 1.3
 
 
 def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
@@ -33,8 +33,9 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
     most = {False: _MANY_ENVS if env_step_s < _CHEAP_STEP_S else _FEW_ENVS, True: _FEW_ENVS}
     usable = {
         (knobs.is_async, knobs.envs)
-        for knobs in space.candidates(original.learner)
+        for knobs in space.relaxed().candidates(original.learner)
         if knobs.envs <= most[knobs.is_async]
+        and knobs.is_native == original.is_native
         and not space.touches_kept(space.unchecked_settings(knobs))
     }
     shapes = [(original.is_async, original.envs)]
@@ -50,10 +51,25 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
     ]
 
 
+def natives_worth_profiling(space: Space) -> list[Knobs]:
+    native = (one for one in space.relaxed().candidates(space.original.learner) if one.is_native)
+    usable = {
+        knobs.envs
+        for knobs in native
+        if knobs.envs <= _MANY_ENVS and not space.touches_kept(space.unchecked_settings(knobs))
+    }
+    one = space.original._replace(
+        runners=min(1, space.original.runners), is_async=False, is_native=True
+    )
+    return (
+        [one._replace(envs=envs) for envs in sorted({min(usable), max(usable)})] if usable else []
+    )
+
+
 def _size_penalty(model: Model, knobs: Knobs) -> float:
     """To decide among equals: for its processes, and for how short its fragments are."""
     size = 0.015 * math.log2(1 + knobs.runners + knobs.eval_runners)
-    size += 0.02 * (knobs.is_async + knobs.parallel_eval)
+    size += 0.02 * (knobs.is_async + knobs.is_native + knobs.parallel_eval)
     if not model.is_pipeline:  # which keeps its fragments, however many envs it has
         size += 0.03 * math.log2(knobs.total_envs)
     return 1 + size
@@ -120,6 +136,13 @@ def _not_ruled_out(options: Iterable[Knobs], tried: Sequence[Candidate]) -> list
     return [k for k in options if not any(_rules_out(other, k, original) for other in tried)]
 
 
+def not_failed(options: Iterable[Knobs], tried: Sequence[Candidate]) -> list[Knobs]:
+    """Untried, and not as far as one that failed."""
+    known = {one.knobs for one in tried}
+    failed = [tried[0], *(one for one in tried if one.status == "failed")]
+    return [knobs for knobs in _not_ruled_out(options, failed) if knobs not in known]
+
+
 def _rules_out(tried: Candidate, knobs: Knobs, original: Knobs) -> bool:
     """Whether `knobs` was tried, or goes as far as one that failed or was rejected."""
     bad = tried.knobs
@@ -129,10 +152,10 @@ def _rules_out(tried: Candidate, knobs: Knobs, original: Knobs) -> bool:
         return knobs.learner == bad.learner
     if tried.status == "rejected":
         return knobs.total_envs >= bad.total_envs > original.total_envs
-    if bad.is_async != original.is_async:
-        return knobs.is_async == bad.is_async
+    if bad.mode != original.mode:
+        return knobs.mode == bad.mode
     if bad.envs > original.envs:
-        return knobs.envs > original.envs and knobs.is_async == bad.is_async
+        return knobs.envs > original.envs and knobs.mode == bad.mode
     if knobs.runners >= bad.runners > original.runners:
         return True
     return knobs.sampling == bad.sampling and bad.sampling != original.sampling
@@ -165,7 +188,7 @@ def _updates_per_step(candidate: Candidate, more: int) -> float:
 def objection(candidate: Candidate, original: Candidate, family: Family) -> str | None:
     """Why it would learn differently, as its run showed."""
     if original.has_returns and not candidate.has_returns:
-        return "No episode ended, so its returns would be NaN at first."
+        return "No episode ended in its first iteration, so its returns would be NaN at first."
     if family.splits_batch and abs(candidate.batch / original.batch - 1) > 0.1:
         return "Its batches have another size, which changes what is learned."
     # A short run may have ended just before an update, or just after one.
@@ -194,7 +217,7 @@ class Pair(NamedTuple):
 
 def pairs_to_expect(gain: float) -> int:
     """A small gain takes more of them."""
-    return LEAST_PAIRS if gain > _CLEAR_GAIN**2 else _MOST_PAIRS
+    return LEAST_PAIRS if gain > CLEAR_GAIN**2 else _MOST_PAIRS
 
 
 def _losses(pairs: Sequence[Pair]) -> int:
@@ -211,6 +234,6 @@ def is_settled(pairs: Sequence[Pair]) -> bool:
     """Whether another pair is not worth its time."""
     if len(pairs) >= _MOST_PAIRS or _losses(pairs) > 1:
         return True
-    if len(pairs) >= LEAST_PAIRS and all(pair.ratio > _CLEAR_GAIN for pair in pairs):
+    if len(pairs) >= LEAST_PAIRS and all(pair.ratio > CLEAR_GAIN for pair in pairs):
         return True
     return len(pairs) >= _USUAL_PAIRS and beats_the_noise(pairs)

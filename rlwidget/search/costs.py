@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..remote.bench.timing import Profile
 
@@ -50,6 +50,15 @@ class StepCosts:
             pipe = max(0.0, (profile["cpu"] - per_pass) / envs - per_env + env_cpu)
             child = max(0.0, profile["children"] / envs - env_cpu)
         return cls(per_pass, per_env, env_cpu, wait, low["inference"], pipe, child)
+
+    @classmethod
+    def of_native(cls, profiles: Mapping[int, Profile], envs: int) -> StepCosts:
+        """A native vector env may wait once for all of its envs, or once for each."""
+        costs = cls.fit({(count, False): profile for count, profile in profiles.items()})
+        few, many = min(profiles), max(profiles)
+        low, high = (max(0.0, profiles[n]["wall"] - profiles[n]["cpu"]) for n in (few, many))
+        wait = low + max(0.0, high - low) * (envs - few) / max(1, many - few)
+        return replace(costs, env_wait=max(0.0, wait) / envs)
 
     def cpu(self, envs: int, is_async: bool) -> float:
         for_process = self.pipe + self.child if is_async else 0

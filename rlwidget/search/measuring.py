@@ -14,8 +14,9 @@ from ..common.settings import Settings
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
+from ..remote.bench.hottest import Hottest
 from ..remote.bench.side_by_side import WaveTiming
-from ..remote.bench.timing import Profile, Reply, Timing
+from ..remote.bench.timing import EnvProfile, Reply, Timing
 from ..remote.shipping import start_actor
 from .candidates import Knobs
 
@@ -89,8 +90,20 @@ class Measurer:
         least_s = self._base.family.least_timed_s
         return cast(Timing, self._run("train", knobs, settings, allowed_s, least_s))
 
-    def profile(self, knobs: Knobs, settings: Settings, allowed_s: float) -> Profile:
-        return cast(Profile, self._run("profile", knobs, {**settings, **_RUNNER_ALONE}, allowed_s))
+    def profile(self, knobs: Knobs, settings: Settings, allowed_s: float) -> EnvProfile:
+        return cast(
+            EnvProfile, self._run("profile", knobs, {**settings, **_RUNNER_ALONE}, allowed_s)
+        )
+
+    def hottest(self, knobs: Knobs, phase: str, allowed_s: float) -> Hottest:
+        """Of the original. Sampling is profiled in the bench's own process."""
+        settings: dict[str, object] = {}
+        if phase == "sample":
+            settings = {**_RUNNER_ALONE, "num_env_runners": 0}
+            settings |= (
+                {"gym_env_vectorize_mode": self._base.sync_vector_mode} if knobs.is_async else {}
+            )
+        return cast(Hottest, self._run("hottest", knobs, settings, allowed_s, phase))
 
     def wave(self, settings: Settings, trials: int, allowed_s: float) -> WaveTiming:
         base, config = self._base, self._for_measuring(settings)

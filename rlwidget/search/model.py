@@ -1,9 +1,10 @@
 """Predicts seconds per env step, by phase: a queueing model, corrected by the measurements."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from operator import mul
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def _doublings(a: float, b: float) -> float:
 
 def _near_in_sampling(a: Knobs, b: Knobs) -> float:
     distance = _doublings(a.runners, b.runners) ** 2 / 4 + _doublings(a.envs, b.envs) ** 2 / 16
-    return math.exp(-distance - (a.is_async != b.is_async))
+    return math.exp(-distance - (a.mode != b.mode))
 
 
 def _near_in_evaluation(a: Knobs, b: Knobs) -> float:
@@ -73,7 +74,7 @@ def _near_in_evaluation(a: Knobs, b: Knobs) -> float:
 
 
 def _sampling_covariance(a: Knobs, b: Knobs) -> float:
-    return 0.3**2 + 0.15**2 * (a.is_async and b.is_async) + 0.18**2 * _near_in_sampling(a, b)
+    return 0.3**2 + 0.15**2 * (a.mode == b.mode != "sync") + 0.18**2 * _near_in_sampling(a, b)
 
 
 def _learning_covariance(a: Knobs, b: Knobs) -> float:
@@ -105,8 +106,14 @@ def _residuals(
 
 class Model:
     def __init__(
-        self, workload: Workload, profiles: Profiles, measured: Mapping[Knobs, Measured]
+        self,
+        workload: Workload,
+        profiles: Profiles,
+        measured: Mapping[Knobs, Measured],
+        native: Mapping[int, Profile] | None = None,
     ) -> None:
+        """`native` are the profiles of a native vector env that the original does not use."""
+        self._native = native
         self._workload, self._measured = workload, dict(measured)
         self._base, original = self._measured[workload.original], workload.original
         # With no profile, all that is known is the original's time for one step of its envs.
@@ -115,6 +122,7 @@ class Model:
         self.costs = StepCosts.fit(profiles or {(original.envs, False): guess})
         self._cycle = cache(self.costs.cycle)
         self.forecast = cache(self._forecast)
+        self._original_evaluation_step = self._evaluation_step(original.eval_runners)
 
         # Phases that overlap trade time with each other, so such runs tell only their sum.
         self.is_pipeline = workload.family.is_pipeline
@@ -144,6 +152,17 @@ class Model:
             ),
         )
 
+    def with_cores(self, cores: float) -> "Model":
+        """For forecasts only. The corrections that were measured here are taken to hold there."""
+        other = copy.copy(self)
+        vars(other).update(_workload=replace(self._workload, cores=cores))
+        other.forecast = cache(partial(Model._forecast, other))
+        return other
+
+    @property
+    def most_envs_measured(self) -> int:
+        return max(knobs.total_envs for knobs in self._measured)
+
     def _overlaps(self, knobs: Knobs) -> bool:
         return self.is_pipeline or knobs.parallel_eval
 
@@ -151,6 +170,9 @@ class Model:
         work, runners = self._workload, max(1, knobs.runners)
         cores = work.cores_for(runners)
         seconds = self._cycle(runners, knobs.envs, knobs.is_async, cores) / knobs.total_envs
+        if knobs.is_native and self._native:
+            native = StepCosts.of_native(self._native, knobs.envs)
+            seconds = native.cycle(runners, knobs.envs, False, cores) / knobs.total_envs
         if self.is_pipeline:
             fragment = work.steps_per_round / work.original.total_envs
             return seconds + _HAND_OVER_S / (fragment * knobs.envs * min(runners, cores))
@@ -171,7 +193,7 @@ class Model:
 
     def _evaluation_steps(self) -> float:
         """Per env step of training."""
-        return self._base.evaluation / self._evaluation_step(self._workload.original.eval_runners)
+        return self._base.evaluation / self._original_evaluation_step
 
     def _evaluation(self, knobs: Knobs) -> float:
         return self._evaluation_steps() * self._evaluation_step(knobs.eval_runners)
@@ -218,7 +240,7 @@ class Model:
         ):
             if not min(values) <= value <= max(values):
                 beyond.append(count(value, noun))
-        if all(one.is_async != knobs.is_async for one in seen):
+        if all(one.mode != knobs.mode for one in seen):
             beyond.append("this vector mode")
         if all(one.learner != knobs.learner for one in seen):
             beyond.append("this learner")

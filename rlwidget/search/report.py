@@ -5,9 +5,9 @@ import statistics
 
 from ..common.resources import total
 from ..common.settings import Settings
-from ..common.words import amounts, count, listing, number
+from ..common.words import PHASE_NAMES, amounts, count, listing, number, seconds
 from ..planning.outcome import Outcome
-from .candidates import phases_of
+from .candidates import Candidate, phases_of
 from .choosing import Pair
 from .search import Search
 
@@ -36,6 +36,40 @@ def spread(search: Search) -> tuple[float, float]:
     return min(ratios), max(ratios)
 
 
+def _hottest(search: Search) -> str:
+    if not search.hottest or not search.hottest[1]["function"]:
+        return ""
+    phase, hot = search.hottest
+    return (
+        f"The hottest function is {hot['function']} ({hot['place']}), with {hot['share']:.0%} of "
+        f"{PHASE_NAMES[phase]}."
+    )
+
+
+def _explanation(search: Search) -> str:
+    """What shrank, and what bounds the run now."""
+    before, after = search.original.phases, search.winner.phases
+    shrunk = max(before, key=lambda phase: before[phase] - after[phase])
+    longest = max(after, key=after.__getitem__)
+    name = PHASE_NAMES[longest]
+    if search.space.base.family.is_pipeline and longest == "sample":
+        name = "waiting for samples"
+    bound = f"bounded by {name}, at {after[longest] * search.winner.rate:.0%} of its time."
+    if search.winner is search.original:
+        return f"The run is {bound}"
+    return (
+        f"{PHASE_NAMES[shrunk].capitalize()} shrank from {seconds(1000 * before[shrunk])} to "
+        f"{seconds(1000 * after[shrunk])} per 1,000 env steps. Now the run is {bound}"
+    )
+
+
+def trade_off_speedup(search: Search, candidate: Candidate) -> float:
+    """Through the winner, whose own speed-up was confirmed."""
+    if candidate.also:
+        return speedup(search) * candidate.rate / search.winner.rate
+    return candidate.rate / search.original.rate
+
+
 def headline(search: Search) -> str:
     if not search.is_done:
         return f"{search.doing}…"
@@ -46,15 +80,17 @@ def headline(search: Search) -> str:
         result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
         if search.unaffordable and not tried:
             result = "The budget left no time to try anything"
-        return f"{result}, so the original stays. {search.ending}".strip()
+        return " ".join(
+            filter(None, [f"{result}, so the original stays.", _hottest(search), search.ending])
+        )
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
     return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {search.ending}".strip()
 
 
-def _milliseconds(seconds: float) -> str:
-    return f"{1000 * seconds:.2g} ms" if seconds < 0.01 else f"{1000 * seconds:,.0f} ms"
+def _milliseconds(time_s: float) -> str:
+    return f"{1000 * time_s:.2g} ms" if time_s < 0.01 else f"{1000 * time_s:,.0f} ms"
 
 
 def _costs(search: Search) -> str:
@@ -79,7 +115,7 @@ def _learner_advice(search: Search) -> str:
         return ""
     needs, options = search.space.base.needs, []
     epochs = needs["num_epochs"]
-    if epochs and epochs > 1:
+    if epochs and epochs > 1 and not search.with_less_learning:
         gain = 1 / (1 - share * (1 - (epochs // 2) / epochs))
         options.append(f"num_epochs={epochs // 2} about {gain:.1f}×")
     if minibatch := needs["minibatch_size"]:
@@ -97,14 +133,16 @@ def _replay_advice(search: Search) -> str:
     share = (phases["learn"] + phases["replay"] + phases["sync"]) * search.winner.rate
     if share < 0.6:
         return ""
+    limit = f"The learner is the limit: updating, replay and syncing take {share:.0%} of the time."
+    if search.with_less_learning:
+        return limit
     if intensity := getattr(search.source.config, "training_intensity", None):
         setting = f"training_intensity={number(intensity / 2)}"
     else:
         steps = 2 * search.space.fragment_of(search.winner.knobs)
         setting = f"rollout_fragment_length={steps:.0f}"
     return (
-        f"The learner is the limit: updating, replay and syncing take {share:.0%} of the time. "
-        "Estimated gain, not tried since it halves how often a step is replayed: "
+        f"{limit} Estimated gain, not tried since it halves how often a step is replayed: "
         f"{setting} about {1 / (1 - share / 2):.1f}×."
     )
 
@@ -143,12 +181,13 @@ def notes(search: Search) -> list[str]:
     said = circumstances(space.base, search.start_fix)
     if not search.is_done or not search.model:
         return said
+    said.append(_explanation(search))
     before, after = space.fragment_of(space.original), space.fragment_of(winner)
     if after < before:
         said.append(
             f"Fragments get shorter: each env takes {count(math.ceil(after), 'step')} per round "
-            f"instead of {number(math.ceil(before))}. A longer episode takes several rounds to "
-            "end, so the reported return lags behind the policy."
+            f"instead of {number(math.ceil(before))}. If episodes grow longer than that, the "
+            "reported return lags behind the policy."
         )
     if space.base.family.is_pipeline and winner.total_envs > space.original.total_envs:
         said.append(

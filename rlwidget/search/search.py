@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from statistics import fmean
 
 from ..common.settings import Settings, merged
 from ..planning.source import Source
-from ..remote.bench.timing import LONG_ITERATION_S, Profile
-from . import choosing
+from ..remote.bench.hottest import Hottest
+from ..remote.bench.timing import LONG_ITERATION_S, EnvProfile, Profile
+from . import choosing, trade_offs
 from .budgeted import Budgeted
 from .candidates import Candidate, Knobs, phases_of
-from .choosing import LEAST_GAIN, LEAST_PAIRS, Pair, beats_the_noise, is_settled, pairs_to_expect
+from .choosing import (
+    CLEAR_GAIN,
+    LEAST_PAIRS,
+    Pair,
+    beats_the_noise,
+    is_settled,
+    pairs_to_expect,
+)
 from .measuring import Failed, Measurer, OutOfTime
 from .model import Model
 from .space import starting_point
 
 _MOST_TRIES = 12
+_CLEAR_TRADE = 1.15  # over the winner, since a trade-off is measured once
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
 # For runs that only check the model: a share of the budget, and at most so many seconds.
 _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
@@ -42,6 +52,9 @@ class Search(Budgeted):
         self.pairs: list[Pair] = []  # the winner against the original, measured in turns
         self.unaffordable: Candidate | None = None  # the best that there was no time for
         self.model: Model | None = None
+        self.with_less_learning: list[Candidate] = []  # the model knows nothing of these
+        self.hottest: tuple[str, Hottest] | None = None  # with its phase, if no setting helps
+        self._native: dict[int, Profile] = {}
         self._measurer = Measurer(self.space.base, self._cancelled, self._tick)
         self._profiles: dict[tuple[int, bool], Profile] = {}
         self._checking_s = min(_CHECKING_SHARE * budget_s, _MOST_CHECKING_S)
@@ -54,6 +67,14 @@ class Search(Budgeted):
     def python(self) -> str:
         return self.source.python(self.changes)
 
+    @property
+    def trade_offs(self) -> list[Candidate]:
+        """The fastest first."""
+        tried = [*self.candidates, *self.with_less_learning]
+        traded = [one for one in tried if one.status == "rejected" and one.runs]
+        faster = [one for one in traded if one.rate > _CLEAR_TRADE * self.winner.rate]
+        return sorted(faster, key=lambda one: -one.rate)
+
     def _conclude(self) -> None:
         self.candidates = [c for c in self.candidates if c.status != "measuring"]
         if not self._winner_stands():
@@ -63,10 +84,35 @@ class Search(Budgeted):
         self._measure(self.original, self._left_s, "Measuring the original")
 
     def _search(self) -> None:
+        self.space.learn_episodes(self.original.runs[0]["episode_steps"])
         self._learn_costs()
         self._explore()
         self._run_off()
         self._confirm()
+        if self.winner is self.original or not self._winner_stands():
+            self.winner = self.original
+            self._find_hottest()
+        self._try_less_learning()
+
+    def _find_hottest(self) -> None:
+        phases, knobs = self.original.phases, self.original.knobs
+        phase = max(phases, key=phases.__getitem__)
+        cost_s = 4 + (0 if phase == "sample" else self._cost_s(knobs))
+        if cost_s < self._left_s and self.space.base.is_new_stack:
+            self.doing = "No setting helps. Looking for the hottest function"
+            self.on_change()
+            with suppress(Failed):  # then no function is named
+                allowed_s = min(self._left_s, 8 + 2 * cost_s)
+                self.hottest = phase, self._measurer.hottest(knobs, phase, allowed_s)
+
+    def _try_less_learning(self) -> None:
+        for also, settings, effect in trade_offs.with_less_learning(self.space, self.winner):
+            candidate = Candidate(self.winner.knobs, settings, also=also)
+            if self._cost_s(candidate.knobs) < self._left_s:
+                with suppress(Failed):  # it is only an offer
+                    self._measure(candidate, self._left_s, f"Measuring {also}")
+                    candidate.status, candidate.reason = "rejected", effect
+                    self.with_less_learning.append(candidate)
 
     def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
         self.doing = doing
@@ -86,22 +132,39 @@ class Search(Budgeted):
         self._refit()
         knobs = self.space.original
         env_step_s = self.original.phases["sample"] * max(1, knobs.runners)
+        own: EnvProfile | None = None
         for shape in choosing.worth_profiling(self.space, env_step_s):
-            patience_s = 5 + 2 * self._measurer.process_start_s + self._cost_s(knobs)
-            spare_s = max(self._left_s - self._reserve_s(), self._left_s / 3)
-            if (allowed_s := min(spare_s, patience_s)) < 2:
-                break
-            settings = self.space.unchecked_settings(shape)
-            try:
-                profile = self._measurer.profile(shape, settings, allowed_s)
+            if profile := self._profile(shape):
                 self._profiles[shape.envs, shape.is_async] = profile
-            except Failed as failure:
-                self.candidates.append(Candidate(shape, settings, "failed", str(failure)))
+                own = own if own and own["has_native_vector"] else profile
+        if own and own["has_native_vector"]:
+            self._learn_native_costs(own["spaces"])
         self._refit()
+
+    def _profile(self, shape: Knobs) -> EnvProfile | None:
+        patience_s = 5 + 2 * self._measurer.process_start_s + self._cost_s(self.space.original)
+        spare_s = max(self._left_s - self._reserve_s(), self._left_s / 3)
+        if (allowed_s := min(spare_s, patience_s)) < 2:
+            return None
+        settings = self.space.unchecked_settings(shape)
+        try:
+            return self._measurer.profile(shape, settings, allowed_s)
+        except Failed as failure:
+            self.candidates.append(Candidate(shape, settings, "failed", str(failure)))
+            return None
+
+    def _learn_native_costs(self, spaces: str) -> None:
+        """A native env with other spaces, as Atari's has, is another env."""
+        self.space.has_native_vector = True
+        for shape in choosing.natives_worth_profiling(self.space):
+            if (profile := self._profile(shape)) is None or profile["spaces"] != spaces:
+                break
+            self._native[shape.envs] = profile
+        self.space.has_native_vector = bool(self._native)
 
     def _refit(self) -> None:
         measured = {one.knobs: one.measured for one in self.candidates if one.runs}
-        self.model = Model(self.space.workload(), self._profiles, measured)
+        self.model = Model(self.space.workload(), self._profiles, measured, self._native)
 
     def _cost_s(self, knobs: Knobs) -> float:
         """Of measuring it once, with the processes that it needs started."""
@@ -141,6 +204,13 @@ class Search(Budgeted):
         if candidate:
             return candidate
         self.unaffordable = self._first_that_starts(promising, -math.inf)
+        # A trade-off may take the time of a second confirming pair, but not of the first.
+        one_pair_s = 0 if self.winner is self.original else self._pair_s(self.winner.knobs)
+        faster = trade_offs.with_more_envs(self.space, self.model, self.winner, self.candidates)
+        if candidate := self._first_that_starts(faster, _MARGIN * one_pair_s):
+            return candidate
+        if self.winner is self.original and len(self.candidates) > 2:
+            return None  # the model has been right twice, so say so now
         others = choosing.untried(self.space, self.winner, self.candidates)
         costs_s = {k: self._cost_s(k) for k in others if not self._measurer.needs_runners(k)}
         costs_s = {knobs: cost_s for knobs, cost_s in costs_s.items() if cost_s < self._checking_s}
@@ -165,7 +235,10 @@ class Search(Budgeted):
                 self._measure(candidate, allowed_s, f"Measuring {label}")
             except Failed:
                 continue
-            if reason := choosing.objection(candidate, self.original, self.space.base.family):
+            reason = choosing.objection(candidate, self.original, self.space.base.family)
+            if not self.space.suits(candidate.knobs):
+                reason = trade_offs.shorter_fragments(self.space, candidate.knobs)
+            if reason:
                 candidate.status, candidate.reason = "rejected", reason
             self._refit()
             assert self.model
@@ -217,4 +290,4 @@ class Search(Budgeted):
             return False
         if self.pairs:
             return beats_the_noise(self.pairs)
-        return self.winner.rate > LEAST_GAIN * self.original.rate
+        return self.winner.rate > CLEAR_GAIN * self.original.rate  # one run each is noisy

@@ -1,5 +1,6 @@
 """Which candidates a search may try around a config, each as a change that will start."""
 
+import copy
 import math
 from collections.abc import Collection, Iterator
 from itertools import product
@@ -23,7 +24,7 @@ PROCESS_BYTES = 500e6
 
 
 def _vectorising(knobs: Knobs) -> Settings:
-    mode = configs.vector_mode("async" if knobs.is_async else "sync")
+    mode = configs.vector_mode(knobs.mode)
     return {"num_envs_per_env_runner": knobs.envs, "gym_env_vectorize_mode": mode}
 
 
@@ -34,10 +35,24 @@ class Space:
         self.original = Knobs.of(base.needs, base.launch)
         self.fragment = self._config.get_rollout_fragment_length()
         episode = steps_for_an_episode(base) if base.episode_limit else 0
+        self.episode_steps: float = episode  # 0 if unknown
         self.least_fragment: float = max(_LEAST_FRAGMENT, episode)
+        self.has_native_vector = False
         self._evaluates = bool(self._needs["evaluation_interval"])
         self._settings: dict[Knobs, Settings | None] = {self.original: {}}
-        self._env_counts: dict[tuple[int, bool], list[int]] = {}
+        self._env_counts: dict[tuple[int, str], list[int]] = {}
+
+    def learn_episodes(self, steps: float) -> None:
+        """From the original's run. NaN if none ended there: then they outlast its fragments."""
+        self.episode_steps = self.episode_steps if math.isnan(steps) else steps
+        self.least_fragment = math.inf if math.isnan(steps) else max(_LEAST_FRAGMENT, steps)
+        self._env_counts = {}
+
+    def relaxed(self) -> "Space":
+        """With fragments that may be shorter than an episode."""
+        relaxed = copy.copy(self)
+        vars(relaxed).update(least_fragment=_LEAST_FRAGMENT, _env_counts={})
+        return relaxed
 
     def workload(self) -> Workload:
         steps = self.fragment * self.original.total_envs
@@ -91,13 +106,17 @@ class Space:
         if self._evaluates and self._needs["evaluation_duration"] != "auto":
             limit = min(most, self.workload().eval_episodes or most)
             evaluations |= {(n, p) for n in runners if 0 < n <= limit for p in (False, True)}
-        for n, is_async, evaluation in product(runners, (False, True), sorted(evaluations)):
+        # Each is whether it is async, and whether it is native. A native env may be nothing else.
+        modes = [] if original.is_native else [(False, False), (True, False)]
+        modes += [(False, True)] * (original.is_native or self.has_native_vector)
+        for n, (is_async, is_native), evaluation in product(runners, modes, sorted(evaluations)):
             if n + evaluation[0] <= most + original.eval_runners:
-                yield from self._with_envs(Knobs(n, 1, is_async, *learner, *evaluation))
+                knobs = Knobs(n, 1, is_async, *learner, *evaluation)
+                yield from self._with_envs(knobs._replace(is_native=is_native))
 
     def _with_envs(self, knobs: Knobs) -> list[Knobs]:
         """The powers of two that are allowed, the original number, and the most."""
-        shape = knobs.runners, knobs.is_async
+        shape = knobs.runners, knobs.mode
         if shape not in self._env_counts:
             counts = sorted({*range(1, _MOST_ENVS + 1), self.original.envs})
             self._env_counts[shape] = [n for n in counts if self.suits(knobs._replace(envs=n))]
@@ -145,7 +164,7 @@ class Space:
     def unchecked_settings(self, knobs: Knobs) -> Settings:
         original, needs = self.original, self._needs
         changes: dict[str, object] = {"num_env_runners": knobs.runners, **_vectorising(knobs)}
-        if knobs.is_async == original.is_async:
+        if knobs.mode == original.mode:
             del changes["gym_env_vectorize_mode"]  # the config may spell it another way
         if knobs.total_envs != original.total_envs:
             is_auto = self.base.family.splits_batch

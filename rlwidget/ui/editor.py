@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..advice.plan.planned import Planned, fitted
 from ..common.findings import Fix
-from ..common.settings import EVAL_OVERRIDES, Settings
+from ..common.settings import EVAL_OVERRIDES, Settings, merged
 from ..inputs.clusters import PRESETS, as_text, resolve_cluster
 from ..planning.axes import searched_settings
 from ..planning.cluster import Cluster
@@ -118,9 +118,22 @@ class Editor:
     def use_best(self) -> None:
         """Go to the very config that was measured, whatever has been edited since."""
         if (best := self.best) and not self._is_at(best):
-            source, cluster = best.source.changed(best.changes), self.values["cluster"]
-            launch = best.space.base.launch
-            self._step_to(Planned.of(source, resolve_cluster(cluster), launch), cluster)
+            self._go_to(best, best.changes)
+
+    def use_trade_off(self, python: str) -> None:
+        """It is known by its code, since the list may have changed since the click."""
+        if best := self.best:
+            for changes in (merged(best.start_fix, one.settings) for one in best.trade_offs):
+                if best.source.python(changes) == python:
+                    self._go_to(best, changes)
+                    return
+        raise ValueError("That trade-off is no longer on offer.")
+
+    def _go_to(self, search: Search, changes: Settings) -> None:
+        source, cluster = search.source.changed(changes), self.values["cluster"]
+        self._step_to(
+            Planned.of(source, resolve_cluster(cluster), search.space.base.launch), cluster
+        )
 
     def follow_cluster(self, glance: object) -> bool:
         """Plan again if the real cluster has changed; that is no edit. Returns whether it had.
@@ -144,7 +157,6 @@ class Editor:
 
     def state(self, replies: Replies) -> PlannerState:
         planned, best = self.planned, self.best
-        is_real = planned.cluster.kind != "what-if"
         measured = Measurements(self._searches) if self._searches else None
         return {
             **plan_state(planned),
@@ -159,7 +171,7 @@ class Editor:
             "can_undo": self.can_undo,
             "can_use_best": bool(best and best.winner.runs and not self._is_at(best)),
             "search": search_state(measured) if measured else None,
-            "estimate": estimate_state(measured, planned.worst) if measured and is_real else None,
+            "estimate": estimate_state(measured, planned.worst) if measured else None,
         }
 
     def _cluster_text(self, cluster: Cluster) -> str:

@@ -54,6 +54,7 @@ def layout_state(search: SweepSearch) -> SearchState:
         "budget": search.budget_s,
         "notes": report.notes(search),
         "python": report.python(search) if search.is_done else "",
+        "trade_offs": [],
         "unit": UNIT,
         "caption": "the whole sweep, predicted from one measured wave",
         "candidates": [

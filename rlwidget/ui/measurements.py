@@ -28,6 +28,7 @@ class Setup(NamedTuple):
             "these aggregators": needs["num_aggregator_actors_per_learner"],
             "this evaluation interval": needs["evaluation_interval"],
             "this batch": batch_size,
+            "these epochs": (needs["num_epochs"], needs["minibatch_size"]),
         }
         return cls(knobs, tuple(others.items()))
 
@@ -83,6 +84,10 @@ class Measurements:
 
     def ratio(self, setup: Setup) -> float:
         return self._ratios.get(setup) or self._ratio_of_means(setup)
+
+    def start_ratio(self, search: Search) -> float:
+        """Of the config that it began from."""
+        return self.ratio(Setup.tried(search, search.original)) if search.original.runs else 1.0
 
     def winner_of(self, search: Search) -> Setup:
         return Setup.tried(search, search.winner)

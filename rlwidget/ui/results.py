@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..common.settings import Settings
+from ..adapter.ray_types import AlgorithmConfig
+from ..advice.plan.resizing import with_runners
+from ..common.settings import Settings, merged
 from ..common.words import PHASES
+from ..inputs.clusters import resolve_cluster
+from ..planning.outcome import Outcome
+from ..planning.source import Source
 from ..search import report
-from ..search.candidates import Knobs
-from ..search.model import Estimate
+from ..search.predicting import Prediction, predict
 from ..search.search import Search
 from ..search.sweeps import report as sweep_report
 from ..search.sweeps.layouts import CONCURRENCY, Layout
 from ..search.sweeps.search import SweepSearch
 from .layout_state import layout_bars, layout_summary, layout_text
-from .search_state import search_bars, search_summary, search_text
+from .search_state import search_bars, search_summary, search_text, trade_off_states
 
 if TYPE_CHECKING:
     import altair as alt
@@ -28,6 +33,21 @@ _COLUMNS = [
     *("num_env_runners", "num_envs_per_env_runner", "settings"),
 ]
 _UNMEASURED = "Nothing was measured, so nothing can be predicted."
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """A faster config that changes what is learned or reported."""
+
+    label: str
+    speedup: float  # over the original, from one run
+    change: str  # in a sentence
+    python: str
+    _source: Source = field(repr=False, compare=False)
+
+    @property
+    def config(self) -> AlgorithmConfig:
+        return self._source.fresh_config()
 
 
 class OfRun:
@@ -72,11 +92,23 @@ class OfRun:
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
 
-    def predict(self, settings: Settings) -> Estimate:
-        base, model = self._search.space.base, self._search.model
+    def trade_offs(self) -> list[TradeOff]:
+        search = self._search
+        return [
+            TradeOff(**state, _source=search.source.changed(merged(search.start_fix, one.settings)))
+            for one, state in zip(search.trade_offs, trade_off_states(search), strict=True)
+        ]
+
+    def predict(self, cluster: object, settings: Settings) -> Prediction:
+        space, model = self._search.space, self._search.model
         if model is None:
             raise ValueError(_UNMEASURED)
-        return model.estimate(Knobs.of(base.changed(settings).needs, base.launch))
+        base = space.base
+        if "num_env_runners" in settings:
+            settings = {**with_runners(base, settings["num_env_runners"]), **settings}
+        there = base.cluster if cluster is None else resolve_cluster(cluster)
+        outcome = Outcome(base.source.changed(settings), there, base.launch)
+        return predict(space, model, outcome, is_elsewhere=cluster is not None)
 
     def chart(self) -> alt.Chart:
         from .static.charts import phase_bars
@@ -138,10 +170,15 @@ class OfSweep:
         ]
         return pd.DataFrame(rows, columns=[*_COLUMNS, CONCURRENCY, "duration_s"])
 
-    def predict(self, settings: Settings) -> Estimate:
+    def trade_offs(self) -> list[TradeOff]:
+        return []
+
+    def predict(self, cluster: object, settings: Settings) -> Prediction:
         model, original = self._search.model, self._layouts.original
         if model is None:
             raise ValueError(_UNMEASURED)
+        if cluster is not None:
+            return Prediction(math.nan, False, "a sweep is predicted only for the cluster measured")
         if others := settings.keys() - {CONCURRENCY, "num_env_runners"}:
             raise ValueError(
                 f"A sweep's prediction takes num_env_runners and {CONCURRENCY}, not {min(others)}."
@@ -151,8 +188,9 @@ class OfSweep:
         if not all(isinstance(count, int) and count >= 0 for count in layout):
             raise ValueError(f"These must be whole numbers, 0 or more: {dict(settings)!r:.80}.")
         is_measured = any(one.layout == layout and one.runs for one in self._search.candidates)
-        rate = self._steps / model.duration(layout).total_s
-        return Estimate(rate, is_measured, "" if is_measured else "this layout")
+        whole = model.duration(layout)
+        beyond = "" if is_measured else "this layout"
+        return Prediction.around(self._steps / whole.total_s, whole.doubt, is_measured, beyond)
 
     def chart(self) -> alt.Chart:
         from .static.charts import phase_bars

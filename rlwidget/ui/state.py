@@ -91,6 +91,13 @@ class CandidateState(TypedDict):
     phases: dict[str, float] | None  # in the search's `unit`
 
 
+class TradeOffState(TypedDict):
+    label: str
+    speedup: float  # over the original
+    change: str  # in what is learned or reported
+    python: str
+
+
 class SearchState(TypedDict):
     as_of: float  # Unix time
     headline: str
@@ -102,13 +109,13 @@ class SearchState(TypedDict):
     unit: str
     caption: str  # of the bars
     candidates: list[CandidateState]
+    trade_offs: list[TradeOffState]
 
 
 class EstimateState(TypedDict):
-    rate: float
-    ratio: float  # to the original
+    headline: str
     measured: bool
-    beyond: str
+    details: list[str]
 
 
 class Refusal(TypedDict):
@@ -279,12 +286,12 @@ class Focus(TypedDict, total=False):
 
 
 class PlannerRequest(TypedDict, total=False):
-    do: Literal["set", "fix", "measure", "undo", "fit", "cancel", "adopt"]
+    do: Literal["set", "fix", "measure", "undo", "fit", "cancel", "adopt", "trade"]
     id: str
     name: str  # to set: a setting, "cluster" or "launch"
     value: object
     text: str  # as the value was typed
     code: str  # to fix: the finding, and the position among its fixes
     position: int
-    python: str  # of the fix that was clicked; another may have taken its place
+    python: str  # of the fix or trade-off clicked; another may have taken its place
     budget: float  # to measure, in seconds

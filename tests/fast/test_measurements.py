@@ -56,8 +56,8 @@ def test_the_winner_has_one_figure(planner, monkeypatch):
     measure(planner, 100, 750, envs=8)
     state = shown(planner, do="adopt")
     assert state["search"]["headline"].startswith("8.12×")
-    assert state["estimate"]["ratio"] == 8.12
-    assert f"{state['estimate']['rate']:,.0f} steps/s" == state["search"]["candidates"][1]["figure"]
+    rate = state["search"]["candidates"][1]["figure"].split()[0]
+    assert state["estimate"]["headline"] == f"Measured: {rate} env steps/s, 8.12× the original."
 
 
 def test_results_add_up(planner):
@@ -69,17 +69,18 @@ def test_results_add_up(planner):
     rates = [candidate["figure"].split()[0] for candidate in state["search"]["candidates"]]
     assert rates == ["100", "444", "1,000"]
     assert state["search"]["headline"].startswith("8.00× the original")
-    assert state["estimate"]["ratio"] == pytest.approx(8)
+    assert "8.00× the original" in state["estimate"]["headline"]
     assert planner.num_envs_per_env_runner == planner.result.config.num_envs_per_env_runner == 8
 
 
 def test_what_cannot_start_has_no_speed(planner, monkeypatch):
     measure(planner, 100)
     assert shown(planner)["estimate"]["measured"]
-    planner._editor.search.model = Mock(estimate=lambda _: (50.0, False, ""))
+    model = Mock(estimate=lambda _: (50.0, False, ""), forecast=lambda _: Mock(doubt=0))
+    planner._editor.search.model = model
     monkeypatch.setattr("rlwidget.search.report.notes", lambda _: [])
     planner.num_envs_per_env_runner = 3
-    assert shown(planner)["estimate"]["ratio"] == 0.5
+    assert shown(planner)["estimate"]["details"] == ["That is 0.5× the original."]
     planner.num_env_runners = 5_000
     state = shown(planner)
     assert (state["verdict"], state["estimate"]) == ("never", None)

@@ -22,7 +22,12 @@ def luck():
 
 
 @pytest.fixture
-def clock(monkeypatch, luck):
+def world():
+    return {"episode_steps": 10}
+
+
+@pytest.fixture
+def clock(monkeypatch, luck, world):
     """The original takes 10 s for its batch, and more envs share the model's 2.5 ms."""
     now = [1.0]
 
@@ -48,15 +53,19 @@ def clock(monkeypatch, luck):
             env_steps=BATCH,
             updates=math.nan,
             has_returns=True,
+            episode_steps=world["episode_steps"],
         )
 
     def profile(_, knobs, settings, allowed_s):
         spend(1, allowed_s)
         busy_s = step_s(knobs)
-        return Profile(wall=busy_s, cpu=busy_s, children=0, env_step=0, inference=2e-3)
+        timed = Profile(wall=busy_s, cpu=busy_s, children=0, env_step=0, inference=2e-3)
+        return timed | {"spaces": "", "has_native_vector": False}
 
     monkeypatch.setattr(search.Measurer, "train", train)
     monkeypatch.setattr(search.Measurer, "profile", profile)
+    hot = {"function": "Maze.step", "place": "maze.py:8", "share": 0.9}
+    monkeypatch.setattr(search.Measurer, "hottest", lambda *_: hot)
     monkeypatch.setattr("ray.init", lambda: None)
     for module in ("rlwidget.speed", "rlwidget.search.budgeted"):
         monkeypatch.setattr(f"{module}.perf_counter", lambda: now[0])
@@ -85,3 +94,40 @@ def test_a_candidate_that_outruns_the_favourite_wins_if_it_does_so_again(
     luck[125] = [1.9] * slow_runs
     result = rlwidget.speed_up(small_ppo(batch=BATCH), 120, "build", keep=["num_env_runners"])
     assert result.config.num_envs_per_env_runner == envs, result
+
+
+def searched(**options):
+    options = {"keep": ["num_env_runners"], **options}
+    return rlwidget.speed_up(small_ppo(batch=BATCH), 120, "build", **options)
+
+
+@pytest.mark.parametrize(("steps", "envs"), [(200, 20), (500, 8), (1000, 4), (math.nan, 1)])
+def test_each_env_keeps_a_whole_episode_and_more_envs_are_a_trade_off(clock, world, steps, envs):
+    world["episode_steps"] = steps
+    result = searched()
+    assert result.config.num_envs_per_env_runner == envs, result
+    fastest, *others = result.trade_offs
+    assert fastest.config.num_envs_per_env_runner >= 32
+    assert all(result.speedup < other.speedup < fastest.speedup for other in others)
+    assert fastest.change.startswith("Each env takes")
+    assert ("Sampling shrank from 2.5 s" in repr(result)) == (envs > 1)
+
+
+def test_where_no_setting_helps_it_ends_early_and_names_a_function(clock):
+    result = searched(max_envs=1)
+    assert "The hottest function is Maze.step (maze.py:8), with 90% of sampling" in result.notes[0]
+    assert (result.speedup, result.trade_offs, clock[0] < 45) == (1, [], True)
+
+
+def test_another_cluster_is_predicted_and_its_gpus_are_not(clock):
+    result = searched()
+    few, many = (result.predict(cluster=f"CPU={n}", num_env_runners=4) for n in (4, 64))
+    assert few.low < few.env_steps_per_s < few.high <= 2 * few.low
+    assert few.iteration_s == pytest.approx(10 / 4, rel=0.1)
+    assert (few.enough_runners, many.enough_runners > 30) == (4, True)
+    assert repr(few).startswith("Predicted: about 2.")
+    assert (len(few), few.is_measured) == (3, False)
+    on_gpu = result.predict(cluster="CPU=8 GPU=1", num_gpus_per_learner=1)
+    too_many = result.predict(cluster="CPU=2", num_env_runners=8)
+    for none, why in ((on_gpu, "GPUs"), (too_many, "would not start")):
+        assert (math.isnan(none.low), why in repr(none)) == (True, True)

@@ -6,7 +6,6 @@ import { Findings } from "../parts/Findings";
 import { AsOf } from "../parts/Freshness";
 import { once } from "../pointer";
 import type { PlannerState } from "../state";
-import { number } from "../words";
 import { ClusterPicker, Controls } from "./Controls";
 import { Placement, TONES } from "./PlanView";
 import { Requests } from "./requests";
@@ -14,13 +13,10 @@ import { SearchView } from "./SearchView";
 
 function Speed({ estimate }: Pick<PlannerState, "estimate">) {
   if (!estimate) return null;
-  const { rate, ratio, measured, beyond } = estimate;
-  const figure = number(measured ? rate : Number(rate.toPrecision(2)), 0);
+  const { headline, measured, details } = estimate;
   return (
     <p class={measured ? "speed measured" : "speed estimated"}>
-      <b>{measured ? `Measured: ${figure}` : `Estimate: about ${figure}`} env steps/s</b>,{" "}
-      {ratio.toFixed(measured ? 2 : 1)}× the original.
-      {beyond && ` This reaches beyond what was measured: ${beyond}.`}
+      <b>{headline}</b> {details.join(" ")}
     </p>
   );
 }
@@ -165,7 +161,11 @@ export function PlannerView({
           }
         />
         {search && (
-          <SearchView search={search} link={link}>
+          <SearchView
+            search={search}
+            link={link}
+            onTrade={(python) => requests.sendOnce({ do: "trade", python })}
+          >
             <button
               type="button"
               disabled={search.done && !planner.can_use_best}

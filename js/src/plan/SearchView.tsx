@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import type { Link } from "../link";
 import { Code, Header, Legend, PhaseBar } from "../parts/basics";
 import { Freshness } from "../parts/Freshness";
+import { once } from "../pointer";
 import type { SearchState } from "../state";
 import { number, PHASES } from "../words";
 
@@ -11,10 +12,12 @@ const sum = (phases: Record<string, number> | null) =>
 export function SearchView({
   search,
   link,
+  onTrade,
   children,
 }: {
   search: SearchState;
   link: Link;
+  onTrade?: (python: string) => void;
   children?: ComponentChildren;
 }) {
   const { candidates } = search;
@@ -50,7 +53,11 @@ export function SearchView({
               <div>
                 {phases && <PhaseBar phases={phases} of={longest} unit={search.unit} />}
                 {status !== "measured" && (
-                  <span class="muted">{reason ? `${status}: ${reason}` : `${status}…`}</span>
+                  <span class="muted">
+                    {reason
+                      ? `${status === "rejected" ? "not chosen" : status}: ${reason}`
+                      : `${status}…`}
+                  </span>
                 )}
               </div>
               <span class="figure">{figure}</span>
@@ -66,6 +73,26 @@ export function SearchView({
           <p key={note}>{note}</p>
         ))}
         {search.python && !children && <Code text={search.python} />}
+        {search.trade_offs.length > 0 && (
+          <p class="caption">Faster still, but they change what is learned or reported</p>
+        )}
+        {search.trade_offs.map(({ label, speedup, change, python }) => (
+          <div key={label} class="trade-off">
+            <p>
+              <b>
+                {speedup.toFixed(1)}× with {label}.
+              </b>{" "}
+              {change}
+            </p>
+            {onTrade ? (
+              <button type="button" onClick={once(() => onTrade(python))}>
+                Use this
+              </button>
+            ) : (
+              <Code text={python} />
+            )}
+          </div>
+        ))}
       </div>
     </div>
   );

@@ -12,10 +12,11 @@ from ...adapter import actors, algorithms, failures, hardware, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...adapter.reuse import RunnerPool, keep_logs_with_rays
 from ..shipping import call_in
+from .hottest import find_hottest
 from .side_by_side import WaveTiming, time_wave
-from .timing import Profile, Reply, Timer, Timing, profile_sampling
+from .timing import Profile, Reply, Timer, profile_sampling
 
-Measure = Callable[[Algorithm], Timing | Profile]
+Measure = Callable[[Algorithm], object]
 
 
 def set_threads(_: object, threads: int) -> None:
@@ -58,6 +59,9 @@ class Bench:
     def profile(self, config: AlgorithmConfig, threads: int) -> Reply:
         return self._run(config, threads, _profile)
 
+    def hottest(self, config: AlgorithmConfig, threads: int, phase: str) -> Reply:
+        return self._run(config, threads, lambda algo: find_hottest(algo, phase))
+
     def wave(
         self,
         algorithm: type[Algorithm],
@@ -76,7 +80,6 @@ class Bench:
         return Reply(measured=measured, error=cause, runners=0, busy_s=perf_counter() - started)
 
     def _run(self, config: AlgorithmConfig, threads: int, measure: Measure) -> Reply:
-        measured: Timing | Profile | None
         started, cause = perf_counter(), ""
         try:
             with self._built(config, threads) as algo:

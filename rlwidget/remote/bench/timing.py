@@ -9,6 +9,7 @@ from typing import TypedDict
 import psutil
 
 from ...adapter import algorithms, configs
+from ...adapter import envs as vector_envs
 from ...adapter.patching import Patches
 from ...adapter.ray_types import Algorithm, EnvRunner
 from ...common.words import PHASES
@@ -16,7 +17,6 @@ from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
 from ..tracing.work import trace_sampling
-from .side_by_side import WaveTiming
 
 Row = dict[str, float]
 
@@ -37,6 +37,7 @@ class Timing(TypedDict):
     env_steps: float
     updates: float  # NaN unless the learner runs beside sampling
     has_returns: bool
+    episode_steps: float  # the mean length of those that ended; NaN if none did
 
 
 class Profile(TypedDict):
@@ -49,14 +50,23 @@ class Profile(TypedDict):
     inference: float
 
 
+class EnvFacts(TypedDict):
+    spaces: str  # of one env
+    has_native_vector: bool
+
+
+class EnvProfile(Profile, EnvFacts):
+    pass
+
+
 class Reply(TypedDict):
-    measured: Timing | Profile | WaveTiming | None
+    measured: object  # what that method of the bench measures, or None
     error: str  # why nothing was measured
     runners: int  # whose processes are kept for the next run
     busy_s: float
 
 
-class _MainOnlyTracer(AlgorithmTracer):
+class MainOnlyTracer(AlgorithmTracer):
     def _trace_remote_workers(self) -> None:
         """The phases of the main process are all that a measurement needs."""
 
@@ -88,15 +98,15 @@ class _Arrivals:
 class Timer:
     def __init__(self, algo: Algorithm) -> None:
         self._algo, self._log = algo, EventLog()
-        _MainOnlyTracer(algo, "", self._log)
+        MainOnlyTracer(algo, "", self._log)
 
     def _iterate(self) -> Row:
-        self._algo.train()
+        episode_steps = algorithms.episode_steps(self._algo.train())
         events = self._log.drain()
         row = next(event.row for event in events if isinstance(event, IterationEnded))
         spans = (event for event in events if isinstance(event, SpanEnded))
         evaluation_s = sum(span.row.busy_s for span in spans if span.phase == "evaluate")
-        return vars(row) | {"evaluation_s": evaluation_s}
+        return vars(row) | {"evaluation_s": evaluation_s, "episode_steps": episode_steps}
 
     def _fill(self, rows: list[Row], least_s: float) -> list[Row]:
         while sum(row["total_s"] for row in rows) < least_s:
@@ -140,6 +150,14 @@ def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
         evaluation_s=sum(row["evaluation_s"] for row in rows),
         env_steps=sum(row["env_steps"] for row in rows),
         updates=math.nan,
+        episode_steps=next(
+            (
+                row["episode_steps"]
+                for row in [*rows[::-1], *telling_returns]
+                if row["episode_steps"] > 0
+            ),
+            math.nan,
+        ),
         has_returns=any(not math.isnan(row["episode_return"]) for row in telling_returns),
     )
 
@@ -155,7 +173,7 @@ def _children_cpu_s() -> float:
     return float(sum(sum(child.cpu_times()[:2]) for child in children))
 
 
-def profile_sampling(runner: EnvRunner) -> Profile:
+def profile_sampling(runner: EnvRunner) -> EnvProfile:
     """When nothing else runs."""
     envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
     runner.sample(num_timesteps=envs)
@@ -175,7 +193,9 @@ def profile_sampling(runner: EnvRunner) -> Profile:
     finally:
         patches.undo()
     parts = {e.phase: e.row.busy_s for e in log.drain() if isinstance(e, SpanEnded)}
-    return Profile(
+    return EnvProfile(
+        spaces=vector_envs.spaces(runner),
+        has_native_vector=vector_envs.has_native_vector(runner),
         wall=(wall - queueing) / steps,
         cpu=cpu / steps,
         children=children / steps,
