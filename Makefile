@@ -39,7 +39,7 @@ test-long: $(VENV)/ready js/node_modules/ready
 	$(OFFLINE) $(VENV)/bin/pytest -q -m "long and alone"
 
 test-oldest: $(OLDEST)/ready
-	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m oldest $(IN_PAIRS) --ignore tests/browser
+	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and not long" $(IN_PAIRS) --ignore tests/browser
 
 environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
 
@@ -51,7 +51,7 @@ recordings: $(VENV)/ready
 	$(OFFLINE) $(VENV)/bin/python notebooks/recordings/remake.py
 	RLWIDGET_KEEP_RUNS=1 $(OFFLINE) $(VENV)/bin/pytest -q \
 		tests/test_live_findings.py tests/test_gpus.py tests/test_watch.py \
-		tests/test_profile.py tests/test_trouble.py tests/test_tune.py
+		tests/test_profile.py tests/test_trouble.py tests/test_tune.py tests/test_sweeps.py
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -84,6 +84,7 @@ def test_a_timed_run_has_returns_although_most_iterations_get_no_sample():
         assert Timer(algo).run(least_s=3.7)["has_returns"]
 
 
+@pytest.mark.long
 def test_impala_with_a_remote_learner_and_an_aggregator():
     config = briefly(IMPALAConfig()).learners(num_learners=1, num_aggregator_actors_per_learner=1)
     run = trained_until(has_learned, config)
@@ -151,6 +152,7 @@ def test_the_old_api_stack():
     assert list(run.iterations.evaluate_s > 0) == [False, True]
 
 
+@pytest.mark.long
 def test_offline_training(tmp_path):
     import pandas as pd
 

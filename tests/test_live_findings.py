@@ -66,6 +66,7 @@ def test_a_heavy_learner_but_not_during_warm_up_and_not_flickering(tmp_path):
     assert "changes what is learned" in fewer_epochs.summary
 
 
+@pytest.mark.long
 def test_heavy_evaluation():
     run = watched(small_ppo().evaluation(evaluation_interval=1, evaluation_duration=50), 4)
     keep(run, "heavy-evaluation")
@@ -73,6 +74,7 @@ def test_heavy_evaluation():
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux")
+@pytest.mark.long
 def test_runners_that_share_one_core():
     with built(small_ppo(runners=3, batch=300, spin_s=0.002)) as algo:
         core = psutil.Process().cpu_affinity()[:1]
@@ -93,6 +95,7 @@ def test_an_envs_child_processes_count_to_its_runner():
     assert usage.cpu_cores.median() > 0.7
 
 
+@pytest.mark.long
 def test_endless_episodes_and_a_leak():
     run = watched(small_ppo(length=10**9, wait_s=0.01, leak_bytes=600_000), 8)
     keep(run, "endless-episodes")
@@ -100,6 +103,7 @@ def test_endless_episodes_and_a_leak():
     assert "The memory of main grows" in finding(run, "memory-growth").message
 
 
+@pytest.mark.long
 def test_sampling_that_times_out():
     run = watched(small_ppo(runners=1, wait_s=0.012).env_runners(sample_timeout_s=0.5), 2)
     keep(run, "sample-timeout")
@@ -108,6 +112,7 @@ def test_sampling_that_times_out():
     assert late.fixes[0].settings["sample_timeout_s"] >= 2
 
 
+@pytest.mark.long
 def test_an_envs_own_actor_that_finds_no_room():
     class WithSimulator(Scripted):
         def __init__(self, options):
@@ -140,6 +145,7 @@ def test_a_healthy_run_raises_no_warning(config):
     assert [p.finding for p in run._recording.findings if p.finding.severity != "info"] == []
 
 
+@pytest.mark.long
 def test_an_env_that_waits_in_the_main_process():
     run = watched(small_ppo(batch=100, wait_s=0.012), 3)
     keep(run, "waiting-env")

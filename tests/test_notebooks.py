@@ -8,7 +8,7 @@ import sys
 import sysconfig
 
 import pytest
-from helpers import ROOT, few_then_long, python_path
+from helpers import ROOT, python_path
 
 from rlwidget.cli import main
 
@@ -82,6 +82,7 @@ def from_wheel(tmp_path_factory):
     return install(next((folder / "dist").glob("*.whl")), folder)
 
 
+@pytest.mark.long
 def test_the_quickstart_from_a_wheel(from_wheel):
     assert "PPO · CartPole-v1: iteration 2" in from_wheel("quickstart.ipynb")
 
@@ -111,6 +112,17 @@ ray.shutdown()
 exec(found["cpus-miscounted"].fixes[0].python.replace("init(", "init('local', "))
 planner.cluster = None
 print("exercise:", planner.plan.verdict)""",
+    "3-idle-evaluators": """planner = rlwidget.Planner(config, planner.cluster)
+planner.num_cpus_per_env_runner, planner.evaluation_parallel_to_training = 0.5, True
+print("exercise:", planner.plan.trials_that_fit)""",
+    "5-is-my-gpu-used": """fifth = small.copy().learners(num_gpus_per_learner=0.2)
+print("exercise:", rlwidget.plan(fifth, "CPU=16 GPU=1").trials_that_fit)""",
+    "6-tune-before-you-fit": """planner = rlwidget.Planner(small, "4 x CPU=64 GPU=8")
+planner.fit_to_cluster()
+planner.num_env_runners += 9
+print("exercise:", [finding.code for finding in planner.plan.findings])""",
+    "8-a-whole-sweep": """held_up = sweep_of(config, max_concurrent_trials=2, num_samples=2)
+print("exercise:", rlwidget.plan(held_up, "CPU=2").headline)""",
     "4-gpus-minus-one": """planner = rlwidget.Planner(config, planner.cluster)
 planner.num_gpus_per_env_runner = planner.num_gpus_per_learner = 0.6
 print("exercise:", planner.plan.verdict, planner.plan.findings[0].message)""",
@@ -137,6 +149,7 @@ SHOWN = {
         "whole CPUs: 21 reserved, room for 1 at once",
         "half CPUs: 11 reserved, room for 2 at once",
         r"after is [\d.]+× as fast as before",
+        "exercise: 2",
     ],
     "4-gpus-minus-one": [
         "it needs 5 GPUs, the cluster has 4",
@@ -152,21 +165,30 @@ SHOWN = {
         "It says nothing about whether the GPU is used",
         r"after: the learner works \d+% of the time",
         "Room for 10 trials at once",
+        "exercise: 5",
     ],
     "6-tune-before-you-fit": [
         r"small.env_runners\(num_env_runners=0\)",
-        r"main process × \d+ envs: [\d,]+ env steps/s",
+        r"main process × \d+ envs.*: [\d,]+ env steps/s",
         r"PPO_.*: iteration 2",
+        "exercise: .*short-fragments",
     ],
     "7-why-is-my-env-slow": [
         r"Maze.load_level takes \d+% of sampling \(Cell In\[3\], line 13\)",
         r"Maze.reset +Cell In\[3\] +19",
         r"after is [\d.]+× as fast as before. The largest change is in sampling",
     ],
+    "8-a-whole-sweep": [
+        "3 trials: 3 can start, 1 at a time, in 3 waves",
+        "3 trials: 3 done",
+        "Best: lr=",
+        "exercise: 12 trials: 3 can start.*hold up 3 more",
+    ],
 }
 
 
-@pytest.mark.parametrize("name", few_then_long([LESSONS[0], LESSONS[6], *LESSONS[1:6]], 2))
+@pytest.mark.long
+@pytest.mark.parametrize("name", LESSONS)
 def test_a_lesson_shows_what_it_teaches(from_wheel, name):
     rest = outputs = from_wheel(name, EXERCISES.get(name.removesuffix(".ipynb"), ""))
     for shown in SHOWN[name.removesuffix(".ipynb")]:
@@ -176,11 +198,11 @@ def test_a_lesson_shows_what_it_teaches(from_wheel, name):
     assert ("This is a recording" in outputs) == name.startswith("1-")
 
 
-def test_the_other_lessons_replay_where_memory_is_short(from_wheel):
+def test_the_lessons_replay_where_memory_is_short(from_wheel):
     """In one kernel, since each would take long to import RLlib."""
     import nbformat
 
-    lessons = [nbformat.read(ROOT / "notebooks" / name, as_version=4) for name in LESSONS[1:6]]
+    lessons = [nbformat.read(ROOT / "notebooks" / name, as_version=4) for name in LESSONS[:6]]
     sources = ["%env MEM_LIMIT=1000000000"]
     for lesson in lessons:
         sources += ["%reset -f", *(one.source for one in lesson.cells if one.cell_type == "code")]
@@ -189,19 +211,34 @@ def test_the_other_lessons_replay_where_memory_is_short(from_wheel):
     ]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "lessons.ipynb")
     trainings = "".join(sources).count("lessons.train(")
-    assert from_wheel("lessons.ipynb").count("This is a recording") == trainings == 8
+    assert from_wheel("lessons.ipynb").count("This is a recording") == trainings == 10
 
 
-def test_the_readmes_examples(from_wheel):
+def examples_in(page, folder):
+    """As cells. A block that names a file in its first lines is written to that file."""
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
+        if named := re.match(r"(?:#!.*\n)?# (\w+\.\w+)\n", code):
+            (folder / named[1]).write_text(code)
+        elif language == "python":  # one search is enough, and the others get no time
+            yield re.sub(r"budget_s=(?!60)\d+", "budget_s=1", code)
+        elif not code.startswith("make "):
+            script = code.replace("sbatch job", "sh job")
+            yield f"import subprocess\nsubprocess.run({script!r}, shell=True, check=True)"
+
+
+def test_every_example_in_the_docs_runs(from_wheel):
+    """In one kernel, each page with names of its own."""
     import nbformat
 
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    cells = [
-        nbformat.v4.new_code_cell(re.sub(r"budget_s=\d+", "budget_s=20", code)) for code in examples
-    ]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "readme.ipynb")
-    assert "PPO · CartPole-v1: iteration 2" in from_wheel("readme.ipynb")
-    assert (from_wheel.folder / "run.html").exists()
+    sources = []
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"), reverse=True)]:
+        sources += ["%reset -f\nimport rlwidget", *examples_in(page, from_wheel.folder)]
+    cells = list(map(nbformat.v4.new_code_cell, sources))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "docs.ipynb")
+    outputs = from_wheel("docs.ipynb")
+    for shown in ("12 trials: 12 can start, 8 at a time, in 2 waves", "2 done", "Predicted: about"):
+        assert shown in outputs
+    assert "PPO · CartPole-v1" in (from_wheel.folder / "job.html").read_text()
 
 
 def test_the_demo_command_overwrites_nothing(tmp_path, capsys):

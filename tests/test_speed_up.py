@@ -135,7 +135,8 @@ class TestForReal:
             DQNConfig().environment("CartPole-v1"), 100, "build", "num_env_runners"
         )
         assert result.python == ""
-        assert any("rollout_fragment_length=2 about" in note for note in result.notes), result
+        assert any("The learner is the limit" in note for note in result.notes), result
+        assert [offer.config.rollout_fragment_length for offer in result.trade_offs] == [2]
 
     def test_other_work_counts_only_while_it_runs(self):
         config = small_ppo(runners=1)
@@ -203,3 +204,15 @@ class TestForReal:
         result = rlwidget.speed_up(small_ppo(runners=1, wait_s=1).learners(num_learners=1), 200)
         assert "stopped early" in result.notes[0]
         assert result.config.num_env_runners == 1
+
+    @pytest.mark.long
+    @pytest.mark.alone
+    def test_a_sweep_that_waits_gets_more_trials_at_once(self, tmp_path):
+        config = small_ppo(batch=200, wait_s=0.01).training(lr=tune.grid_search([1e-3, 1e-4]))
+        ending = tune.RunConfig(stop={"training_iteration": 20}, storage_path=str(tmp_path))
+        one_by_one = tune.TuneConfig(max_concurrent_trials=1)
+        tuner = tune.Tuner("PPO", param_space=config, tune_config=one_by_one, run_config=ending)
+        result = rlwidget.speed_up(tuner, 120, keep=["num_env_runners"])
+        assert (result.max_concurrent_trials, result.config.lr) == (2, config.lr), result
+        assert 40 < result.duration_s < result.candidates.duration_s[0] / 1.4
+        assert [path.name for path in tmp_path.rglob("*.*")] == ["tuner.pkl"]

@@ -87,6 +87,7 @@ def test_a_stuck_constructor_a_frozen_runner_and_a_silent_one(own_ray, tmp_path)
     assert faults(run) == []
 
 
+@pytest.mark.long
 def test_a_slow_env_that_gets_on_is_no_stall_and_is_named_before_its_first_iteration_ends(ray_8):
     config = small_ppo(batch=10, wait_s=1.4).env_runners(num_envs_per_env_runner=10)  # 14 s a step
     with built(config) as algo, rlwidget.watch(algo) as run:
@@ -119,6 +120,7 @@ def test_episodes_that_stop_ending(ray_8):
     assert first_line(run).startswith("No episode has ended in training since iteration 2")
 
 
+@pytest.mark.long
 def test_an_evaluation_that_never_ends(ray_8, tmp_path):
     config = small_ppo().environment(StopsEnding)
     endless = {"env_config": {"until": str(tmp_path / "seen")}}
@@ -135,6 +137,7 @@ def test_an_evaluation_that_never_ends(ray_8, tmp_path):
             (tmp_path / "seen").touch()
 
 
+@pytest.mark.long
 def test_checkpoints_that_take_much_of_the_time(ray_8, tmp_path):
     with built(small_ppo(batch=20)) as algo:
         save = algo.save_to_path

@@ -78,6 +78,7 @@ def test_a_sweep_of_two_trials_with_room_for_one(tmp_path):
     assert "worker-restarted" not in {finding.code for finding in run.findings}
 
 
+@pytest.mark.long
 def test_what_a_watched_cell_writes_restores_without_rlwidget(tmp_path):
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "rlwidget")
@@ -109,6 +110,7 @@ class PauseOnce(FIFOScheduler):
         )
 
 
+@pytest.mark.long
 def test_a_paused_and_restored_trial_is_traced_in_both_lives(tmp_path):
     pausing = tune.TuneConfig(scheduler=PauseOnce())
     tuner = tune.Tuner(

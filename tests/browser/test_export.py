@@ -3,7 +3,7 @@ import re
 
 import pytest
 from generated import HOSTILE, generated
-from helpers import ROOT
+from helpers import RECORDINGS, ROOT
 from hosts import clipped_labels, serious_accessibility_faults
 from odd_runs import ENDINGS, with_changing_parts, with_endings, with_returns
 from playwright.sync_api import expect
@@ -162,3 +162,21 @@ def test_without_scripts_the_summary_shows(browser, page, tmp_path):
         show(page, subject, tmp_path)
         expect(page.locator("#summary")).to_have_count(0)
     plain.close()
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 390)])
+def test_a_sweeps_rows_sort_and_show_what_happened(page, tmp_path, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 1400})
+    show(page, rlwidget.load(RECORDINGS / "rules" / "asha-sweep.rlrun"), tmp_path)
+    states = page.locator(".trial .status")
+    expect(states).to_have_text(["finished", "stopped", "failed"])
+    expect(page.locator(".best-so-far")).to_contain_text("slope=1, twice=2, loss -24")
+    expect(page.locator(".trial .why")).to_contain_text(["ASHA stopped it", "ZeroDivisionError"])
+    page.get_by_title("Sort by slope").click()
+    expect(states).to_have_text(["failed", "finished", "stopped"])
+    assert (clipped_labels(page), serious_accessibility_faults(page)) == ([], [])
+    show(page, rlwidget.load(RECORDINGS / "rules" / "pbt-sweep.rlrun"), tmp_path)
+    expect(page.locator(".sign.exploit")).to_have_count(1)
+    show(page, rlwidget.load(RECORDINGS / "rules" / "two-modules.rlrun"), tmp_path)
+    expect(page.locator(".key.module")).to_have_text(["a 10", "b 10"])

@@ -144,6 +144,7 @@ print("trained", results[0].metrics["training_iteration"], planner.num_env_runne
     expect(cell.locator(".rlwidget")).to_be_visible()
 
 
+@pytest.mark.long
 def test_the_planner_measures_in_the_background_and_then_predicts(open_notebook):
     notebook = open_notebook(
         "planner = %rlplan small_ppo(batch=512) --launch build",

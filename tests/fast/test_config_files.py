@@ -88,8 +88,8 @@ def test_tunes_params_json_gives_the_plan_of_its_config(tmp_path, name):
         config.environment(observation_space=box, action_space=box)
     text = json.dumps(config.to_dict(), sort_keys=True, cls=SafeFallbackEncoder)
     expected = rlwidget.plan(config, CLUSTER)
-    for given in (saved(tmp_path, text, "params.json"), tmp_path, json.loads(text)):
-        plan = rlwidget.plan(given, CLUSTER)
+    for form in (saved(tmp_path, text, "params.json"), tmp_path, json.loads(text)):
+        plan = rlwidget.plan(form, CLUSTER)
         assert (gist(plan), plan.config.algo_class.__name__) == (gist(expected), name)
         assert codes(plan) - {"partly-read"} == codes(expected)
 
