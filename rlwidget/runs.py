@@ -120,7 +120,7 @@ def _path_to_follow(given: FilePath, save_to: FilePath | None) -> Path:
     path = Path(given).expanduser().absolute()
     if path.suffix != ".rlrun" and not path.is_file():
         raise TypeError(
-            f"Cannot watch {given!r:.80}: it is no built Algorithm, Tuner or .rlrun file."
+            f"Cannot watch {given!r:.80}: it is no built Algorithm or Tuner, and no .rlrun file."
         )
     if save_to is not None:
         raise ValueError(

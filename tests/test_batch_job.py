@@ -95,7 +95,7 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
 @pytest.mark.parametrize("is_new_stack", few_then_long([True, False], 1))
 def test_a_checkpoint_that_does_not_fit_is_restored_with_less(tmp_path, ray_8, is_new_stack):
     config = small_ppo(runners=1).api_stack(is_new_stack, is_new_stack)
-    config.training(train_batch_size=100).env_runners(num_cpus_per_env_runner=np.int64(3))
+    config.training(train_batch_size=100).env_runners(num_cpus_per_env_runner=np.float64(3))
     with built(config) as algo:
         algo.train()
         algo.save(str(tmp_path))
