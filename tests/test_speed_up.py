@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import gymnasium as gym
 import psutil
 import pytest
 import ray
@@ -20,6 +21,8 @@ from ray.rllib.utils.framework import get_device
 from ray.train.constants import DEFAULT_STORAGE_PATH
 
 import rlwidget
+from rlwidget.remote.bench.hottest import find_hottest
+from rlwidget.remote.bench.timing import profile_sampling
 
 
 @pytest.mark.parametrize(
@@ -137,6 +140,18 @@ class TestForReal:
         assert result.python == ""
         assert any("The learner is the limit" in note for note in result.notes), result
         assert [offer.config.rollout_fragment_length for offer in result.trade_offs] == [2]
+
+    @pytest.mark.oldest
+    def test_a_native_vector_is_tried_only_where_no_wrapper_would_be_lost(self):
+        tune.register_env("wrapped", lambda _: gym.Wrapper(gym.make("CartPole-v1")))
+        for env, is_native in (("CartPole-v1", True), ("wrapped", False)):
+            with built(small_ppo().environment(env)) as algo:
+                assert profile_sampling(algo.env_runner)["has_native_vector"] == is_native
+
+    @pytest.mark.oldest
+    def test_the_hottest_function_of_sampling(self):
+        with built(small_ppo(wait_s=0.02)) as algo:
+            assert find_hottest(algo, "sample")["function"] == "Scripted.step"
 
     def test_other_work_counts_only_while_it_runs(self):
         config = small_ppo(runners=1)

@@ -30,9 +30,10 @@ def spaces(runner: EnvRunner) -> str:
 
 
 def has_native_vector(runner: EnvRunner) -> bool:
-    """Whether its env has a `vector_entry_point` other than the one that RLlib gives to all."""
+    """Only for an env that the config names by its gym id: a creator's wrappers would be lost."""
     specs = (getattr(env, "spec", None) for env in sub_envs(runner)[:1])
-    own = (spec for spec in specs if spec and not spec.id.startswith("rllib-"))
+    name = str(runner.config.env).rpartition(":")[2]
+    own = (spec for spec in specs if spec and name in (spec.id, spec.name))
     return any(getattr(spec, "vector_entry_point", None) for spec in own)
 
 

@@ -95,6 +95,10 @@ def phases_of(run: Timing) -> Phases:
     return {phase: seconds / run["env_steps"] for phase, seconds in run["phases"].items()}
 
 
+def rate_of(run: Timing) -> float:
+    return 1 / sum(phases_of(run).values())
+
+
 @dataclass
 class Candidate:
     knobs: Knobs

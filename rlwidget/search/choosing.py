@@ -1,15 +1,11 @@
 """Which candidate is worth measuring next, which must not win, and whether a win is real."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from ..common.families import Family
-from ..common.words import PHASES
 from .candidates import Candidate, Knobs
 from .model import Model
 from .space import Space
@@ -20,7 +16,7 @@ _CLEAR_LEAD = 1.1
 _CHEAP_STEP_S = 0.003
 _FEW_ENVS, _MANY_ENVS = 8, 32
 LEAST_GAIN = 1.05  # below this, a win is taken for noise
-LEAST_PAIRS, _USUAL_PAIRS, _MOST_PAIRS = 2, 3, 5
+LEAST_PAIRS, _MOST_PAIRS = 2, 4
 CLEAR_GAIN = 1.3
 
 
@@ -198,42 +194,23 @@ def objection(candidate: Candidate, original: Candidate, family: Family) -> str 
     return None
 
 
-class Pair(NamedTuple):
-    """A run of the winner against one of the original."""
-
-    ratio: float  # of the winner's speed to the original's
-    is_won: bool
-
-    @classmethod
-    def of(
-        cls, winner: Mapping[str, float], original: Mapping[str, float], same_learning: bool
-    ) -> Pair:
-        """From seconds by phase. Where learning is the same work in both, it adds only noise."""
-        after, before = (sum(run[phase] for phase in PHASES) for run in (winner, original))
-        saved_elsewhere = (before - original["learn"]) - (after - winner["learn"])
-        is_won = after < before or (same_learning and saved_elsewhere > (LEAST_GAIN - 1) * before)
-        return cls(before / after, is_won)
-
-
 def pairs_to_expect(gain: float) -> int:
     """A small gain takes more of them."""
     return LEAST_PAIRS if gain > CLEAR_GAIN**2 else _MOST_PAIRS
 
 
-def _losses(pairs: Sequence[Pair]) -> int:
-    return sum(not pair.is_won for pair in pairs)
+def beats_the_noise(ratios: Sequence[float], family: Family) -> bool:
+    """From the winner's speed over the original's: in the search, then in each confirming pair."""
+    _, *confirming = ratios
+    if len(confirming) >= LEAST_PAIRS:
+        return min(ratios) > 1 and statistics.median(confirming) >= LEAST_GAIN
+    # A pipeline's speed differs much more from one build to the next.
+    clear = CLEAR_GAIN**2 if family.is_pipeline else CLEAR_GAIN
+    return min(ratios) > math.pow(clear, 1 / len(ratios))
 
 
-def beats_the_noise(pairs: Sequence[Pair]) -> bool:
-    """By its median, and in every pair or four of five."""
-    may_lose = 1 if len(pairs) >= _MOST_PAIRS else 0
-    return _losses(pairs) <= may_lose and statistics.median(p.ratio for p in pairs) >= LEAST_GAIN
-
-
-def is_settled(pairs: Sequence[Pair]) -> bool:
+def is_settled(ratios: Sequence[float]) -> bool:
     """Whether another pair is not worth its time."""
-    if len(pairs) >= _MOST_PAIRS or _losses(pairs) > 1:
-        return True
-    if len(pairs) >= LEAST_PAIRS and all(pair.ratio > CLEAR_GAIN for pair in pairs):
-        return True
-    return len(pairs) >= _USUAL_PAIRS and beats_the_noise(pairs)
+    pairs = len(ratios) - 1
+    is_clear = pairs >= LEAST_PAIRS and min(ratios) > CLEAR_GAIN
+    return is_clear or pairs >= _MOST_PAIRS or min(ratios) <= 1

@@ -7,8 +7,7 @@ from ..common.resources import total
 from ..common.settings import Settings
 from ..common.words import PHASE_NAMES, amounts, count, listing, number, seconds
 from ..planning.outcome import Outcome
-from .candidates import Candidate, phases_of
-from .choosing import Pair
+from .candidates import Candidate
 from .search import Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
@@ -20,8 +19,7 @@ def speedup(search: Search) -> float:
         return math.nan
     if search.winner is search.original:
         return 1.0
-    ratios = [pair.ratio for pair in search.pairs]
-    return statistics.median(ratios or [search.winner.rate / search.original.rate])
+    return statistics.median(search.pairs or [search.winner.rate / search.original.rate])
 
 
 def spread(search: Search) -> tuple[float, float]:
@@ -30,10 +28,7 @@ def spread(search: Search) -> tuple[float, float]:
         return math.nan, math.nan
     if search.winner is search.original:
         return 1.0, 1.0
-    winner, original = phases_of(search.winner.runs[0]), phases_of(search.original.runs[0])
-    first = Pair.of(winner, original, same_learning=False)
-    ratios = [pair.ratio for pair in (*search.pairs, first)]
-    return min(ratios), max(ratios)
+    return min(search.ratios), max(search.ratios)
 
 
 def _hottest(search: Search) -> str:
@@ -148,6 +143,9 @@ def _replay_advice(search: Search) -> str:
 
 
 def _left_untried(search: Search) -> str:
+    if search.unconfirmed:
+        label = search.unconfirmed.label(search.space.original)
+        return f"A larger budget_s may confirm a gain: there was no time to repeat {label} enough."
     if not (candidate := search.unaffordable) or not search.model:
         return ""
     gain = search.model.gain(search.winner.knobs, candidate.knobs)

@@ -11,11 +11,9 @@ from ..remote.bench.hottest import Hottest
 from ..remote.bench.timing import LONG_ITERATION_S, EnvProfile, Profile
 from . import choosing, trade_offs
 from .budgeted import Budgeted
-from .candidates import Candidate, Knobs, phases_of
+from .candidates import Candidate, Knobs, rate_of
 from .choosing import (
-    CLEAR_GAIN,
     LEAST_PAIRS,
-    Pair,
     beats_the_noise,
     is_settled,
     pairs_to_expect,
@@ -49,7 +47,8 @@ class Search(Budgeted):
         self.original = Candidate(self.space.original, {})
         self.candidates = [self.original]
         self.winner = self.original
-        self.pairs: list[Pair] = []  # the winner against the original, measured in turns
+        self.pairs: list[float] = []  # the winner's speed over the original's, measured in turns
+        self.unconfirmed: Candidate | None = None  # a little faster, with no time to run it again
         self.unaffordable: Candidate | None = None  # the best that there was no time for
         self.model: Model | None = None
         self.with_less_learning: list[Candidate] = []  # the model knows nothing of these
@@ -68,6 +67,11 @@ class Search(Budgeted):
         return self.source.python(self.changes)
 
     @property
+    def ratios(self) -> list[float]:
+        """The winner's speed over the original's: in their first runs, then in each pair."""
+        return [rate_of(self.winner.runs[0]) / rate_of(self.original.runs[0]), *self.pairs]
+
+    @property
     def trade_offs(self) -> list[Candidate]:
         """The fastest first."""
         tried = [*self.candidates, *self.with_less_learning]
@@ -77,8 +81,7 @@ class Search(Budgeted):
 
     def _conclude(self) -> None:
         self.candidates = [c for c in self.candidates if c.status != "measuring"]
-        if not self._winner_stands():
-            self.winner = self.original
+        self._drop_a_winner_inside_the_noise()
 
     def _measure_original(self) -> None:
         self._measure(self.original, self._left_s, "Measuring the original")
@@ -89,8 +92,8 @@ class Search(Budgeted):
         self._explore()
         self._run_off()
         self._confirm()
-        if self.winner is self.original or not self._winner_stands():
-            self.winner = self.original
+        self._drop_a_winner_inside_the_noise()
+        if self.winner is self.original:
             self._find_hottest()
         self._try_less_learning()
 
@@ -174,7 +177,8 @@ class Search(Budgeted):
         if family.splits_batch:
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
             warm_up = 1 if iteration_s < LONG_ITERATION_S else 0
-        iterations = warm_up + math.ceil(family.least_timed_s / iteration_s)
+        timed_s = self.original.runs[0]["total_s"] if family.is_pipeline else family.least_timed_s
+        iterations = warm_up + math.ceil(timed_s / iteration_s)
         return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)
 
     def _pair_s(self, knobs: Knobs) -> float:
@@ -264,14 +268,9 @@ class Search(Budgeted):
     def _confirm(self) -> None:
         """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
         winner, original = self.winner, self.original
-        same_learning = (
-            winner.knobs.learner == original.knobs.learner
-            and not (winner.knobs.parallel_eval or original.knobs.parallel_eval)
-            and not self.space.base.family.is_pipeline
-        )
         while (
             winner is not original
-            and not is_settled(self.pairs)
+            and not is_settled(self.ratios)
             and self._pair_s(winner.knobs) < self._left_s
         ):
             # Each goes first in turn, so that a machine's drift favours neither.
@@ -281,13 +280,14 @@ class Search(Budgeted):
                     self._measure(one, self._left_s, "Measuring the best again")
             except Failed:
                 break
-            pair = Pair.of(phases_of(winner.runs[-1]), phases_of(original.runs[-1]), same_learning)
-            self.pairs.append(pair)
+            self.pairs.append(rate_of(winner.runs[-1]) / rate_of(original.runs[-1]))
         self._refit()
 
-    def _winner_stands(self) -> bool:
-        if self.winner.status == "failed":
-            return False
-        if self.pairs:
-            return beats_the_noise(self.pairs)
-        return self.winner.rate > CLEAR_GAIN * self.original.rate  # one run each is noisy
+    def _drop_a_winner_inside_the_noise(self) -> None:
+        if self.winner is self.original:
+            return
+        has_failed = self.winner.status == "failed"
+        if has_failed or not beats_the_noise(self.ratios, self.space.base.family):
+            if not has_failed and len(self.pairs) < LEAST_PAIRS and min(self.ratios) > 1:
+                self.unconfirmed = self.winner
+            self.winner = self.original

@@ -149,7 +149,7 @@ def trade_off_states(search: Search, base_ratio: float = 1.0) -> list[TradeOffSt
 
 
 def _trade_off_lines(search: Search) -> list[str]:
-    lines = "Trade-off, {speedup:.1f}× with {label}. {change}"
+    lines = "Trade-off, {speedup:.1f}× in one run, with {label}. {change}"
     return [lines.format(**one) for one in trade_off_states(search)]
 
 

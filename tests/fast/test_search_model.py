@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rlwidget.common.families import ASYNC, SYNC
 from rlwidget.common.words import PHASES
 from rlwidget.search.candidates import Candidate, Knobs
-from rlwidget.search.choosing import Pair, beats_the_noise, best_of, is_settled
+from rlwidget.search.choosing import beats_the_noise, best_of, is_settled
 from rlwidget.search.costs import StepCosts
 from rlwidget.search.model import Measured, Model, Workload
 
@@ -91,26 +91,18 @@ def test_a_small_gain_is_not_worth_shorter_fragments(family, envs):
 
 
 @pytest.mark.parametrize(
-    ("ratios", "settled", "wins"),
+    ("ratios", "family", "settled", "wins"),
     [
-        ([3], False, True),
-        ([2, 1.4], True, True),
-        ([1.2, 1.1], False, True),
-        ([1.2, 1.1, 1.1], True, True),
-        ([1.02, 1.01, 1.1], False, False),
-        ([1.3, 0.98, 1.3], False, False),
-        ([1.3, 0.98, 1.3, 1.2, 1.2], True, True),
-        ([0.9, 1.5, 0.99], True, False),
+        ([1.44], SYNC, False, True),
+        ([1.44], ASYNC, False, False),
+        ([1.25], SYNC, False, False),
+        ([1.25, 1.1], SYNC, False, False),
+        ([1.25, 1.2], SYNC, False, True),
+        ([2, 1.8, 2.1], ASYNC, True, True),
+        ([1.2, 1.1, 1.1], SYNC, False, True),
+        ([1.2, 1.02, 1.01, 1.1, 1.03], SYNC, True, False),
+        ([1.1, 1.2, 0.95], SYNC, True, False),
     ],
 )
-def test_when_a_winner_stands(ratios, settled, wins):
-    pairs = [Pair(ratio, ratio > 1) for ratio in ratios]
-    assert (is_settled(pairs), beats_the_noise(pairs)) == (settled, wins)
-
-
-@pytest.mark.parametrize("same_learning", [True, False])
-def test_a_slow_moment_of_the_same_learner_loses_no_pair_but_counts_in_the_ratio(same_learning):
-    original, winner = run(1).phases | {"learn": 3}, run(0.2).phases | {"learn": 4.8}
-    pair = Pair.of(winner, original, same_learning)
-    assert pair == (0.8, same_learning)
-    assert not beats_the_noise([pair] * 3)
+def test_when_a_winner_stands(ratios, family, settled, wins):
+    assert (is_settled(ratios), beats_the_noise(ratios, family)) == (settled, wins)

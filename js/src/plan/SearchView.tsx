@@ -74,7 +74,9 @@ export function SearchView({
         ))}
         {search.python && !children && <Code text={search.python} />}
         {search.trade_offs.length > 0 && (
-          <p class="caption">Faster still, but they change what is learned or reported</p>
+          <p class="caption">
+            Faster still in one run, but they change what is learned or reported
+          </p>
         )}
         {search.trade_offs.map(({ label, speedup, change, python }) => (
           <div key={label} class="trade-off">

@@ -24,6 +24,7 @@ Row = dict[str, float]
 # trained before. Only one that lasts this long counts.
 LONG_ITERATION_S = 2.5
 _PROFILE_S = 0.5
+_LEAST_UPDATES = 2  # a slow learner takes cores from the runners only once it is busy
 
 
 # What the bench sends back is plain dicts, since its classes have other names over there.
@@ -133,11 +134,14 @@ class Timer:
             self._iterate()  # the pipeline fills
         arrivals = _Arrivals(self._algo)
         rows = self._fill([], least_s)
-        while math.isnan(rate := arrivals.env_steps_per_s()):
+        while True:
+            rate = arrivals.env_steps_per_s()
+            made = algorithms.updates_since_first_asked(self._algo) - updates
+            if made >= _LEAST_UPDATES and not math.isnan(rate):
+                break
             rows.append(self._iterate())
         result = _summed(rows, rows)
-        result["env_steps"] = rate * result["total_s"]
-        result["updates"] = algorithms.updates_since_first_asked(self._algo) - updates
+        result["env_steps"], result["updates"] = rate * result["total_s"], made
         return result
 
 
