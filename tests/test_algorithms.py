@@ -60,7 +60,7 @@ def trained_until(check, config):
 
 @pytest.fixture(scope="module")
 def appo_run(ray_8):
-    config = briefly(APPOConfig(), wait_s=0.01).learners(num_learners=0)
+    config = briefly(APPOConfig(), wait_s=0.04).learners(num_learners=0)
     return trained_until(lambda run: has_learned(run) and "sampling-bound" in codes(run), config)
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -73,7 +74,7 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
         [*command, ray.get_runtime_context().gcs_address],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": python_path(ROOT / "tests")},
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     )
@@ -82,11 +83,14 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
         eventually(lambda: "slow-code" in codes(run), 120)
         assert {"build", "sample"} <= set(run.spans.query("worker == 'runner 1'").phase)
         job.terminate()
-        log = job.communicate(timeout=60)[1]
+        printed, log = job.communicate(timeout=60)
     finally:
         job.kill()
     eventually(lambda: not run.is_attached)
-    assert (job.returncode, log.count("[slow-code]"), faults(run)) == (signal.SIGTERM, 1, [])
+    # Ray 2.44 aborts a driver that is slow to leave after a SIGTERM, watched or not.
+    assert job.returncode in (signal.SIGTERM, -signal.SIGABRT)
+    assert (log.count("[slow-code]"), faults(run)) == (1, [])
+    assert len(run.iterations) >= len(re.findall(r"(?m)^\d+$", printed)) - 1 > 0
     assert "got SIGTERM" in run.notices[-2]
     assert "Scripted.step (envs.py" in log.rpartition("The hottest functions")[2]
 

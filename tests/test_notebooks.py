@@ -220,7 +220,7 @@ def examples_in(page, folder):
         if named := re.match(r"(?:#!.*\n)?# (\w+\.\w+)\n", code):
             (folder / named[1]).write_text(code)
         elif language == "python":  # one search is enough, and the others get no time
-            yield re.sub(r"budget_s=(?!60)\d+", "budget_s=1", code)
+            yield re.sub(r"budget_s=(?!45)\d+", "budget_s=1", code)
         elif not code.startswith("make "):
             script = code.replace("sbatch job", "sh job")
             yield f"import subprocess\nsubprocess.run({script!r}, shell=True, check=True)"

@@ -87,7 +87,7 @@ def test_the_slow_function_is_named_and_not_its_caller(run):
 def test_each_functions_time_is_that_which_it_times_itself():
     with built(small_ppo(each_s=0.004).environment(SelfTimed)) as algo:
         with rlwidget.watch(algo) as run:
-            while run.iterations.sample_s.sum() < 15:
+            while run.iterations.sample_s.sum() < 28:
                 algo.train()
         timed = algo.env_runner.env.unwrapped.envs[0].unwrapped.spent
     sampled = run.hotspots.set_index("function").total_s

@@ -24,3 +24,4 @@ class Diagnosis(NamedTuple):
     explains: tuple[str, ...] = ()  # the codes of findings that follow from this one
     marks: Mapping[str, str] = {}  # a word for each worker that it is about
     unsaved: str = ""  # the end of the message, which no file may hold
+    has_moving_numbers: bool = True  # if not, a new message is shown at once

@@ -37,12 +37,15 @@ def nothing_yet(recording: Recording) -> str:
 
 def first_line(recording: Recording) -> str:
     """Of the finding that costs the most. Empty if none costs time or is a warning."""
-    for period in recording.shown_findings():
-        finding = period.finding
-        if period.cost > 0 or finding.severity != "info":
-            trial = f"{finding.trial}: " if finding.trial and len(recording.trials) > 1 else ""
-            return trial + finding_state(finding)["headline"]
-    return ""
+    shown = recording.shown_findings()
+    findings = [one.finding for one in shown if one.cost > 0 or one.finding.severity != "info"]
+    has_several = len(recording.trials) > 1
+    if has_several:  # as in the view, trouble and the whole sweep go before one trial's bottleneck
+        findings.sort(key=lambda finding: bool(finding.trial) and finding.severity == "info")
+    if not findings:
+        return ""
+    trial = f"{findings[0].trial}: " if findings[0].trial and has_several else ""
+    return trial + finding_state(findings[0])["headline"]
 
 
 def sweep_lines(recording: Recording) -> list[str]:

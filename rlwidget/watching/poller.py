@@ -84,6 +84,12 @@ class Poller:
             sleep(0.02)
             self.poll()
 
+    def poll_own_process(self) -> None:
+        """Asks Ray nothing."""
+        self._record_own_events()
+        with self._writing("Iterations cannot be recorded"):
+            self._events.record_iterations()
+
     def _record_own_events(self) -> None:
         with self._writing("Phases cannot be recorded"):
             self._events.record(self._target.log.drain(), self._origin)

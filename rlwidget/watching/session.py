@@ -178,6 +178,7 @@ class Session(BaseSession):
 
     def _detach(self) -> None:
         if self._is_in_haste:
+            self._poller.poll_own_process()
             return
         with self._guard("The last moments may be missing"):
             calls = self.target.detach()

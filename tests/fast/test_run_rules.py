@@ -240,3 +240,10 @@ def test_when_a_long_constructor_is_a_stall(changes, is_stall):
     worker = recording.trials["PPO"].workers["runner 1"]
     worker.stuck = replace(worker.stuck, **changes)
     assert ("stalled" in {finding.code for finding in begun(recording)}) == is_stall
+
+
+def test_who_waits_for_room_is_reworded_at_once():
+    recording = recording_of("actor-without-room")
+    recording.revise(review(recording))
+    recording.waits = [replace(wait, actor_count=3) for wait in recording.waits]
+    assert "No room for 3 Simulator actors" in begun(recording)[0].message

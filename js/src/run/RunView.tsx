@@ -139,7 +139,9 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
     rows: moment.finished(series),
   }));
   const periods = moment.findings(trial);
-  const lead = periods.find(({ cost, finding }) => cost || finding.severity !== "info")?.finding;
+  // A sweep has a first line of its own, for what is of no single trial.
+  const own = moment.sweep ? periods.filter(({ finding }) => finding.trial) : periods;
+  const lead = own.find(({ cost, finding }) => cost || finding.severity !== "info")?.finding;
   const marks = Object.assign({}, ...periods.map((period) => period.marks));
   const layout = moment.layout();
   const parts = trial ? moment.parts(trial) : [];

@@ -100,7 +100,9 @@ export function paint(
           context.fillStyle = texture(context, phase);
           context.fillRect(left, y + tall * (1 - reach), boxWidth, tall * (reach - below));
           // The steps of a start are alike in colour, so each says which it is.
-          const name = STARTING.includes(phase) && lanes.length === 1 ? spanName(phase) : "";
+          const isCovered = phase === "build" && phases.has("make_env");
+          const isNamed = STARTING.includes(phase) && lanes.length === 1 && !isCovered;
+          const name = isNamed ? spanName(phase) : "";
           if (name && context.measureText(name).width + 6 < boxWidth) {
             context.fillStyle = "#1c2128";
             context.fillText(name, left + 3, top + 13);

@@ -98,7 +98,7 @@ def _period(
 
 
 def _stands(period: FindingPeriod, diagnosis: Diagnosis, age_s: float, reword: bool) -> bool:
-    is_recent = age_s < _REWORD_AFTER_S and not reword
+    is_recent = age_s < _REWORD_AFTER_S and diagnosis.has_moving_numbers and not reword
     is_same = is_recent or period.finding.message == diagnosis.message
     is_as_grave = period.finding.severity == diagnosis.severity and period.marks == diagnosis.marks
     return is_same and is_as_grave and abs(period.cost - diagnosis.cost) < 0.3

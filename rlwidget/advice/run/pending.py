@@ -68,7 +68,8 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     }
     severity = "warning" if first.awaits_autoscaler else _SEVERITY_OF_BLOCK[first.blocked_by]
     cost = 0.0 if first.blocked_by == "run" else 1.0
-    return Diagnosis("stuck-pending", severity, message, fixes[first.blocked_by], cost)
+    options = fixes[first.blocked_by]
+    return Diagnosis("stuck-pending", severity, message, options, cost, has_moving_numbers=False)
 
 
 def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | None:

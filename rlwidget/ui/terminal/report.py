@@ -12,6 +12,7 @@ from ...recording.store import Recording
 from ..run_text import first_line, phase_seconds, run_text, sweep_lines
 
 _MOST_TRIALS, _MOST_WORKERS = 8, 32
+_LEAST_WORK_S = 1.0  # a share of less rests on a handful of samples
 
 
 class Hot(NamedTuple):
@@ -46,6 +47,8 @@ def hottest(recording: Recording, some: list[Trial], most: int) -> list[Hot]:
             if phase not in STARTING_PHASES
         )
         whole_s = sum(stacks.values())
+        if whole_s < _LEAST_WORK_S:
+            continue
         for function, time in time_by_function(recording.calls, stacks).items():
             hot = Hot(Place(function, time.line), role, time.self_s / whole_s)
             found.append((function.owner == "user" and hot.share > 0.05, time.self_s, hot))
