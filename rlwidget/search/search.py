@@ -24,6 +24,7 @@ from .space import starting_point
 
 _MOST_TRIES = 12
 _CLEAR_TRADE = 1.15  # over the winner, since a trade-off is measured once
+_SURE_GAIN = 1.5  # even from one run
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
 # For runs that only check the model: a share of the budget, and at most so many seconds.
 _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
@@ -189,6 +190,12 @@ class Search(Budgeted):
         pair = _MARGIN * self._pair_s(self.winner.knobs)
         return pair * (LEAST_PAIRS if LEAST_PAIRS * pair < 0.35 * self.budget_s else 1)
 
+    def _kept_from_trade_offs_s(self) -> float:
+        """For one confirming pair, unless the gain is sure and there is no offer to make yet."""
+        if self.winner is self.original or (self.ratios[0] > _SURE_GAIN and not self.trade_offs):
+            return 0
+        return _MARGIN * self._pair_s(self.winner.knobs)
+
     def _first_that_starts(self, options: Iterable[Knobs], reserve_s: float) -> Candidate | None:
         assert self.model
         spare_s = self._left_s - reserve_s
@@ -208,10 +215,8 @@ class Search(Budgeted):
         if candidate:
             return candidate
         self.unaffordable = self._first_that_starts(promising, -math.inf)
-        # A trade-off may take the time of a second confirming pair, but not of the first.
-        one_pair_s = 0 if self.winner is self.original else self._pair_s(self.winner.knobs)
         faster = trade_offs.with_more_envs(self.space, self.model, self.winner, self.candidates)
-        if candidate := self._first_that_starts(faster, _MARGIN * one_pair_s):
+        if candidate := self._first_that_starts(faster, self._kept_from_trade_offs_s()):
             return candidate
         if self.winner is self.original and len(self.candidates) > 2:
             return None  # the model has been right twice, so say so now

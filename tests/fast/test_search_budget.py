@@ -113,6 +113,13 @@ def test_each_env_keeps_a_whole_episode_and_more_envs_are_a_trade_off(clock, wor
     assert ("Sampling shrank from 2.5 s" in repr(result)) == (envs > 1)
 
 
+def test_a_sure_gain_leaves_the_last_of_the_budget_to_a_trade_off(clock, world):
+    world["episode_steps"] = 1000
+    result = rlwidget.speed_up(small_ppo(batch=BATCH), 52, "build", keep=["num_env_runners"])
+    assert result.config.num_envs_per_env_runner == 4, result
+    assert result.trade_offs[0].speedup > 2 * result.speedup
+
+
 def test_where_no_setting_helps_it_ends_early_and_names_a_function(clock):
     result = searched(max_envs=1)
     assert "The hottest function is Maze.step (maze.py:8), with 90% of sampling" in result.notes[0]
