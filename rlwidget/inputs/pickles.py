@@ -14,6 +14,7 @@ import numpy as np
 from .documents import MAX_DEPTH, MAX_VALUES, read_bytes
 
 MAX_BYTES, _MOST_STEPS = 64 << 20, 200_000
+_ENUMS = ("VectorizeMode", "TorchCompileWhatToCompile")
 
 
 class _Inert:
@@ -55,8 +56,10 @@ def _of_object(made: _Inert) -> object:
         code = str(given[0].arguments[0])
         if re.fullmatch("[biuf][1248]", code):
             return np.frombuffer(given[1], f"<{code}").item()
-    if kind == "VectorizeMode" and given:
+    if kind in _ENUMS and given:
         return given[0]
+    if kind == "getattr" and len(given) == 2 and getattr(given[0], "name", "").endswith(_ENUMS):
+        return given[1].lower()  # some Pythons save an enum by its name
     if kind.endswith("Config") and isinstance(made.state, dict) and "env" in made.state:
         return made.state
     return made.items if kind in ("OrderedDict", "defaultdict") else f"<{made.name or 'object'}>"

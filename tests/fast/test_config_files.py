@@ -7,6 +7,7 @@ import yaml
 from helpers import codes, finding
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ray import cloudpickle
 from ray.air._internal.json import SafeFallbackEncoder
 from ray.rllib.algorithms.registry import ALGORITHMS
 
@@ -160,6 +161,16 @@ class Trap:
 
     def __reduce__(self):
         return os.mkdir, (self.path,)
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("name", ["PPO", "APPO", "IMPALA", "DQN", "SAC"])
+def test_a_checkpoint_of_rllibs_defaults_is_read_whole(tmp_path, name):
+    state = algorithm_class(name).get_default_config().environment("CartPole-v1").get_state()
+    content = {"class": algorithm_class(name), "ctor_args_and_kwargs": ((state,), {})}
+    saved(tmp_path, cloudpickle.dumps(content), "class_and_ctor_args.pkl")
+    plan = rlwidget.plan(tmp_path, CLUSTER)
+    assert "partly-read" not in codes(plan), plan
 
 
 def test_nothing_in_a_file_or_a_checkpoint_is_run(tmp_path):
