@@ -27,6 +27,13 @@ test("an old reading is unknown, not the last value", () => {
   assert.equal(new Moment(snapshot, null, 1.5).reading(usage).cpu_cores, 0.5);
 });
 
+test("a trial that has ended since the snapshot waits for no bundle", () => {
+  const layouts = [{ time: 9, map: { unplaced: [{ trial: "a" }, { trial: "b" }] } }];
+  const news = { a: { changes: [{ time: 10.5, state: "finished" }] } };
+  const moment = new Moment({ ...snapshot, layouts }, { sequence: 2, now: 11, news }, null);
+  assert.deepEqual(moment.layout().unplaced, [{ trial: "b" }]);
+});
+
 test("a replay shows the findings as they stood", () => {
   const codes = (cursor) =>
     new Moment(snapshot, null, cursor).findings().map(({ finding }) => finding.code);

@@ -36,6 +36,9 @@ function sentence(moment: Moment, trial: TrialState | undefined, pace: Pace | un
   if (trial.launch === "unknown") {
     return "The RLlib workers in this cluster, and their load. Phases need the algorithm.";
   }
+  if (moment.finished(trial.results).length) {
+    return "It reports to Tune, but no iteration of an RLlib algorithm has been seen in it.";
+  }
   const state = stateAt(trial.changes, moment.time)?.state ?? "starting";
   return withoutIterations(state, moment.isAfterwards);
 }

@@ -132,7 +132,14 @@ export class Moment {
   layout() {
     const { layouts } = this.snapshot;
     const held = this.isAfterwards ? layouts.findLast((layout) => layout.holds_any) : undefined;
-    return (held ?? layouts.findLast(({ time }) => this.isPresent || time <= this.time))?.map;
+    const map = (held ?? layouts.findLast(({ time }) => this.isPresent || time <= this.time))?.map;
+    return map && { ...map, unplaced: map.unplaced.filter(({ trial }) => !this.hasEnded(trial)) };
+  }
+
+  /** Since the snapshot, which in a large sweep may be several seconds old. */
+  private hasEnded(trial: string): boolean {
+    const state = stateAt(this.tail?.news[trial]?.changes ?? [], this.time)?.state;
+    return state === "finished" || state === "stopped" || state === "failed";
   }
 }
 
