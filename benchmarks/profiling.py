@@ -49,7 +49,8 @@ def cost():
             return seconds
 
         plain, untraced, sample = runner.sample, threading.Event(), sampler.Sampler._sample
-        sampler.Sampler._sample = lambda *arguments: untraced.is_set() or sample(*arguments)
+        skip = sampler.Sampler._pass_due_times
+        sampler.Sampler._sample = lambda *given: (skip if untraced.is_set() else sample)(*given)
         agent.trace_worker(runner, "benchmark", True, "PPO", "env_runner", 1, 1)
         worker = threading.current_thread()
         ours = [thread for thread in threading.enumerate() if thread.name.startswith("rlwidget")]

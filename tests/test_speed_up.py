@@ -141,7 +141,6 @@ class TestForReal:
         assert any("The learner is the limit" in note for note in result.notes), result
         assert [offer.config.rollout_fragment_length for offer in result.trade_offs] == [2]
 
-    @pytest.mark.oldest
     def test_a_native_vector_is_tried_only_where_no_wrapper_would_be_lost(self):
         tune.register_env("wrapped", lambda _: gym.Wrapper(gym.make("CartPole-v1")))
         for env, is_native in (("CartPole-v1", True), ("wrapped", False)):

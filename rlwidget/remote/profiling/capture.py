@@ -93,7 +93,7 @@ class _Reading:
 
 
 def capture(tracks: Mapping[int, Track], due: float, holding: bool) -> dict[Track, Capture]:
-    """Call this `lead_s()` early. It reads at `due`, or once native code has let go of the GIL."""
+    """Wake `lead_s()` early for this. It reads at `due`, or once native code lets go of the GIL."""
     current: list[Any] = []
     readings = {
         track: _Reading(thread, track, current, holding) for thread, track in tracks.items()

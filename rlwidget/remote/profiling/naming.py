@@ -1,5 +1,6 @@
 """What a frame is called, whose code it is, and whether a stack only waits for other workers."""
 
+import dis
 import sysconfig
 from collections.abc import Sequence
 from functools import lru_cache
@@ -63,8 +64,18 @@ def _line(code: CodeType, position: int) -> int:
     return next(lines, None) or code.co_firstlineno
 
 
+def _has_just_begun(code: CodeType, position: int) -> bool:
+    if position < 0:
+        return True
+    operation, argument = code.co_code[position : position + 2]
+    return dis.opname[operation] == "RESUME" and argument % 4 == 0  # others follow a yield
+
+
 def places_of(frames: Sequence[Frame]) -> list[Place]:
     """Outermost first, as `frames` are. Of other people's lines, only the last one matters."""
+    # Python hands the GIL over as a function begins, so a sample there is of its caller's work.
+    if frames and _has_just_begun(*frames[-1][:2]):
+        frames = frames[:-1]
     found = [(function_of(code, names), code, position) for code, position, names in frames]
     # A comprehension counts as the function that runs it.
     named = [one for one in found if one[0] and not one[0].name.endswith(_COMPREHENSIONS)]

@@ -38,6 +38,7 @@ class Sampler:
         self._progress: dict[Track, Progress] = {}
         self._stopping = threading.Event()
         self._sampled_at = self._worked_at = perf_counter()
+        self._due = self._sampled_at + self._rate.next_interval_s()
         self._reported_at = -math.inf
         self._pulsing = set(lanes)
         self._thread = threading.Thread(target=self._run, name="rlwidget-sampler", daemon=True)
@@ -73,14 +74,25 @@ class Sampler:
         if is_working or self._stopping.is_set() or entered.wait(_REPORT_S):
             self._worked_at = perf_counter()
         self._sampled_at = perf_counter()
+        self._due = self._sampled_at + self._rate.next_interval_s()
 
     def _sample_when_due(self) -> None:
         early_s, due = _REPORT_S / 2, -math.inf  # to see a stall, any moment will do
         if self._log.profiles:
-            early_s = max(0.0, self._rate.next_interval_s() - lead_s())
-            due = perf_counter() + early_s + lead_s()
+            early_s, due = max(0.0, self._due - lead_s() - perf_counter()), self._due
         if not self._stopping.wait(early_s):
             self._sample(due)
+
+    def _pass_due_times(self, now: float) -> None:
+        """A sample that native code held up stands for each one that fell due meanwhile.
+
+        Timing the next from its end would fall into step with that code, and miss what follows it.
+        """
+        if not self._log.profiles:
+            self._sampled_at = self._due = now
+        while self._log.profiles and self._due <= now:
+            self._sampled_at = self._due
+            self._due += self._rate.next_interval_s()
 
     def _take_samples(self) -> list[Event]:
         events = self._tally.take()
@@ -94,7 +106,8 @@ class Sampler:
         quiet = {track for track in tracks.values() if self._progress[track].is_quiet(now)}
         captures = capture(tracks, due, holding=bool(quiet))
         before, now = self._sampled_at, perf_counter()
-        self._sampled_at, in_users_code = now, []
+        self._pass_due_times(max(now, due))
+        in_users_code = []
         for track, (activities, frames, held) in captures.items():
             progress = self._progress[track]
             if not activities:
@@ -103,7 +116,7 @@ class Sampler:
             self._worked_at, stack = now, self._tally.stack_of(frames)
             in_users_code += [] if stack.is_waiting else [stack.is_users]
             if self._log.profiles:
-                self._tally.add(activities[-1], stack, before, now)
+                self._tally.add(activities[-1], stack, before, self._sampled_at)
             if stack.is_waiting:
                 progress.moved(now)
             elif track in quiet and progress.is_quiet(now):
