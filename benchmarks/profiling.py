@@ -20,7 +20,8 @@ import rlwidget
 from rlwidget.remote.profiling import sampler
 from rlwidget.remote.tracing import agent
 
-STEPS, TURNS = 50, 1000  # short turns, so that a host's drift hits both alike
+# Steps of a call, and turns. Short turns let a host's drift hit both alike.
+CALLS = ((50, 1000), (250, 400))
 
 
 def ratio_of_sums(pairs):
@@ -32,13 +33,18 @@ def ratio_of_sums(pairs):
 
 
 def cost():
+    for steps, count in CALLS:
+        cost_in_calls_of(steps, count)
+
+
+def cost_in_calls_of(steps, count):
     """In one runner's process, on its thread and ours: traced and untraced take turns."""
 
     def turns(runner):
         def cpu_s(sample, threads):
             clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threads]
             start = [time.clock_gettime(clock) for clock in clocks]
-            sample(num_timesteps=STEPS)
+            sample(num_timesteps=steps)
             return [time.clock_gettime(clock) - at for clock, at in zip(clocks, start, strict=True)]
 
         def plain_s():
@@ -55,7 +61,7 @@ def cost():
         worker = threading.current_thread()
         ours = [thread for thread in threading.enumerate() if thread.name.startswith("rlwidget")]
         pairs, in_ours, before = [], 0.0, plain_s()
-        for _ in range(TURNS):
+        for _ in range(count):
             traced, after = cpu_s(runner.sample, [worker, *ours]), plain_s()
             pairs.append((sum(traced), (before + after) / 2))
             in_ours, before = in_ours + sum(traced[1:]), after
@@ -67,8 +73,8 @@ def cost():
             turns, local_env_runner=False, timeout_seconds=None
         )
     plain_s = sum(plain for _, plain in pairs)
-    print(f"CPU per env step, traced/untraced: {ratio_of_sums(pairs)}")
-    print(f"{1e6 * plain_s / TURNS / STEPS:.0f} µs a step; {in_ours / plain_s:.1%} in our threads")
+    print(f"CPU per env step in calls of {steps}, traced/untraced: {ratio_of_sums(pairs)}")
+    print(f"{1e6 * plain_s / count / steps:.0f} µs a step; {in_ours / plain_s:.1%} in our threads")
 
 
 def accuracy():
