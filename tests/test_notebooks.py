@@ -153,7 +153,7 @@ SHOWN = {
     ],
     "4-gpus-minus-one": [
         "it needs 5 GPUs, the cluster has 4",
-        "PPO_.*never-started",
+        "PPO_.*never started.*No room for PPO_",
         "No GPUs for runners",
         "before: 0 iterations, bundles were [^}]*PENDING",
         "after: 2 iterations, bundles were [^}]*CREATED",

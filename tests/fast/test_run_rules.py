@@ -242,6 +242,18 @@ def test_when_a_long_constructor_is_a_stall(changes, is_stall):
     assert ("stalled" in {finding.code for finding in begun(recording)}) == is_stall
 
 
+@pytest.mark.parametrize(("state", "stays"), [("never-started", True), ("running", False)])
+def test_why_a_trial_never_started_is_kept_when_its_wait_is_over(state, stays):
+    recording = recording_of("actor-without-room")
+    recording.waits = [replace(wait, blocked_by="size") for wait in recording.waits]
+    recording.revise(review(recording))
+    recording.waits = []
+    for trial in recording.trials.values():
+        recording.set_state(trial, state)
+    ended = [period.finding.code for period in review(recording).ended]
+    assert ("stuck-pending" not in ended) == stays
+
+
 def test_who_waits_for_room_is_reworded_at_once():
     recording = recording_of("actor-without-room")
     recording.revise(review(recording))

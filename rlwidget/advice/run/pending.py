@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ...common import words
-from ...common.findings import Fix, Severity
+from ...common.findings import Finding, Fix, Severity
 from ...common.resources import total
 from ...common.words import amounts, count, listing
 from ...recording.model import Blocker, Wait
@@ -70,6 +70,13 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     cost = 0.0 if first.blocked_by == "run" else 1.0
     options = fixes[first.blocked_by]
     return Diagnosis("stuck-pending", severity, message, options, cost, has_moving_numbers=False)
+
+
+def outlasts_its_wait(finding: Finding, recording: Recording) -> bool:
+    """Tune takes its request back when it gives up, but that is still why the trial never ran."""
+    states = {trial.state for trial in recording.trials.values()}
+    has_given_up = states & {"pending", "never-started"} and not states & {"starting", "running"}
+    return finding.severity == "error" and bool(has_given_up)
 
 
 def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | None:
