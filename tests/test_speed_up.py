@@ -226,7 +226,8 @@ class TestForReal:
         ending = tune.RunConfig(stop={"training_iteration": 20}, storage_path=str(tmp_path))
         one_by_one = tune.TuneConfig(max_concurrent_trials=1)
         tuner = tune.Tuner("PPO", param_space=config, tune_config=one_by_one, run_config=ending)
+        stored = set(tmp_path.rglob("*"))
         result = rlwidget.speed_up(tuner, 120, keep=["num_env_runners"])
         assert (result.max_concurrent_trials, result.config.lr) == (2, config.lr), result
         assert 40 < result.duration_s < result.candidates.duration_s[0] / 1.4
-        assert [path.name for path in tmp_path.rglob("*.*")] == ["tuner.pkl"]
+        assert set(tmp_path.rglob("*")) == stored
