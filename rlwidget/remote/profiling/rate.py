@@ -19,7 +19,7 @@ class Rate:
         self._random = random.Random()  # not the one that the user has seeded
         self._cpu_s: float | None = None
         self._cost_s = self._in_users_code = 0.0  # both are moving means
-        self._quick_left = _QUICK_SAMPLES
+        self._quick_left = _QUICK_SAMPLES // max(1, peers)
 
     def sampled(self, in_users_code: bool | None) -> None:
         """Call it on the sampler's thread; with None if no thread was at work."""
