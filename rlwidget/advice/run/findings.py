@@ -124,10 +124,6 @@ def _revise(
         else:
             with _costing_only(code, revision):
                 revision.begun.append(_period(recording, trial, diagnosis, code in explained))
-    if not any(diagnosis.code == "stuck-pending" for diagnosis in diagnoses):
-        stuck = outdated.get("stuck-pending")
-        if stuck and pending.outlasts_its_wait(stuck.finding, recording):
-            del outdated["stuck-pending"]
     revision.ended.extend(outdated.values())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ...common import words
-from ...common.findings import Finding, Fix, Severity
+from ...common.findings import Fix, Severity
 from ...common.resources import total
 from ...common.words import amounts, count, listing
 from ...recording.model import Blocker, Wait
@@ -48,7 +48,7 @@ def _who(wait: Wait) -> str:
 def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     stuck = [wait for wait in recording.waits if recording.now - wait.since >= _STUCK_AFTER_S]
     if not stuck:
-        return None
+        return _why_it_never_started(recording)
     order = list(_SEVERITY_OF_BLOCK)
     first = min(stuck, key=lambda wait: (wait.awaits_autoscaler, order.index(wait.blocked_by)))
     others = f" Also waiting: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
@@ -72,11 +72,16 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     return Diagnosis("stuck-pending", severity, message, options, cost, has_moving_numbers=False)
 
 
-def outlasts_its_wait(finding: Finding, recording: Recording) -> bool:
-    """Tune takes its request back when it gives up, but that is still why the trial never ran."""
+def _why_it_never_started(recording: Recording) -> Diagnosis | None:
+    """Tune takes its request back when it gives up, so the error that was given is repeated."""
     states = {trial.state for trial in recording.trials.values()}
-    has_given_up = states & {"pending", "never-started"} and not states & {"starting", "running"}
-    return finding.severity == "error" and bool(has_given_up)
+    if states & {"starting", "running"} or not states & {"pending", "never-started"}:
+        return None
+    for period in recording.active_findings():
+        given = period.finding
+        if (given.code, given.severity) == ("stuck-pending", "error"):
+            return Diagnosis(given.code, "error", given.message, given.fixes, period.cost)
+    return None
 
 
 def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | None:
