@@ -37,8 +37,8 @@ class Sampler:
         self._tally = StackTally(in_child=child_goes_on is not None)
         self._progress: dict[Track, Progress] = {}
         self._stopping = threading.Event()
-        self._sampled_at = self._worked_at = perf_counter()
-        self._due = self._sampled_at + self._rate.next_interval_s()
+        self._worked_at = perf_counter()
+        self._start_schedule()
         self._reported_at = -math.inf
         self._pulsing = set(lanes)
         self._thread = threading.Thread(target=self._run, name="rlwidget-sampler", daemon=True)
@@ -73,6 +73,9 @@ class Sampler:
         is_working = any(track.activities for track in list(self._log.tracks.by_thread.values()))
         if is_working or self._stopping.is_set() or entered.wait(_REPORT_S):
             self._worked_at = perf_counter()
+        self._start_schedule()
+
+    def _start_schedule(self) -> None:
         self._sampled_at = perf_counter()
         self._due = self._sampled_at + self._rate.next_interval_s()
 
@@ -89,8 +92,9 @@ class Sampler:
         Timing the next from its end would fall into step with that code, and miss what follows it.
         """
         if not self._log.profiles:
-            self._sampled_at = self._due = now
-        while self._log.profiles and self._due <= now:
+            self._sampled_at = now
+            return
+        while self._due <= now:
             self._sampled_at = self._due
             self._due += self._rate.next_interval_s()
 
