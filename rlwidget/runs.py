@@ -18,6 +18,7 @@ from .common.files import FilePath, real_path, write_atomically
 from .common.findings import Finding
 from .comparison import Comparison
 from .recording import frames, reading, writing
+from .recording.hotspots import hotspots
 from .recording.store import Recording
 from .ui.notebook import hosts
 from .ui.notebook.run_display import RunDisplay
@@ -206,7 +207,7 @@ class Run:
     @property
     def hotspots(self) -> pd.DataFrame:
         """Each function's time by role and phase, from samples; the most time of its own first."""
-        return self._read(frames.hotspots)
+        return self._read(hotspots)
 
     @property
     def usage(self) -> pd.DataFrame:

@@ -1,5 +1,8 @@
 """Each family of algorithm, for real."""
 
+import threading
+import time
+
 import numpy as np
 import pytest
 from envs import Scripted, TwoAgents, small_ppo
@@ -7,10 +10,13 @@ from helpers import PHASE_COLUMNS, built, codes, eventually, faults, finding, wa
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
 from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
+from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 
 import rlwidget
 from rlwidget.remote.bench.timing import Timer
@@ -84,6 +90,14 @@ def test_a_timed_run_has_returns_although_most_iterations_get_no_sample():
         assert Timer(algo).run(least_s=3.7)["has_returns"]
 
 
+def test_a_slow_first_iteration_is_left_out_of_a_timed_run():
+    def load_cuda(*, result, **_):
+        time.sleep(3 * (result["training_iteration"] == 1))
+
+    with built(small_ppo().callbacks(on_train_result=load_cuda)) as algo:
+        assert Timer(algo).run(least_s=0.2)["total_s"] < 3
+
+
 @pytest.mark.long
 def test_impala_with_a_remote_learner_and_an_aggregator():
     config = briefly(IMPALAConfig()).learners(num_learners=1, num_aggregator_actors_per_learner=1)
@@ -153,21 +167,57 @@ def test_the_old_api_stack():
 
 
 @pytest.mark.long
-def test_offline_training(tmp_path):
+@pytest.mark.parametrize("batches", [1, 2])
+def test_offline_training(tmp_path, batches):
+    """With more than one batch an iteration, it is the learner that waits for them."""
     import pandas as pd
 
-    observations = [np.zeros(2, np.float32)] * 200
+    class SlowToRead(OfflinePreLearner):
+        def __call__(self, batch):
+            time.sleep(0.5 if loaded.exists() else 12)
+            loaded.touch()
+            return super().__call__(batch)
+
+    observations, loaded = [np.zeros(2, np.float32)] * 50, tmp_path / "loaded"
     steps = {"obs": observations, "new_obs": observations, "actions": 0, "rewards": 1.0}
     data = pd.DataFrame({**steps, "terminateds": False, "truncateds": False, "eps_id": "a"})
     data.to_parquet(tmp_path / "steps.parquet")
     spaces = {name: getattr(Scripted, name) for name in ("observation_space", "action_space")}
     config = BCConfig().environment(**spaces).training(train_batch_size_per_learner=50)
     config.offline_data(
-        input_=[str(tmp_path)],
-        dataset_num_iters_per_learner=1,
+        input_=[str(tmp_path / "steps.parquet")],
+        dataset_num_iters_per_learner=batches,
+        prelearner_class=SlowToRead,
         map_batches_kwargs={"concurrency": 1},
     )
-    run = watched(config, 2)
+    run = watched(config, 3)
     assert {("main", "sample"), ("main", "learn")} <= lanes(run)
     assert run.iterations.env_steps.isna().all()
-    assert "no-episodes" not in {finding.code for finding in run.findings}
+    assert run.iterations.sample_s.sum() > 3 * run.iterations.learn_s.sum()
+    assert not codes(run) & {"no-episodes", "learner-bound"}
+    assert "stalled" not in {period.finding.code for period in run._recording.findings}
+    reading = finding(run, "sampling-bound")
+    assert (reading.message.startswith("Reading data takes"), len(reading.fixes)) == (True, 0)
+
+
+@pytest.mark.long
+def test_dreamers_own_replay_buffer_is_seen():
+    config = DreamerV3Config().environment("CartPole-v1")
+    config.training(model_size="nano", batch_size_B=2, batch_length_T=8, training_ratio=2)
+    run = watched(config, 2)
+    assert {("main", phase) for phase in ("sample", "replay", "learn")} <= lanes(run)
+    assert run._recording.trials["DreamerV3"].buffer.steps >= 16
+
+
+def test_copying_the_weights_is_the_learners_work():
+    class SlowToCopy(IMPALATorchLearner):
+        def get_state(self, *args, **kwargs):
+            time.sleep(0.5 * (threading.current_thread() is self._learner_thread))
+            return super().get_state(*args, **kwargs)
+
+    def longest_s(run):
+        return run.spans.query("phase == 'learn' and role == 'learner' and count == 1").busy_s.max()
+
+    config = briefly(IMPALAConfig()).learners(num_learners=0, learner_class=SlowToCopy)
+    run = trained_until(lambda run: "SlowToCopy.get_state" in set(run.hotspots.function), config)
+    eventually(lambda: longest_s(run) > 0.5, 1)

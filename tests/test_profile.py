@@ -1,6 +1,7 @@
 """The profile and the parts, on real training in this process."""
 
 import gc
+import importlib
 import json
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 import ray
 from envs import Scripted, SelfTimed, small_ppo
 from helpers import built, codes, eventually, faults, finding, first_line, keep, watched
+from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
@@ -87,13 +89,74 @@ def test_the_slow_function_is_named_and_not_its_caller(run):
 def test_each_functions_time_is_that_which_it_times_itself():
     with built(small_ppo(each_s=0.004).environment(SelfTimed)) as algo:
         with rlwidget.watch(algo) as run:
-            while run.iterations.sample_s.sum() < 28:
+            while run.iterations.sample_s.sum() < 14:
                 algo.train()
         timed = algo.env_runner.env.unwrapped.envs[0].unwrapped.spent
-    sampled = run.hotspots.set_index("function").total_s
+    sampled = run.hotspots.set_index("function")
     for name, seconds in timed.items():
-        error_s = abs(sampled[f"SelfTimed.{name}"] - seconds)
-        assert error_s < 0.05 * run.iterations.sample_s.sum(), name
+        row = sampled.loc[f"SelfTimed.{name}"]
+        assert abs(row.total_s - seconds) < 0.05 * run.iterations.sample_s.sum(), name
+        assert row.computing_s + row.blocked_s + row.core_wait_s == pytest.approx(row.total_s)
+        assert (row.blocked_s > row.computing_s, row.method) == (name == "asleep", "timer")
+
+
+INSTALLED_ENV = """
+import time, gymnasium, helper_library
+class Maze(gymnasium.Wrapper):
+    def __init__(self, config=None):
+        super().__init__(gymnasium.make("CartPole-v1"))
+    def step(self, action):
+        compute_info()
+        return self.env.step(action)
+def compute_info():
+    helper_library.ask()
+"""
+
+
+def test_an_installed_envs_package_counts_as_the_users_code(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "installed_env.py").write_text(INSTALLED_ENV)
+    (folder / "helper_library.py").write_text("import time\ndef ask():\n    time.sleep(0.01)")
+    monkeypatch.syspath_prepend(folder)
+    run = watched(small_ppo().environment(importlib.import_module("installed_env").Maze), 4)
+    assert first_line(run).startswith("compute_info takes")
+    owner = run.hotspots.drop_duplicates("function").set_index("function").owner
+    assert (owner["compute_info"], owner["ask"]) == ("user", "library")
+    assert owner["SyncVectorEnv.step"] == "library"
+
+
+def save_video():
+    time.sleep(0.5)
+
+
+def test_the_users_own_loop_is_sampled():
+    with built(small_ppo()) as algo, rlwidget.watch(algo) as run:
+        for _ in range(4):
+            algo.train()
+            save_video()
+    row = run.hotspots.set_index("function").loc["save_video"]
+    assert (row.role, row.phase, row.blocked_s) == ("main", "outside", pytest.approx(2, rel=0.25))
+    assert row.share > 0.5
+
+
+class Uploads(tune.Callback):
+    def on_trial_result(self, **_):
+        time.sleep(0.5)
+
+
+@pytest.mark.oldest
+def test_tunes_callbacks_are_sampled(tmp_path):
+    def report_four_times(_):
+        for _ in range(4):
+            tune.report({"score": 1})
+
+    run_config = tune.RunConfig(callbacks=[Uploads()], storage_path=tmp_path, verbose=0)
+    tuner = tune.Tuner(report_four_times, run_config=run_config)
+    with rlwidget.watch(tuner) as run:
+        tuner.fit()
+    row = run.hotspots.set_index("function").loc["Uploads.on_trial_result"]
+    assert (row.phase, row.owner, row.total_s) == ("tune", "user", pytest.approx(2, rel=0.25))
+    assert (row.trial, faults(run)) == (run.trials.trial[0], [])
 
 
 @pytest.mark.oldest

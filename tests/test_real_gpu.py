@@ -1,4 +1,4 @@
-"""The probe against `nvidia-smi`, on a real card. It needs torch with CUDA, but no Ray."""
+"""On a real card: the probe against `nvidia-smi`, and the timing of learning. It needs no Ray."""
 
 import math
 import os
@@ -11,6 +11,8 @@ import time
 import pytest
 
 from rlwidget.remote.probe.node import Probe
+from rlwidget.remote.tracing.gpu_parts import GpuParts
+from rlwidget.remote.tracing.parts import Parts
 
 MIB = 2**20
 HOLD_A_GIB = """import sys, torch
@@ -118,3 +120,37 @@ def test_a_busy_and_an_idle_process_are_told_apart(start):
         assert read == pytest.approx(float(listed[pid]), rel=0.05)
     assert not statistics.median(card.processes[busy].util for card in cards) < 0.6
     assert not statistics.median(card.processes[idle].util for card in cards) > 0.05
+
+
+def test_learning_is_timed_by_the_card_and_never_waits_for_it():
+    import torch
+
+    matrix, parts = torch.rand(4096, 4096, device="cuda"), Parts()
+    gpu = GpuParts(matrix.device, parts)
+
+    def queue(products):
+        for _ in range(products):
+            matrix @ matrix
+
+    def with_a_stopwatch(products):
+        start = time.perf_counter()
+        queue(products)
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    with_a_stopwatch(20)  # loads CUDA's libraries
+    timed = {"forward": with_a_stopwatch(100), "backward": with_a_stopwatch(200)}
+    for part, products in (("forward", 100), ("backward", 200)):
+        gpu.enter(part)
+        queue(products)
+        gpu.leave()
+    assert gpu.is_busy(), "timing has waited for the card"
+    gpu.enter("optimiser")
+    matrix[0, 0].item()  # waits for both
+    gpu.leave()
+    torch.cuda.synchronize()
+    gpu.read()
+    assert gpu.is_busy() is False
+    for part, seconds in timed.items():
+        assert parts.tallies[part].busy_s == pytest.approx(seconds, rel=0.2)
+    assert parts.tallies["optimiser"].busy_s < 0.1 * timed["forward"]

@@ -13,11 +13,12 @@ import psutil
 import pytest
 import ray
 from envs import small_ppo
-from helpers import codes, eventually, finding
+from helpers import built, codes, eventually, finding
 
 import rlwidget
 from rlwidget.adapter import autoscaling, connection, daemons
 from rlwidget.advice.run.pending import waits_for
+from rlwidget.runs import watching_everything
 
 HEAD_ID = "f" * 51 + "00000"  # as Ray's fake cloud names it
 
@@ -162,3 +163,15 @@ def test_ray_outlives_the_thread_that_asked_for_it(monkeypatch):
         assert started["raylet"][0].process.poll() is None
     finally:
         ray.shutdown()
+
+
+@pytest.mark.long
+def test_a_script_that_leaves_a_cluster_and_joins_it_again_has_each_span_once(monkeypatch):
+    with ray_start(monkeypatch, cpus=2), watching_everything(lambda *_: None) as run:
+        for _ in range(2):
+            ray.init()
+            with built(small_ppo(runners=1, wait_s=0.002)) as algo:
+                algo.train()
+            ray.shutdown()
+    sampling = run.spans.query("role == 'env_runner' and phase == 'sample'")
+    assert list(sampling.groupby("trial")["count"].sum()) == [1, 1]

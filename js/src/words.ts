@@ -40,6 +40,8 @@ const SPAN_NAMES: Table = {
   wait_for_room: "waiting for room",
   make_env: "making envs",
   make_model: "making the model",
+  outside: "your code outside train()",
+  tune: "Tune's loggers and callbacks",
 };
 export const spanName = (phase: string) => SPAN_NAMES[phase] ?? DOING[phase] ?? phase;
 
@@ -80,6 +82,7 @@ export const MEANING: Table = {
   env_step: "The env's own step().",
   env_reset: "The env's own reset().",
   callbacks: "Your callbacks for episodes and samples.",
+  read_data: "Waiting for Ray Data to deliver the next batch.",
   learner_connectors: "Turning episodes into a batch for training.",
   forward: "The model's pass over a minibatch, and the loss.",
   backward: "Working out the gradients.",

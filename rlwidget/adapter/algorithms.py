@@ -3,97 +3,25 @@
 import math
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
-from . import configs
+from . import buffers, configs, hooks
+from .hooks import Hook, Hooks
 from .ray_types import ActorHandle, Algorithm, EnvRunner
 
-# RLlib's timers, on both API stacks, by the phase that they belong to.
-PHASE_OF_TIMER = {
-    "env_runner_sampling_timer": "sample",
-    "offline_sampling_timer": "sample",
-    "sample": "sample",
-    "learner_update_timer": "learn",
-    "learn": "learn",
-    "load": "learn",
-    "target_net_update": "learn",
-    "synch_weights": "sync",
-    "synch_env_connectors": "sync",
-    "replay_buffer_add_data_timer": "replay",
-    "replay_buffer_sampling_timer": "replay",
-    "replay_buffer_update_prios_timer": "replay",
-    "evaluation_iteration": "evaluate",
-    "offline_evaluation_iteration_timer": "evaluate",
-}
-OLD_STACK_TIMERS = "_timers"
-TRAINING_TIMER = "training_iteration"
-LEARNER_THREAD_UPDATE = "_update_method"
-MAKE_BATCH = "_make_batch_if_necessary"
-NEW_EPISODE = "_new_episode"
-
-# Calls that mark a phase where a custom `training_step` uses no timer.
-_PHASE_OF_CALL = (
-    ("learner_group", "update", "learn"),
-    ("learner_group", "update_from_episodes", "learn"),
-    ("learner_group", "update_from_batch", "learn"),
-    ("env_runner_group", "sync_weights", "sync"),
-    ("local_replay_buffer", "add", "replay"),
-    ("local_replay_buffer", "sample", "replay"),
-)
-_PIPELINE_SYNC_CALLS = ("sync_env_runner_states", "get_merged_env_runner_state")
-_SAMPLING_FUNCTION = "synchronous_parallel_sample"
-
-# The parts of a runner's sampling: (attribute of the runner that holds it, name, part).
-_SAMPLING_PARTS = (
-    (None, "_try_env_step", "env_step"),
-    (None, "_try_env_reset", "env_reset"),
-    (None, "_env_to_module", "connectors"),
-    (None, "_module_to_env", "connectors"),
-    ("module", "forward_exploration", "inference"),
-    ("module", "forward_inference", "inference"),
-)
-_LEARNING_PARTS = {
-    MAKE_BATCH: "learner_connectors",
-    "_update": "forward",  # without the next three, which it calls
-    "compute_gradients": "backward",
-    "postprocess_gradients": "optimiser",
-    "apply_gradients": "optimiser",
-}
 _EPISODE_HOOKS = tuple(f"on_episode_{when}" for when in ("created", "start", "step", "end"))
-# Tune calls `save` and `restore` on the class, past the instance; these call the others.
-STORAGE_CALLS = {
-    "save_checkpoint": "checkpoint",
-    "save_to_path": "checkpoint",
-    "load_checkpoint": "restore",
-    "restore_from_path": "restore",
-}
-WORK_OF_ROLE = {
-    "env_runner": ("sample", "sample"),
-    "eval_runner": ("sample", "evaluate"),
-    "offline_eval_runner": ("run", "evaluate"),
-    "learner": ("update", "learn"),
-    "aggregator": ("get_batch", "aggregate"),
-}
-_MANAGERS = {
-    "env_runner": ("env_runner_group", "_worker_manager"),
-    "eval_runner": ("eval_env_runner_group", "_worker_manager"),
-    "offline_eval_runner": ("offline_eval_runner_group", "_worker_manager"),
-    "learner": ("learner_group", "_worker_manager"),
-    "aggregator": ("_aggregator_actor_manager",),
+_GROUPS = {
+    "env_runner": "env_runner_group",
+    "eval_runner": "eval_env_runner_group",
+    "offline_eval_runner": "offline_eval_runner_group",
+    "learner": "learner_group",
 }
 
 
 def is_algorithm(value: object) -> bool:
     return configs.is_instance(value, "ray.rllib.algorithms.algorithm", "Algorithm")
-
-
-def trainable_class() -> object:
-    """The base of every algorithm. It defines `train`, and needs neither RLlib nor torch."""
-    from ray.tune.trainable.trainable import Trainable
-
-    return Trainable
 
 
 def attribute(holder: object, *path: str) -> Any:
@@ -102,13 +30,18 @@ def attribute(holder: object, *path: str) -> Any:
     return holder
 
 
-def remote_workers(algo: Algorithm) -> Iterator[tuple[str, int, ActorHandle]]:
+def remote_workers(
+    algo: Algorithm, reader: Hooks | None = None
+) -> Iterator[tuple[str, int, ActorHandle]]:
     """Role, index from 1, and raw actor handle of each remote worker."""
-    for role, path in _MANAGERS.items():
-        if (manager := attribute(algo, *path)) is not None:
-            first = 1 if role.endswith("runner") else 0
-            for key, handle in manager.actors().items():
-                yield role, key - first + 1, handle
+    read = (reader or Hooks(hooks.ignore)).read
+    managers = {
+        role: read(hooks.WORKER_MANAGER, attribute(algo, group)) for role, group in _GROUPS.items()
+    }
+    for role, manager in (managers | {"aggregator": read(hooks.AGGREGATORS, algo)}).items():
+        first = 1 if role.endswith("runner") else 0
+        for key, handle in manager.actors().items() if manager is not None else ():
+            yield role, key - first + 1, handle
 
 
 def local_runner(algo: Algorithm) -> EnvRunner | None:
@@ -124,73 +57,70 @@ def local_eval_runner(algo: Algorithm) -> EnvRunner | None:
     return attribute(algo, "eval_env_runner_group", "local_env_runner")
 
 
-def local_learner(algo: Algorithm) -> object:
-    return attribute(algo, "learner_group", "_learner")
+def old_stack_learner_thread(algo: Algorithm, reader: Hooks) -> Any:
+    return None if on_new_stack(algo) else reader.read(hooks.OLD_LEARNER_THREAD, algo)
 
 
-def old_stack_learner_thread(algo: Algorithm) -> Any:
-    return getattr(algo, "_learner_thread", None)
+def loader_threads(learner: Any, reader: Hooks) -> list[object]:
+    """IMPALA's and APPO's, which move batches onto the GPU."""
+    has_some = learner.config.num_gpus_per_learner > 0
+    return list(reader.read(hooks.LOADER_THREADS, learner) or ()) if has_some else []
 
 
-def learner_thread(learner: object) -> threading.Thread | None:
-    """IMPALA's and APPO's learner works in a thread of its own."""
-    thread: threading.Thread | None = getattr(learner, "_learner_thread", None)
-    return thread if hasattr(thread, LEARNER_THREAD_UPDATE) else None
+def is_compiled(learner: object) -> bool:
+    return bool(attribute(learner, "config", "torch_compile_learner"))
 
 
-def phase_calls(algo: Algorithm, is_pipeline: bool) -> Iterator[tuple[object, str, str]]:
-    """Holder, method and phase of each call that marks a phase of the main process."""
-    yield algo, "evaluate", "evaluate"
-    calls = list(_PHASE_OF_CALL)
-    if is_pipeline:
-        calls += [("env_runner_group", method, "sync") for method in _PIPELINE_SYNC_CALLS]
-    for holder_name, method, phase in calls:
-        if hasattr(holder := getattr(algo, holder_name, None), method):
-            yield holder, method, phase
-    if (runner := local_runner(algo)) is not None:
-        yield runner, "sample", "sample"
+def reads_data(learner: object) -> bool:
+    return bool(attribute(learner, "config", "is_offline"))
 
 
-def sampling_parts(runner: EnvRunner) -> Iterator[tuple[object, str, str]]:
+def phase_calls(algo: Algorithm, is_pipeline: bool) -> Iterator[tuple[Hook, object, str]]:
+    """Hook, holder and phase of each call that marks a phase of the main process."""
+    yield hooks.EVALUATE, algo, "evaluate"
+    yield hooks.UPDATE_ALL, attribute(algo, "learner_group"), "learn"
+    syncing = (hooks.SYNC_STATES, hooks.MERGE_STATES) if is_pipeline else ()
+    for hook in (hooks.SYNC_WEIGHTS, *syncing):
+        yield hook, attribute(algo, "env_runner_group"), "sync"
+    for hook in hooks.BUFFER_CALLS:
+        yield hook, buffers.buffer_of(algo), "replay"
+    yield hooks.SAMPLE, local_runner(algo), "sample"
+
+
+def phase_of_timer(algo: Algorithm, reader: Hooks) -> dict[str, str]:
+    """By the timers' keys."""
+    # DreamerV3 uses its buffer inside these two, so there the calls mark the phases.
+    too_wide = (hooks.OLD_SAMPLE_TIMER, hooks.OLD_LEARN_TIMER) * buffers.has_its_own(algo)
+    timers = (one for one in hooks.PHASE_OF_TIMER.items() if one[0] not in too_wide)
+    return {key: phase for hook, phase in timers if (key := reader.read(hook))}
+
+
+def sampling_parts(runner: EnvRunner, reader: Hooks) -> Iterator[tuple[object, str, str]]:
     """Holder, attribute and part of each call inside a runner's `sample`."""
-    for holder_name, name, part in _SAMPLING_PARTS:
-        holder = getattr(runner, holder_name, None) if holder_name else runner
-        if getattr(holder, name, None) is not None:
-            yield holder, name, part
+    calls = [(hook, runner, part) for hook, part in hooks.RUNNER_PARTS.items()]
+    calls += [(hook, attribute(runner, "module"), "inference") for hook in hooks.INFERENCE]
+    callbacks = reader.read(hooks.CALLBACKS, runner) or ()
+    if any(
+        _callbacks_with(callbacks, name) or attribute(runner, "config", f"callbacks_{name}")
+        for name in _EPISODE_HOOKS
+    ):
+        calls.append((hooks.EPISODE_CALLBACK, runner, "callbacks"))
+    for callback in _callbacks_with(callbacks, hooks.SAMPLE_CALLBACK.name):
+        calls.append((hooks.SAMPLE_CALLBACK, callback, "callbacks"))
+    for hook, holder, part in calls:
+        if reader.read(hook, holder) is not None:
+            yield holder, hook.name, part
 
 
-def callback_calls(runner: EnvRunner) -> Iterator[tuple[object, str, str]]:
-    """The same for the user's callbacks, if there are any."""
-    has_callbacks = any(
-        _callbacks_with(runner, hook) or attribute(runner, "config", f"callbacks_{hook}")
-        for hook in _EPISODE_HOOKS
-    )
-    if has_callbacks and hasattr(runner, "_make_on_episode_callback"):
-        yield runner, "_make_on_episode_callback", "callbacks"
-    for callback in _callbacks_with(runner, "on_sample_end"):
-        yield callback, "on_sample_end", "callbacks"
-
-
-def _callbacks_with(runner: EnvRunner, hook: str) -> list[object]:
-    """The runner's callbacks that do something in this hook."""
-    callbacks = getattr(runner, "_callbacks", None) or ()
+def _callbacks_with(callbacks: Iterable[object], name: str) -> list[object]:
+    """Those that do something in this method."""
     default = "ray.rllib.callbacks.callbacks"
-    return [one for one in callbacks if attribute(type(one), hook, "__module__") != default]
+    return [one for one in callbacks if attribute(type(one), name, "__module__") != default]
 
 
-def learning_parts(learner: object) -> Iterator[tuple[str, str]]:
-    """Method and part of each call inside a learner's update."""
-    if attribute(learner, "config", "torch_compile_learner"):
-        return  # torch would compile a wrapper too
-    for method, part in _LEARNING_PARTS.items():
-        is_on_another_thread = method == MAKE_BATCH and learner_thread(learner) is not None
-        if hasattr(learner, method) and not is_on_another_thread:
-            yield method, part
-
-
-def steps_in_update(arguments: Mapping[str, Any]) -> float:
+def steps_in(training_data: Any) -> float:
     """Of the batch that a learner's thread is about to train on."""
-    return float(arguments["training_data"].batch.env_steps())
+    return float(training_data.batch.env_steps())
 
 
 def torch_threads() -> int:
@@ -207,7 +137,7 @@ def _caller() -> FrameType:
 
 
 def is_called_to_sample() -> bool:
-    return _caller().f_code.co_name == _SAMPLING_FUNCTION
+    return _caller().f_code.co_name == hooks.SAMPLE_ALL.name
 
 
 def is_called_by_train() -> bool:
@@ -217,12 +147,6 @@ def is_called_by_train() -> bool:
     return is_tunes and caller.f_code.co_name == "train"
 
 
-def timer_key(args: tuple[object, ...], kwargs: Mapping[str, object]) -> tuple[object, ...]:
-    """The key in a call of `log_time`, which may be a name or a path."""
-    key = args[0] if args else kwargs.get("key")
-    return key if isinstance(key, tuple) else (key,)
-
-
 def on_new_stack(algo: Algorithm) -> bool:
     return bool(algo.config.enable_env_runner_and_connector_v2)
 
@@ -230,7 +154,7 @@ def on_new_stack(algo: Algorithm) -> bool:
 def is_stopped(algo: Algorithm) -> bool:
     if attribute(algo, "learner_group", "_is_shut_down"):
         return True
-    manager = attribute(algo, *_MANAGERS["env_runner"])
+    manager = attribute(algo, "env_runner_group", hooks.WORKER_MANAGER.name)
     return bool(manager is not None and algo.config.num_env_runners and not manager.actors())
 
 

@@ -27,9 +27,18 @@ def _episode_bytes(episode: Any) -> int:
     return sum(_bytes(column.data) for column in [*columns, *episode.extra_model_outputs.values()])
 
 
+def has_its_own(algo: Algorithm) -> bool:
+    """DreamerV3 fills one of its own, and leaves the usual one empty."""
+    return getattr(algo, "replay_buffer", None) is not None
+
+
+def buffer_of(algo: Algorithm) -> Any:
+    return algo.replay_buffer if has_its_own(algo) else getattr(algo, "local_replay_buffer", None)
+
+
 def replay_buffer(algo: Algorithm) -> ReplayBuffer | None:
     """None unless it has one of RLlib's buffers of episodes, with something in it."""
-    buffer: Any = getattr(algo, "local_replay_buffer", None)
+    buffer = buffer_of(algo)
     if not getattr(buffer, "episodes", None) or not hasattr(buffer, "get_num_timesteps"):
         return None
     latest = list(islice(reversed(buffer.episodes), _EPISODES_WEIGHED))

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from .patching import Patches
+from . import hooks
+from .hooks import Hooks
 
+T = TypeVar("T")
 CLIENT_MESSAGE = (
     "rlwidget cannot see a cluster through Ray Client (ray://...). "
     "Run the notebook on a node of the cluster and call ray.init(address='auto')."
@@ -21,7 +23,7 @@ _changed = threading.Condition()
 _callers: list[int] = []  # the threads that are inside `session()`
 _closing = threading.Event()
 _before_shutdown: list[Callable[[], None]] = []
-_patches = Patches()
+_patches = Hooks()
 
 
 def _worker_module() -> Any:
@@ -29,7 +31,7 @@ def _worker_module() -> Any:
     return module if hasattr(module, "global_worker") else None
 
 
-def _disconnect(original: Callable[..., None], *args: object, **kwargs: object) -> None:
+def _disconnect(call: Callable[[], T]) -> T:
     for last_look in list(_before_shutdown):
         last_look()
     try:
@@ -37,7 +39,7 @@ def _disconnect(original: Callable[..., None], *args: object, **kwargs: object) 
             _closing.set()
             own = {threading.get_ident()}
             _changed.wait_for(lambda: own.issuperset(_callers), _SHUTDOWN_PATIENCE_S)
-        original(*args, **kwargs)
+        return call()
     finally:
         _closing.clear()
 
@@ -49,11 +51,9 @@ def guarding_shutdown(last_look: Callable[[], None] = lambda: None) -> Iterator[
     `ray.shutdown()` then calls `last_look`, which must not raise, turns new `session()` blocks
     away, and gives the open ones a few seconds to end.
     """
-    from ray._private import worker
-
     with _changed:
         if not _before_shutdown:
-            _patches.wrap(worker, "disconnect", _disconnect)
+            _patches.attach(hooks.DISCONNECT, _disconnect)
         _before_shutdown.append(last_look)
     try:
         yield
@@ -148,3 +148,15 @@ def session_folder() -> str:
 def is_rays_own_program(path: str) -> bool:
     folders = getattr(sys.modules.get("ray"), "__path__", ())
     return any(path.startswith(os.path.abspath(folder) + os.sep) for folder in folders)
+
+
+def _after_fork() -> None:
+    """The threads that a shutdown would wait for are not in the child."""
+    global _changed
+    _changed = threading.Condition()
+    _callers.clear()
+    _before_shutdown.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

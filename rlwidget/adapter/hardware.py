@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from .patching import Patches
+from . import hooks
+from .hooks import Hooks
 
 
 def _gpu_manager() -> Any:
@@ -56,4 +57,4 @@ def use_cards_as_a_driver(visible: Mapping[str, str | None]) -> None:
         else:
             os.environ[name] = value
     # In a worker, RLlib takes the cards that Ray assigned, and without one learns on the CPU.
-    Patches().wrap(worker, "_mode", lambda *_: worker.SCRIPT_MODE)
+    Hooks().attach(hooks.WORKER_MODE, lambda _: worker.SCRIPT_MODE)

@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 _ABSENT = object()
@@ -139,6 +139,13 @@ def _reduce_without_ours(original: Callable[[int], object], protocol: int) -> ob
             return other
 
 
+class _Swap(NamedTuple):
+    names: dict[str, object]  # an instance's
+    name: str
+    replaced: object
+    ours: object
+
+
 class Patches:
     """A set of wrappers and stand-ins that are removed together."""
 
@@ -147,6 +154,8 @@ class Patches:
         self._stand_ins: list[tuple[object, str, StandIn]] = []
         self._hidden_in: set[int] = set()
         self._on_undo: list[Callable[[], object]] = []
+        self._swaps: list[_Swap] = []
+        self._is_lifted = False
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._on_undo.append(action)
@@ -159,6 +168,7 @@ class Patches:
 
     def stand_in(self, owner: object, name: str, stand_in: StandIn) -> None:
         self._hide_from_copies(owner)
+        self._swaps.append(_Swap(vars(owner), name, vars(owner).get(name, _ABSENT), stand_in))
         setattr(owner, name, stand_in)
         self._stand_ins.append((owner, name, stand_in))
 
@@ -172,10 +182,34 @@ class Patches:
             setattr(owner, name, _as_function(wrapper))
         else:
             self._hide_from_copies(owner)
+            self._swaps.append(_Swap(vars(owner), name, wrapper.replaced, wrapper))
             vars(owner)[name] = wrapper
         self._wrappers.append(wrapper)
 
+    def lift(self) -> None:
+        """Take those of instances off for now. If someone has changed one, undo them for good."""
+        if any(names.get(name) is not ours for names, name, _, ours in self._swaps):
+            self.undo()
+            return
+        for names, name, replaced, _ in self._swaps:
+            if replaced is _ABSENT:
+                del names[name]
+            else:
+                names[name] = replaced
+        self._is_lifted = True
+
+    def put_back(self) -> bool:
+        """After `lift`, if all is as it was. Returns whether it is."""
+        swaps = self._swaps
+        if not self._is_lifted or any(n.get(name, _ABSENT) is not was for n, name, was, _ in swaps):
+            return False
+        for names, name, _, ours in swaps:
+            names[name] = ours
+        self._is_lifted = False
+        return True
+
     def undo(self) -> None:
+        self._swaps, self._is_lifted = [], False
         while self._on_undo:
             self._on_undo.pop()()
         self._hidden_in.clear()

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from . import connection
+from . import connection, hooks
 from .patching import Patches
 from .ray_types import ActorHandle, EnvRunner, ObjectRef
 
-_MAKER = "_make_worker"  # of RLlib's EnvRunnerGroup
 _STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to start
 
 
@@ -38,8 +37,8 @@ class RunnerPool:
         self.constructors: list[ObjectRef] = []  # those that RLlib does not wait for
         self._state_server: ActorHandle | None = None
         self._kill, patches = ray.kill, Patches()
-        patches.wrap(ray, "remote", self._remote)
-        patches.wrap(ray, "kill", self._release)
+        patches.wrap(ray, hooks.RAY_REMOTE.name, self._remote)
+        patches.wrap(ray, hooks.RAY_KILL.name, self._release)
 
     def __len__(self) -> int:
         return len(self._kinds)
@@ -54,7 +53,7 @@ class RunnerPool:
         caller = sys._getframe(2)
         if _STATE_SERVER in caller.f_code.co_names and "max_concurrency" in options:
             return lambda cls: SimpleNamespace(remote=lambda: self._serve(remote(**options)(cls)))
-        if caller.f_code.co_name != _MAKER:
+        if caller.f_code.co_name != hooks.MAKE_RUNNER.name:
             return remote(*args, **options)
         if not self._reserve_cpus:
             options["num_cpus"] = 0

@@ -1,6 +1,42 @@
 """What the frames of Ray and RLlib in a stack mean."""
 
+import sys
+
 from ..common.code import Function
+
+# What a user writes or chooses for a run derives from one of these.
+_USERS_BASES = (
+    ("gymnasium.core", "Env"),
+    ("gymnasium.vector.vector_env", "VectorEnv"),
+    ("gym.core", "Env"),
+    ("pettingzoo.utils.env", "AECEnv"),
+    ("pettingzoo.utils.env", "ParallelEnv"),
+    ("ray.rllib.core.rl_module.rl_module", "RLModule"),
+    ("ray.rllib.core.learner.learner", "Learner"),
+    ("ray.rllib.models.modelv2", "ModelV2"),
+    ("ray.rllib.connectors.connector_v2", "ConnectorV2"),
+    ("ray.rllib.callbacks.callbacks", "RLlibCallback"),
+    ("ray.tune.callback", "Callback"),
+)
+
+
+def users_bases() -> list[type]:
+    """Those that have been imported."""
+    found = (getattr(sys.modules.get(module), name, None) for module, name in _USERS_BASES)
+    return [cls for cls in found if isinstance(cls, type)]
+
+
+def own_package(module: str) -> str:
+    """Of an env or the like that this module defines. Empty for a framework's own machinery."""
+    top, _, inner = module.partition(".")
+    if top == "ray":
+        return "ray.rllib.examples" if inner.startswith("rllib.examples.") else ""
+    if top in ("gymnasium", "gym"):
+        return f"{top}.envs" if inner.startswith("envs.") else ""
+    if top == "pettingzoo":
+        return "" if inner.startswith("utils.") else f"{top}.{inner.partition('.')[0]}"
+    # A class that is made at run time may name `abc` or `types` as its module.
+    return "" if top in sys.stdlib_module_names else top
 
 
 def is_rllib(module: str) -> bool:

@@ -10,8 +10,8 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from ..common.states import TrialState
 from ..common.sweeps import MarkKind, SweepFacts
-from . import configs, creation, tuners
-from .patching import Patches
+from . import configs, creation, hooks, tuners
+from .hooks import Hooks
 from .ray_types import ActorHandle, Trial
 
 T = TypeVar("T")
@@ -47,124 +47,111 @@ class TrialListener(Protocol):
     def ending_early(self, how: EarlyEnd | None) -> None:
         """The trials that end from now on have not finished; or with None, they have again."""
 
-    def experiment_ended(self, trials: list[Trial]) -> None: ...
+    def experiment_ended(self, controller: Any) -> None: ...
+    def working_for(self, trial: Trial | None, call: Callable[[], T]) -> T:
+        """Makes the call, in which Tune runs its loggers, its callbacks and its scheduler."""
 
 
 def _after(then: Callable[..., None]) -> Callable[..., object]:
-    def around(original: Callable[..., T], *args: object, **kwargs: object) -> T:
-        result = original(*args, **kwargs)
-        then(*args, *kwargs.values())
+    def around(call: Callable[[], T], *values: object) -> T:
+        result = call()
+        then(*values)
         return result
 
     return around
 
 
-def _keep_output(original: Callable[..., T], reporter: Any, *args: object) -> T:
+def _keep_output(patches: Hooks, call: Callable[[], T], reporter: object) -> T:
     """At low verbosity Tune's notebook reporter clears the cell, and the live view with it."""
-    overwrite, reporter._overwrite = reporter._overwrite, False
+    if not (overwrites := patches.read(hooks.OVERWRITES, reporter)):
+        return call()
+    setattr(reporter, hooks.OVERWRITES.name, False)
     try:
-        return original(reporter, *args)
+        return call()
     finally:
-        reporter._overwrite = overwrite
+        setattr(reporter, hooks.OVERWRITES.name, overwrites)
 
 
-def follow_trials(patches: Patches, listener: TrialListener) -> None:
-    from ray.tune.execution.tune_controller import TuneController
-    from ray.tune.experiment.trial import Trial
-    from ray.tune.progress_reporter import JupyterNotebookReporter
-
-    def ending(how: EarlyEnd, original: Callable[..., T], controller: TuneController) -> T:
+def follow_trials(patches: Hooks, listener: TrialListener) -> None:
+    def ending(how: EarlyEnd, call: Callable[[], T]) -> T:
         listener.ending_early(how)
         try:
-            return original(controller)
+            return call()
         finally:
             listener.ending_early(None)
 
-    def step(original: Callable[..., None], controller: TuneController) -> None:
+    def step(call: Callable[[], T], controller: object) -> T:
         try:
-            original(controller)
+            result = listener.working_for(None, call)
         except KeyboardInterrupt:  # a second one, after which Tune does not clean up
-            listener.experiment_ended(controller.get_trials())
+            listener.experiment_ended(controller)
             raise
         listener.tune_stepped(controller)
+        return result
 
-    def fail(
-        original: Callable[..., None],
-        controller: TuneController,
-        trial: Trial,
-        exception: Exception,
-    ) -> None:
+    def fail(call: Callable[[], T], trial: Trial, exception: Exception) -> T:
         listener.trial_raised(trial, exception)
-        original(controller, trial, exception)
+        return call()
 
-    def clean_up(original: Callable[..., None], controller: TuneController) -> None:
+    def clean_up(call: Callable[[], T], controller: object) -> T:
         """Whatever still runs or waits by now was interrupted."""
         try:
-            ending("interrupted", original, controller)
+            return ending("interrupted", call)
         finally:
-            listener.experiment_ended(controller.get_trials())
+            listener.experiment_ended(controller)
 
-    patches.wrap(TuneController, "add_trial", _after(listener.trial_added))
-    patches.wrap(TuneController, "step", step)
-    patches.wrap(TuneController, "_trial_task_failure", fail)
+    patches.attach(hooks.ADD_TRIAL, _after(listener.trial_added))
+    patches.attach(hooks.TUNE_STEP, step)
+    patches.attach(hooks.TRIAL_FAILURE, fail)
     creation.follow_creations(patches, listener.rider_for)
-    patches.wrap(TuneController, "_stop_experiment_if_needed", partial(ending, "stopped"))
-    patches.wrap(TuneController, "cleanup", clean_up)
-    patches.wrap(Trial, "set_status", _after(lambda trial, _: listener.trial_changed(trial)))
+    patches.attach(hooks.STOP_EXPERIMENT, partial(ending, "stopped"))
+    patches.attach(hooks.TUNE_CLEANUP, clean_up)
+    patches.attach(hooks.SET_STATUS, _after(listener.trial_changed))
     # Tune calls this just before it queues the trial's first `restore` or `train`.
-    patches.wrap(Trial, "set_ray_actor", _after(listener.trial_got_actor))
-    patches.wrap(JupyterNotebookReporter, "display", _keep_output)
+    patches.attach(hooks.SET_ACTOR, _after(listener.trial_got_actor))
+    patches.attach(hooks.DISPLAY, partial(_keep_output, patches))
     _follow_results(patches, listener)
 
 
-def _follow_results(patches: Patches, listener: TrialListener) -> None:
-    from ray.tune.execution.tune_controller import TuneController
-    from ray.tune.experiment.trial import Trial
-    from ray.tune.schedulers.pbt import PopulationBasedTraining
-
+def _follow_results(patches: Hooks, listener: TrialListener) -> None:
     would_go_on: set[Trial] = set()  # by their own stops, after their last result
 
-    def take_result(
-        original: Callable[..., T], controller: object, trial: Trial, result: object
-    ) -> T:
+    def take_result(call: Callable[[], T], trial: Trial) -> T:
         would_go_on.discard(trial)
-        return original(controller, trial, result)
+        return listener.working_for(trial, call)
 
-    def should_stop(original: Callable[..., bool], trial: Trial, result: object) -> bool:
+    def should_stop(call: Callable[[], T], trial: Trial) -> T:
         """Tune asks only if its stopper has said no."""
-        if not (stops := original(trial, result)):
+        if not (stops := call()):
             would_go_on.add(trial)
         return stops
 
-    def stop(original: Callable[..., None], controller: object, trial: Trial) -> None:
-        if trial in would_go_on:
+    def stop(call: Callable[[], T], controller: object, trial: Trial) -> T:
+        if sees_results and trial in would_go_on:
             would_go_on.remove(trial)
             listener.trial_cut_short(controller, trial)
-        original(controller, trial)
+        return call()
 
-    def restore(original: Callable[..., T], controller: object, trial: Trial) -> T:
-        if restores := original(controller, trial):
+    def restore(call: Callable[[], T], trial: Trial) -> T:
+        if restores := call():
             listener.trial_marked(trial, "restore", None)
         return restores
 
-    def exploited(_: object, __: object, trial: Trial, other: Trial) -> None:
+    def exploited(trial: Trial, other: Trial) -> None:
         listener.trial_marked(trial, "exploit", other)
 
-    def goal_set(_: object, metric: object, mode: object, *__: object) -> None:
-        listener.goal_set(metric, mode)
-
-    patches.wrap(TuneController, "_process_trial_result", take_result)
-    patches.wrap(Trial, "should_stop", should_stop)
-    patches.wrap(TuneController, "stop_trial", stop)
-    patches.wrap(TuneController, "_schedule_trial_restore", restore)
-    patches.wrap(Trial, "update_last_result", _after(lambda t, _: listener.trial_reported(t)))
-    patches.wrap(PopulationBasedTraining, "_exploit", _after(exploited))
+    sees_results = patches.attach(hooks.TAKE_RESULT, take_result)
+    patches.attach(hooks.SHOULD_STOP, should_stop)
+    patches.attach(hooks.STOP_TRIAL, stop)
+    patches.attach(hooks.RESTORE_TRIAL, restore)
+    patches.attach(hooks.UPDATE_RESULT, _after(listener.trial_reported))
+    patches.attach(hooks.EXPLOIT, _after(exploited))
     # The controller is told the metric, but not the mode.
-    patches.wrap(sys.modules["ray.tune.tune"], "scheduler_set_search_props", _after(goal_set))
+    patches.attach(hooks.SET_GOAL, _after(listener.goal_set))
 
 
 def trials_in_all(controller: Any) -> int | None:
-    made, searcher = len(controller.get_trials()), controller._search_alg
+    made, searcher = len(controller.get_trials()), hooks.SEARCHER.of(controller)
     return None if searcher.total_samples >= sys.maxsize else max(made, searcher.total_samples)
 
 
@@ -172,13 +159,13 @@ def sweep_of(
     controller: Any, trial: Trial, goal: tuple[object, object]
 ) -> tuple[SweepFacts, tuners.Ending]:
     """`goal` is the Tuner's metric and mode. A scheduler or a searcher may have its own instead."""
-    scheduler, searcher = controller._scheduler_alg, controller._search_alg
+    scheduler, searcher = hooks.SCHEDULER.of(controller), hooks.SEARCHER.of(controller)
     holders = (scheduler, getattr(searcher, "searcher", None))
     goals = [goal, *((getattr(h, "_metric", None), getattr(h, "_mode", None)) for h in holders)]
     whole = (one for one in goals if isinstance(one[0], str) and one[1] in ("min", "max"))
     name, mode = next(whole, ("", "max"))
-    ending = tuners.ending_of([trial.stopping_criterion, controller._stopper], scheduler)
-    budget_s = tuners.time_budget_s(controller._stopper)
+    ending = tuners.ending_of([trial.stopping_criterion, hooks.STOPPER.of(controller)], scheduler)
+    budget_s = tuners.time_budget_s(hooks.STOPPER.of(controller))
     facts = SweepFacts(
         total=trials_in_all(controller),
         metric=str(name),
@@ -194,7 +181,7 @@ def sweep_of(
 
 
 def has_run_its_length(controller: Any, trial: Trial) -> bool:
-    limits = tuners.schedulers_limit(controller._scheduler_alg).items()
+    limits = tuners.schedulers_limit(hooks.SCHEDULER.of(controller)).items()
     return any(metric(last_result(trial), name) >= most for name, most in limits)
 
 
@@ -223,10 +210,10 @@ def metric(result: Mapping[str, object], name: str) -> float:
 
 
 def varied_settings(controller: Any, trial: Trial) -> dict[str, object]:
-    mutated = getattr(controller._scheduler_alg, "_hyperparam_mutations", None) or {}
+    mutated = getattr(hooks.SCHEDULER.of(controller), "_hyperparam_mutations", None) or {}
     computed = [
         "/".join(map(str, path))
-        for path, resolvers in (controller._placeholder_resolvers or {}).items()
+        for path, resolvers in (hooks.RESOLVERS.of(controller) or {}).items()
         if any(hasattr(resolver, "_fn") for resolver in resolvers)
     ]
     varied = {}

@@ -39,7 +39,14 @@ class Place:
 
     def __str__(self) -> str:
         file = self.function.file
+        if not self.line:
+            return file
         return f"{file}, line {self.line}" if file.startswith("Cell ") else f"{file}:{self.line}"
+
+
+# What takes a thread's time, and has no frame of its own.
+GARBAGE_COLLECTION = Function("garbage collection", "gc", "library")
+GPU_WORK = Function("the GPU's work", "GPU", "library")
 
 
 def is_env_call(function: Function) -> bool:

@@ -33,6 +33,11 @@ class ProfileRow(Row):
     call: Key  # the stack's innermost call
     seconds: Sum
     in_child: Key = 0  # 1 in the process of an async env
+    # Parts of `seconds`, whose rest is computing.
+    blocked_s: Sum = math.nan
+    core_wait_s: Sum = math.nan
+    guessed_s: Sum = math.nan  # of `seconds`, what may have been spent in another stack
+    by_timer: Key = 0  # 1 if the thread had a CPU timer
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import math
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 ROLE_NAMES = {
@@ -42,6 +43,7 @@ LEARNING_PARTS = {
     "forward": "forward and loss",
     "backward": "backward",
     "optimiser": "the optimiser",
+    "read_data": "reading data",
 }
 PARTS = SAMPLING_PARTS | LEARNING_PARTS
 # Before the first iteration, or after a pause. `make_env` and `make_model` lie inside `build`.
@@ -54,9 +56,15 @@ STARTING_PHASES = {
     "make_model": "making the model",
     "restore": "restoring",
 }
-SPAN_NAMES = (
-    PHASE_NAMES | STARTING_PHASES | {"aggregate": "batching", "checkpoint": "checkpointing"}
-)
+SPAN_NAMES = {
+    **PHASE_NAMES,
+    **STARTING_PHASES,
+    "aggregate": "batching",
+    "checkpoint": "checkpointing",
+    # These two have samples, but no spans.
+    "outside": "your code outside train()",
+    "tune": "Tune's loggers and callbacks",
+}
 
 
 def worker_name(role: str, index: int, kind: str = "") -> str:
@@ -118,6 +126,16 @@ def without_home(text: str) -> str:
     """For what a file keeps of an error, which may name a path."""
     home = os.path.expanduser("~")
     return text.replace(home + os.sep, "~" + os.sep) if len(home) > 1 else text
+
+
+def printable(text: str) -> str:
+    """Users' text stays text: a terminal would obey the control codes in it."""
+    return "".join(
+        repr(sign)[1:-1]
+        if sign != "\n" and unicodedata.category(sign) in ("Cc", "Cf", "Cs")
+        else sign
+        for sign in text
+    )
 
 
 def describe_error(error: BaseException) -> str:

@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common.bundle_table import bundle_table
-from ..common.words import PHASES, STARTING_PHASES
+from ..common.words import PHASES
 from . import trials as outcomes
 from .model import Process, Trial
-from .profiles import seconds_by_stack, time_by_function
 from .series import Rows
 from .store import Recording
 
@@ -97,28 +96,6 @@ def spans(recording: Recording) -> pd.DataFrame:
                 iteration = _iteration_at(trial, done, rows)
                 parts.append({**_columns(rows), **labels, "iteration": iteration})
     return _frame(parts, "trial iteration worker role phase start_s end_s busy_s count", "start_s")
-
-
-def hotspots(recording: Recording) -> pd.DataFrame:
-    rows = []
-    for trial in recording.trials.values():
-        for role, workers in trial.by_role().items():
-            by_phase = {
-                phase: seconds_by_stack(w.profile[phase] for w in workers if phase in w.profile)
-                for phase in sorted({phase for worker in workers for phase in worker.profile})
-            }
-            wholes = {False: 0.0, True: 0.0}  # by whether it is the start
-            for phase, stacks in by_phase.items():
-                wholes[phase in STARTING_PHASES] += sum(stacks.values())
-            for phase, stacks in by_phase.items():
-                for function, time in time_by_function(recording.calls, stacks).items():
-                    share = time.total_s / wholes[phase in STARTING_PHASES]
-                    where = (function.name, function.file, time.line, function.owner)
-                    rows.append((trial.name, role, phase, *where, time.self_s, time.total_s, share))
-    kinds: dict[str, type] = dict.fromkeys(("trial", "role", "phase", "function", "file"), object)
-    kinds |= {"line": int, "owner": object, "self_s": float, "total_s": float, "share": float}
-    frame = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
-    return frame.sort_values(["self_s", "total_s"], ascending=False, ignore_index=True)
 
 
 def usage(recording: Recording) -> pd.DataFrame:

@@ -184,6 +184,7 @@ class Worker(HasStates):
         self.usage = Series(USAGE)
         self.spans: dict[str, Series[SpanRow]] = {}
         self.profile: dict[str, Series[ProfileRow]] = {}  # by phase
+        self.cut_off: dict[str, SpanRow] = {}  # open at its end; its own word may yet come
 
     @property
     def name(self) -> str:
@@ -198,7 +199,20 @@ class Worker(HasStates):
     def process(self) -> Process | None:
         return self.processes[-1] if self.processes else None
 
+    def cut_open_spans(self, time: float) -> None:
+        for phase, start in self.open_spans.items():
+            if start < time:
+                self.cut_off[phase] = SpanRow(start, time, time - start, 1)
+        self.open_spans = {}
+
+    def keep_cut_spans(self, before: float) -> None:
+        for phase, span in list(self.cut_off.items()):
+            if span.end_s < before:
+                self.add_span(phase, span)
+
     def add_span(self, phase: str, span: SpanRow) -> None:
+        if (cut := self.cut_off.get(phase)) and span.end_s > cut.start_s:
+            del self.cut_off[phase]
         if phase not in self.spans:
             self.spans[phase] = Series(SPANS)
         self.spans[phase].append(span)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..common.code import Function
 from ..common.rows import ProfileRow
 from .calls import CallTree
 from .series import Layout, Rows, Series, share_inside
+
+Seconds = NDArray[np.float64]
 
 
 class _Resampled(Layout[ProfileRow]):
@@ -28,7 +32,9 @@ class _Resampled(Layout[ProfileRow]):
         )
         positions, times = np.unique(np.minimum(draws, len(rows) - 1), return_counts=True)
         drawn: Rows = rows[positions]
-        drawn["seconds"] = times * total / most
+        scale = times * total / most / np.maximum(drawn["seconds"], 1e-12)
+        for name in (name for name, rule in PROFILE.rules.items() if rule == "sum"):
+            drawn[name] *= scale
         return drawn
 
 
@@ -40,14 +46,23 @@ class Stack(NamedTuple):
     in_child: bool
 
 
+def sure_seconds(rows: Rows) -> Seconds:
+    """Those that are known to have been spent in their stack."""
+    return np.asarray(rows["seconds"] - np.nan_to_num(rows["guessed_s"]))
+
+
 def seconds_by_stack(
-    profiles: Iterable[Series[ProfileRow]], start: float = -math.inf, end: float = math.inf
+    profiles: Iterable[Series[ProfileRow]],
+    start: float = -math.inf,
+    end: float = math.inf,
+    *,
+    of: Callable[[Rows], Seconds] = itemgetter("seconds"),
 ) -> dict[Stack, float]:
     if not (parts := [profile.after(start) for profile in profiles]):
         return {}
     rows = np.concatenate([part[list(PROFILE.names)].astype(PROFILE.dtype) for part in parts])
     keys = (2 * rows["call"] + (rows["in_child"] > 0)).astype(int)
-    sums = np.bincount(keys, rows["seconds"] * share_inside(rows, start, end))
+    sums = np.bincount(keys, of(rows) * share_inside(rows, start, end))
     return {Stack(int(key) // 2, bool(key % 2)): float(sums[key]) for key in np.flatnonzero(sums)}
 
 

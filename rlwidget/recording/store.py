@@ -101,7 +101,7 @@ class Recording:
             del subject.changes[1:-_MOST_CHANGES]
             self.version += 1
         if isinstance(subject, Worker) and state not in ("starting", "alive"):
-            subject.open_spans = {}
+            subject.cut_open_spans(self.now)
             if state != "ended":  # or its last signs tell why it was stopped
                 subject.pulse = subject.stuck = None
 

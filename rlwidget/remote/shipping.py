@@ -25,6 +25,16 @@ _SHIPPED = (
     "planning/limits.py",
     "planning/needs.py",
 )
+# Only the driver needs these, and Ray keeps an actor's arguments only up to 100 KiB.
+_LEFT_OUT = (
+    "optuna_spaces",
+    "search_spaces",
+    "tuners",
+    "tuning",
+    "bundle_table",
+    "files",
+    "pacing",
+)
 
 
 @cache
@@ -39,8 +49,9 @@ def _parcel() -> tuple[str, bytes]:
         )
         for pattern in _SHIPPED
         for path in sorted(folder.glob(pattern))
+        if path.stem not in _LEFT_OUT
     }
-    packed = zlib.compress(json.dumps(sources).encode())
+    packed = zlib.compress(json.dumps(sources).encode(), 9)
     return f"_rlwidget_{hashlib.sha256(packed).hexdigest()[:12]}", packed
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from ..common.settings import Settings, merged
 from ..planning.source import Source
 from ..remote.bench.hottest import Hottest
-from ..remote.bench.timing import LONG_ITERATION_S, EnvProfile, Profile
+from ..remote.bench.timing import EnvProfile, Profile
 from . import choosing, trade_offs
 from .budgeted import Budgeted
 from .candidates import Candidate, Knobs, rate_of
@@ -177,7 +177,7 @@ class Search(Budgeted):
         iteration_s = fmean(run["total_s"] / run["iterations"] for run in self.original.runs)
         if family.splits_batch:
             iteration_s *= self.model.seconds_per_step(knobs) * self.original.rate
-            warm_up = 1 if iteration_s < LONG_ITERATION_S else 0
+            warm_up = 1
         timed_s = self.original.runs[0]["total_s"] if family.is_pipeline else family.least_timed_s
         iterations = warm_up + math.ceil(timed_s / iteration_s)
         return _REBUILD_S + iterations * iteration_s + self._measurer.start_s(knobs)

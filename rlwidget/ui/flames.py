@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..common.code import Function, Place, answerable
+from ..common.code import GARBAGE_COLLECTION, GPU_WORK, Function, Place, answerable
 from ..common.words import PARTS, STARTING_PHASES
 from ..recording.calls import CallTree
 from ..recording.profiles import Stack, time_by_function
@@ -47,6 +47,8 @@ class Boxes:
         boxes = [self._box(functions[at]) for at in shown]
         if connector and not (boxes and boxes[0].name.startswith(connector)):
             boxes.insert(0, Box(connector, "", "rllib"))
+        if functions[-1] in (GARBAGE_COLLECTION, GPU_WORK) and len(functions) - 1 not in shown:
+            boxes.append(self._box(functions[-1]))
         if part:
             return [Box(_PART_NAMES[part], "", "part"), *boxes]
         return boxes or [Box("the rest", "", "part")]

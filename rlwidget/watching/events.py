@@ -139,10 +139,20 @@ class EventRecorder:
         for trial, row in ended:
             if trial.traits.is_pipeline and (learners := trial.by_role().get("learner")):
                 # Its main process waits throughout: for the learner, or with it for samples.
-                busy_s = max(one.busy_s("learn", row.start_s, row.end_s) for one in learners)
+                busy_s = max(
+                    learner.busy_s(phase, row.start_s, row.end_s)
+                    for learner in learners
+                    for phase in ("learn", "aggregate")  # its threads work side by side
+                )
                 for_learner_s = min(row.sample_s, max(0.0, busy_s - row.learn_s))
                 row.sample_s -= for_learner_s
                 row.learn_s += for_learner_s
+            if trial.settings.get("offline"):  # its learners wait for Ray Data in their update
+                workers = trial.workers.values()
+                reading_s = max(one.busy_s("read_data", row.start_s, row.end_s) for one in workers)
+                reading_s = min(reading_s, row.learn_s)
+                row.learn_s -= reading_s
+                row.sample_s += reading_s
             trial.iterations.append(row)
 
     def _ray_started(self, row: SpanRow) -> None:

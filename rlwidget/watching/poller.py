@@ -3,6 +3,7 @@
 Each step first asks, with no lock, and then records under the recording's lock, without Ray.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter, sleep, time
@@ -11,6 +12,7 @@ from ..adapter import connection, tables
 from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
+from ..recording.model import Worker
 from ..recording.store import Recording
 from ..remote.probe.node import Probe, Report
 from ..remote.tracing.spool import spool_folder
@@ -25,6 +27,7 @@ from .workers import KnownWorker, KnownWorkers
 
 _REPLY_PATIENCE_S = 0.05
 _LAST_READ_S = 5.0
+_LAST_WORDS_S = 2.0  # of a worker that has ended, they come within this time
 
 
 class Poller:
@@ -67,12 +70,24 @@ class Poller:
                     self._read_tables(final)
         with self._writing("Iterations cannot be recorded"):
             self._events.record_iterations()
+            for worker in self._all_workers():
+                worker.keep_cut_spans(self._recording.now - _LAST_WORDS_S)
         with self._writing("Old rows cannot be summarised"):
             if connection.is_client():
                 self._recording.notice(connection.CLIENT_MESSAGE, is_fault=True)
             if self._trim_pace.is_due:
                 with self._trim_pace.running():
                     self._recording.trim()
+
+    def _all_workers(self) -> Iterator[Worker]:
+        return (one for trial in self._recording.trials.values() for one in trial.workers.values())
+
+    def end_open_spans(self, ended_at: float) -> None:
+        """Such as that of a runner which hung until the user interrupted it."""
+        with self._writing("The last spans are missing"):
+            for worker in self._all_workers():
+                worker.cut_open_spans(ended_at - self._origin)
+                worker.keep_cut_spans(math.inf)
 
     def poll_all_nodes(self) -> None:
         """Poll until every node has answered, or for a few seconds."""
@@ -102,9 +117,10 @@ class Poller:
                 self._actors.end_all()
                 self._bundles.record(Tables(), {}, [], whole_cluster=False)
                 self._recording.waits, self._recording.leftovers = [], []
-            self._remote = RemoteProbes(self._target.watch_id, self._probe_died)
+            self._remote.forget()
             self._there_before = set()
-        self._connection, self._cursors, self._workers.changed = current, {}, True
+        # The cursors stay: a script may leave a cluster, and join it again.
+        self._connection, self._workers.changed = current, True
         with self._guard("Workers' phases are unknown"):
             if (folder := spool_folder(self._target.watch_id)) != self._local.folder:
                 self._local.remove_spool()

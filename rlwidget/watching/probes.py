@@ -77,6 +77,10 @@ class RemoteProbes:
             if is_done or node not in alive:
                 self._dismiss(self._links.pop(node))
 
+    def forget(self) -> None:
+        """After a shutdown of Ray, which has ended the probes."""
+        self._links = {}
+
     def read_as_of(self) -> float:
         return min((link.read_as_of for link in self._links.values()), default=math.inf)
 

@@ -58,10 +58,13 @@ class ProfileRecorder:
 
     def _record_samples(self, known: KnownWorker, event: events.Sampled, origin: float) -> None:
         start, end = event.start - origin, event.end - origin
-        for number, seconds in zip(event.calls, event.seconds, strict=True):
+        for number, (seconds, blocked_s, core_wait_s, guessed_s) in zip(
+            event.calls, event.spent, strict=True
+        ):
             if (call := self._calls.get(number, NO_CALL)) == NO_CALL:
                 text = "Some samples are missing from the profile: their stack is unknown."
                 self._recording.notice(text, is_fault=True)
             else:
-                row = ProfileRow(start, end, call, seconds, event.in_child)
+                split = (blocked_s, core_wait_s, guessed_s, event.by_timer)
+                row = ProfileRow(start, end, call, seconds, event.in_child, *split)
                 known.worker.add_samples(event.phase, row)

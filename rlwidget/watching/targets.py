@@ -7,8 +7,8 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import TypeVar
 
-from ..adapter import creation, tuning
-from ..adapter.patching import Patches
+from ..adapter import hooks, tuning
+from ..adapter.hooks import Hooks
 from ..adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef, Tuner
 from ..common.rows import SpanRow
 from ..common.states import ENDED_STATES
@@ -31,7 +31,7 @@ class Target:
     def __init__(self, profile: bool = False) -> None:
         self.watch_id = uuid.uuid4().hex[:12]
         self.log = EventLog(self.watch_id, profile)
-        self._patches, self._names = Patches(), TrialNames()
+        self._patches, self._names = self.log.hooks(), TrialNames()
         self._tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self._followers: list[TrialFollower] = []
         # The name of the notebook's cell whose code runs under a file's name, if there is one.
@@ -72,11 +72,11 @@ class Target:
         end = perf_counter()
         self.log.emit(RayStarted(SpanRow(start, end, end - start, 1)))
 
-    def _follow_tune(self, patches: Patches, thread: int | None) -> None:
+    def _follow_tune(self, patches: Hooks, thread: int | None) -> None:
         follower = TrialFollower(self.log, self._names, self.before_sweep, thread)
         self._followers.append(follower)
         starting = Timing(self.log, perf_counter, self._ray_started)
-        self.log.guarded(creation.follow_rays_start, patches, starting.around)
+        patches.attach(hooks.RAY_INIT, starting.around)
         self.log.guarded(tuning.follow_trials, patches, follower, lost="Tune cannot be followed")
 
 
@@ -119,16 +119,17 @@ class TunerTarget(Target):
         return subject is self._tuner
 
     def attach(self, end_session: Callable[[], None]) -> None:
-        def fit(original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-            patches = Patches()
+        def fit(call: Callable[[], T]) -> T:
+            patches = self.log.hooks()
+            patches.on_undo(Sampler(self.log).stop)
             self._follow_tune(patches, threading.get_ident())
             try:
-                return original(*args, **kwargs)
+                return call()
             finally:
                 self.log.guarded(patches.undo)
                 self.log.guarded(end_session)
 
-        self._patches.wrap(self._tuner, "fit", fit)
+        self._patches.attach(hooks.FIT, fit, self._tuner)
 
 
 class CellTarget(Target):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ..adapter import actors, configs, creation, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
@@ -12,10 +13,12 @@ from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
 from ..remote.tracing.events import GroupRequested, Lane, TrialChanged, TrialMarked, WorkerJoined
 from ..remote.tracing.log import EventLog
-from ..remote.tracing.spans import tell_of_error
+from ..remote.tracing.spans import during, tell_of_error
 from ..remote.tracing.startup import constructor_rider
+from ..remote.tracing.tracks import Activity
 from .sweeps import SweepReporter
 
+T = TypeVar("T")
 _REASONS = {
     "stopped": "Tune ended the experiment: by its time budget, a stopper or fail_fast.",
     "interrupted": "The experiment was interrupted.",
@@ -55,6 +58,7 @@ class TrialFollower:
         self._sweeps: dict[object, SweepReporter] = {}  # by Tune's controller, until it ends
         self._controllers: dict[str, object] = {}  # by trial
         self._cut_short: dict[str, str] = {}  # why
+        self._latest = ""
 
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
@@ -88,9 +92,12 @@ class TrialFollower:
         return self._sweeps.get(self._controllers.get(name))
 
     def trial_reported(self, trial: Trial) -> None:
+        self._follow(self._note_result, trial)
+
+    def _note_result(self, trial: Trial) -> None:
         name = self._known.get(trial.trial_id, "")
         if sweep := self._sweep_of(name):
-            self._follow(sweep.reported, name, trial)
+            sweep.reported(name, trial)
 
     def trial_marked(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
         self._follow(self._mark, trial, kind, other)
@@ -123,8 +130,11 @@ class TrialFollower:
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
 
     def trial_raised(self, trial: Trial, error: Exception) -> None:
-        if self._is_ours() and (name := self._known.get(trial.trial_id)):
-            self._log.guarded(tell_of_error, self._log, Lane(name, "main"), error)
+        self._follow(self._tell_of, trial, error)
+
+    def _tell_of(self, trial: Trial, error: Exception) -> None:
+        if name := self._known.get(trial.trial_id):
+            tell_of_error(self._log, Lane(name, "main"), error)
 
     def rider_for(self, class_name: str, arguments: creation.Arguments) -> creation.Rider | None:
         trial_id = self._log.guarded(creation.trial_id_among, arguments)
@@ -144,12 +154,21 @@ class TrialFollower:
         if self._is_ours():
             self._early_end = how
 
-    def experiment_ended(self, trials: list[Trial]) -> None:
-        if self._is_ours():
-            self._log.guarded(self._end_the_rest, trials, lost="Tune's trials cannot be followed")
+    def working_for(self, trial: Trial | None, call: Callable[[], T]) -> T:
+        """What is for no trial in particular counts for the one that Tune last dealt with."""
+        if self._is_ours() and trial is not None:
+            self._latest = self._known.get(getattr(trial, "trial_id", ""), self._latest)
+        if not (self._is_ours() and self._latest):
+            return call()
+        activity = Activity(Lane(self._latest, "main"), "tune", may_stall=False)
+        return during(self._log, activity).around(call)
 
-    def _end_the_rest(self, trials: list[Trial]) -> None:
-        for trial in trials:
+    def experiment_ended(self, controller: Any) -> None:
+        if self._is_ours():
+            self._follow(self._end_the_rest, controller)
+
+    def _end_the_rest(self, controller: Any) -> None:
+        for trial in controller.get_trials():
             if (name := self._known.get(trial.trial_id)) and name not in self._ended:
                 self._end_early(name, "interrupted")
             if sweep := self._sweeps.pop(self._controllers.pop(name or "", None), None):
@@ -192,7 +211,7 @@ class TrialFollower:
             return
         if not self._agents.is_connected:  # Tune has started Ray, or started it again
             self._agents = Agents(self._log.watch_id)
-        self._actors[name] = actor
+        self._actors[name], self._latest = actor, name
         self._log.emit(WorkerJoined(name, "main", 0, actors.actor_id(actor)))
         self._agents.call(actor, "trace_trial", self._log.profiles, name)
 

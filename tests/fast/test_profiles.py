@@ -1,7 +1,9 @@
 """Stacks: their names, their store, and what is drawn from them."""
 
+import importlib
 import json
 import pickle
+import zlib
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +20,7 @@ from rlwidget.recording.profiles import PROFILE, seconds_by_stack
 from rlwidget.recording.series import Series
 from rlwidget.recording.store import Recording
 from rlwidget.remote.profiling.naming import function_at, waits_for_workers
-from rlwidget.remote.shipping import carrying
+from rlwidget.remote.shipping import _parcel, carrying
 
 SITE = "/home/ada/venv/lib/python3.11/site-packages"
 RLLIB = Function("EnvRunner._try_env_step", "ray/rllib/env/env_runner.py", "rllib")
@@ -132,3 +134,10 @@ def test_a_trace_keeps_to_the_trace_event_format(name, tmp_path):
         assert all(0 <= a["ts"] <= a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(slices))
     iterations_us = sum(event["dur"] for event in by_kind["X"] if event["name"] == "iteration")
     assert iterations_us / 1e6 == pytest.approx(run.iterations.total_s.sum(), rel=1e-3)
+
+
+def test_all_that_is_shipped_imports_only_what_is_shipped():
+    pickle.loads(pickle.dumps(carrying(3, "tracing.agent", "untrace", None, "")))
+    name, packed = _parcel()
+    for module in json.loads(zlib.decompress(packed)):
+        assert importlib.import_module(f"{name}.{module}").__spec__.origin is None

@@ -6,6 +6,7 @@ const PART_NAMES: Record<string, string> = {
   env_step: "env step",
   env_reset: "env reset",
   learner_connectors: "connectors",
+  read_data: "reading data",
   forward: "forward, loss",
   rest: "the rest",
 };

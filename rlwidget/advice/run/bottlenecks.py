@@ -36,9 +36,11 @@ def _gain(share: float) -> str:
 
 
 def _takes(recent: RecentIterations, phase: str) -> str:
-    share = _share(recent, phase)
+    share, name = _share(recent, phase), PHASE_NAMES[phase]
+    if phase == "sample" and recent.settings.get("offline"):
+        name = LEARNING_PARTS["read_data"]
     return (
-        f"{PHASE_NAMES[phase].capitalize()} takes {share:.0%} of each "
+        f"{name.capitalize()} takes {share:.0%} of each "
         f"{seconds(recent.per_iteration(recent.training_s))} iteration, "
         f"so mending it makes training {_gain(share)}."
     )
@@ -86,7 +88,9 @@ def _most_envs_for_the_same_batch(settings: Settings, most: int) -> int:
 
 def _faster_sampling(recent: RecentIterations) -> Iterator[Fix]:
     settings = recent.settings
-    if recent.family.replays or settings.get("offline") or not settings:
+    if settings.get("offline"):
+        return  # `speed_up` knows only runners
+    if recent.family.replays or not settings:
         yield MEASURE  # more envs would change how often a step is replayed
         return
     runners, envs = settings["num_env_runners"], settings["num_envs_per_env_runner"]
@@ -173,12 +177,15 @@ def _faster_learning(recent: RecentIterations) -> Iterator[Fix]:
         saved = _share(recent, "learn") * (1 - (epochs // 2) / epochs)
         summary = f"{count(epochs // 2, 'epoch')}: {_gain(saved)}, but it changes what is learned"
         yield settings_fix(summary, num_epochs=epochs // 2)
-    yield MEASURE
+    if not settings.get("offline"):
+        yield MEASURE
 
 
 def _largest_part(recent: RecentIterations) -> str:
     learners = recent.roles.get("learner") or recent.roles.get("main", [])
-    if not (parts := recent.parts_of(learners, "learn")):
+    parts = recent.parts_of(learners, "learn")
+    parts.pop("read_data", None)  # an iteration does not count it as learning
+    if not parts:
         return ""
     largest = max(parts, key=parts.__getitem__)
     return f" Its largest part is {LEARNING_PARTS[largest]}, at {parts[largest]:.0%}."

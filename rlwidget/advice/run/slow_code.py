@@ -11,7 +11,7 @@ from ...common.findings import Fix
 from ...common.words import SPAN_NAMES, seconds
 from ...recording.calls import CallTree
 from ...recording.model import Worker
-from ...recording.profiles import seconds_by_stack
+from ...recording.profiles import seconds_by_stack, sure_seconds
 from ..diagnosis import Diagnosis
 from . import bottlenecks
 from .recent import RecentIterations
@@ -20,6 +20,7 @@ _LARGE_SHARE = 0.25  # of an iteration
 _LEAST_SAMPLED_S = 0.5  # about thirty samples
 _FIRST_ITERATION_S = 12.0  # of one phase, after which a first iteration is not waited for
 _MOST_WORKERS = 32
+_SURE_SHARE = 0.95  # of the samples, for each function to be right to within five points
 # The part of an iteration that a phase can hold up. A learner waits for batches as for samples.
 _COLUMNS = {phase: phase for phase in ("sample", "learn", "evaluate", "sync", "replay", "other")}
 _COLUMNS["aggregate"] = "sample"
@@ -33,21 +34,24 @@ class _Phase:
     name: str
     busy_s: float  # of all of its workers
     stacks: list[tuple[list[Place], float]]
+    is_rough: bool  # then a function may have had much more than its share here
 
 
 def _phase(calls: CallTree, workers: list[Worker], name: str, start: float, end: float) -> _Phase:
-    stacks = seconds_by_stack((worker.profile[name] for worker in workers), start, end)
+    profiles = [worker.profile[name] for worker in workers]
+    stacks = seconds_by_stack(profiles, start, end)
+    sure = seconds_by_stack(profiles, start, end, of=sure_seconds)
     own_s = sum(spent for stack, spent in stacks.items() if not stack.in_child)
     children_s = sum(stacks.values()) - own_s
     busy_s = max(own_s, sum(worker.busy_s(name, start, end) for worker in workers), 1e-9)
     # Async envs run side by side: together they take the time that their runner waits.
     child_scale = min(1.0, (busy_s - own_s) / children_s) if children_s > 0 else 0.0
     found = []
-    for stack, spent in stacks.items():
+    for stack, spent in sure.items():
         if places := calls.answerable(stack.call):
             share = spent * (child_scale if stack.in_child else 1) / busy_s
             found.append((places, share))
-    return _Phase(name, busy_s, found)
+    return _Phase(name, busy_s, found, sum(sure.values()) < _SURE_SHARE * sum(stacks.values()))
 
 
 def _culprit(phase: _Phase, least_share: float) -> tuple[Place, float] | None:
@@ -94,9 +98,12 @@ def _in_iterations(latest: RecentIterations) -> Iterator[Diagnosis]:
         if name != "other":
             of_what = f"{share:.0%} of {SPAN_NAMES[name]}"
         most = f"up to {1 / (1 - cost):.1f}×" if cost < 0.95 else "up to many times"
+        claim = f"{of_what} ({place}); without it, training is {most} as fast."
+        if phase.is_rough:
+            claim = f"at least {of_what} ({place}). The profile of that thread is a rough one."
         message = (
-            f"{place.function.name} takes {of_what} ({place}); without it, training is {most} "
-            f"as fast. An iteration takes {seconds(recent.per_iteration(recent.training_s))}."
+            f"{place.function.name} takes {claim} "
+            f"An iteration takes {seconds(recent.per_iteration(recent.training_s))}."
         )
         explained, faster = bottlenecks.OF_PHASE.get(name, ("", lambda _: iter(())))
         options = chain([_SEE], faster(recent))
@@ -112,9 +119,8 @@ def _so_far(recent: RecentIterations) -> Iterator[Diagnosis]:
         phase = _phase(recent.recording.calls, workers, name, -math.inf, now)
         if culprit := _culprit(phase, 0.5):
             place, share = culprit
-            message = (
-                f"{place.function.name} takes {share:.0%} of {SPAN_NAMES[name]} so far ({place})."
-            )
+            much = f"{'at least ' * phase.is_rough}{share:.0%}"
+            message = f"{place.function.name} takes {much} of {SPAN_NAMES[name]} so far ({place})."
             yield Diagnosis("slow-code", "info", message, [_SEE], share)
 
 

@@ -45,6 +45,8 @@ def _patience_s(stuck: Stuck) -> float:
     is_uncounted = (samples or stuck.phase == "learn") and not (stuck.counts_steps or is_in_env)
     if not stuck.is_still and (_is_framework(functions[-1]) or is_uncounted):
         return math.inf
+    if any(one.file.startswith("ray/data/") for one in functions) and not answerable(functions):
+        return math.inf  # it waits for Ray Data's workers, and a large dataset takes its time
     is_importing = any("importlib" in one.file for one in functions)
     signs = [stuck.is_still, stuck.cpu_share < _BLOCKED_CPU_SHARE, bool(answerable(functions))]
     is_suspect = is_in_env or sum(signs) >= 2

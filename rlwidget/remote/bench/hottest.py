@@ -7,13 +7,13 @@ from time import perf_counter
 from typing import TypedDict
 
 from ...adapter import algorithms
-from ...adapter.patching import Patches
+from ...adapter.hooks import Hooks
 from ...adapter.ray_types import Algorithm
 from ...common.code import Place, answerable
 from ..profiling.sampler import Sampler
 from ..tracing.events import Call, CallsSeen, Event, Lane, Sampled
 from ..tracing.log import EventLog
-from ..tracing.work import trace_sampling
+from ..tracing.sampling import trace_sampling
 from .timing import MainOnlyTracer
 
 _LEAST_S = 2.5
@@ -30,24 +30,26 @@ def _hottest(events: list[Event], phase: str) -> Hottest:
     calls: dict[int, Call] = {}
     users: Counter[Place] = Counter()
     anyones: Counter[Place] = Counter()
+    whole = 0  # all three are in microseconds
     for event in events:
         if isinstance(event, CallsSeen):
             calls |= {call.number: call for call in event.calls}
         elif isinstance(event, Sampled) and event.phase == phase:
-            for number, seconds in zip(event.calls, event.seconds, strict=True):
+            for number, (seconds, *_, guessed_s) in zip(event.calls, event.spent, strict=True):
+                whole, sure = whole + round(1e6 * seconds), round(1e6 * (seconds - guessed_s))
                 stack: list[Place] = []
                 while number:
                     stack.insert(0, calls[number].place)
                     number = calls[number].caller
-                anyones[stack[-1]] += round(1e6 * seconds)
+                anyones[stack[-1]] += sure
                 for position in answerable([place.function for place in stack])[-1:]:
-                    users[stack[position]] += round(1e6 * seconds)
+                    users[stack[position]] += sure
     for by_place, least_share in ((users, _USERS_SHARE), (anyones, 0)):
         by_function = Counter[object]()
         for place, microseconds in by_place.items():
             by_function[place.function] += microseconds
         for function, microseconds in by_function.most_common(1):
-            if (share := microseconds / max(1, anyones.total())) >= least_share:
+            if (share := microseconds / max(1, whole)) >= least_share:
                 place = next(one for one, _ in by_place.most_common() if one.function == function)
                 return Hottest(function=place.function.name, place=str(place), share=share)
     return Hottest(function="", place="", share=0)
@@ -55,7 +57,7 @@ def _hottest(events: list[Event], phase: str) -> Hottest:
 
 def find_hottest(algo: Algorithm, phase: str) -> Hottest:
     """For "sample", the algorithm must sample in this process."""
-    log, patches = EventLog(profiles=True), Patches()
+    log, patches = EventLog(profiles=True), Hooks()
     work: Callable[[], object] = algo.train
     if phase == "sample":
         runner = algorithms.local_runner(algo)

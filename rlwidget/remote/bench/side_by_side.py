@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypedDict
 from ...adapter import algorithms, configs, short_fit
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 
-_LONG_ITERATION_S = 8.0  # beside this, a first iteration's warm-up is small
 _LEAST_S = 3.0
 
 
@@ -50,8 +49,8 @@ class _Watch:
         all_train = max(other[0].start for other in self.iterations.values())
         for first, row in enumerate(rows):
             length = row.end - row.start
-            if (first or length > _LONG_ITERATION_S) and row.start > all_train - length / 4:
-                has_steps = rows[-1].steps > (rows[first - 1].steps if first else 0)
+            if first and row.start > all_train - length / 4:  # the first one warms up
+                has_steps = rows[-1].steps > rows[first - 1].steps
                 is_enough = has_steps and rows[-1].end - row.start >= self._least_s
                 return range(first, len(rows) if is_enough else 0)
         return range(0)
@@ -77,7 +76,7 @@ def time_wave(
     for trial, counted in watch.counted.items():
         rows, first = watch.iterations[trial], counted[0]
         seconds += rows[counted[-1]].end - rows[first].start
-        steps += rows[counted[-1]].steps - (rows[first - 1].steps if first else 0)
+        steps += rows[counted[-1]].steps - rows[first - 1].steps
         unusual_s += math.fsum(rows[at].evaluation_s for at in counted) * (1 - evaluated_share)
     firsts = [rows[0] for rows in watch.iterations.values()]
     return WaveTiming(

@@ -8,21 +8,18 @@ from typing import TypedDict
 
 import psutil
 
-from ...adapter import algorithms, configs
+from ...adapter import algorithms, configs, hooks
 from ...adapter import envs as vector_envs
-from ...adapter.patching import Patches
+from ...adapter.hooks import Hooks
 from ...adapter.ray_types import Algorithm, EnvRunner
 from ...common.words import PHASES
 from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import IterationEnded, Lane, SpanEnded
 from ..tracing.log import EventLog
-from ..tracing.work import trace_sampling
+from ..tracing.sampling import trace_sampling
 
 Row = dict[str, float]
 
-# A first iteration loses some tenths of a second to warming up, even in processes that have
-# trained before. Only one that lasts this long counts.
-LONG_ITERATION_S = 2.5
 _PROFILE_S = 0.5
 _LEAST_UPDATES = 2  # a slow learner takes cores from the runners only once it is busy
 
@@ -78,7 +75,7 @@ class _Arrivals:
     def __init__(self, algo: Algorithm) -> None:
         self._algo, self._before = algo, algorithms.lifetime_steps(algo)
         self._seen: list[tuple[float, float]] = []
-        Patches().wrap(algo, "training_step", self._step)
+        Hooks().attach(hooks.TRAINING_STEP, self._step, algo)
 
     def _step(self, original: Callable[[], object]) -> object:
         result, steps = original(), algorithms.lifetime_steps(self._algo)
@@ -118,9 +115,8 @@ class Timer:
         """The iterations that count last `least_s` or more."""
         family = configs.family(type(self._algo))
         if family.splits_batch:
-            first = self._iterate()
-            counted = [first] if first["total_s"] >= LONG_ITERATION_S else []
-            return _summed(self._fill(counted, least_s), [first])
+            first = self._iterate()  # it warms up, and may load CUDA or compile for a long time
+            return _summed(self._fill([], least_s), [first])
         return self._run_async(least_s) if family.is_pipeline else self._run_replay(least_s)
 
     def _run_replay(self, least_s: float) -> Timing:
@@ -179,7 +175,7 @@ def _children_cpu_s() -> float:
 
 def profile_sampling(runner: EnvRunner) -> EnvProfile:
     """When nothing else runs."""
-    envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Patches()
+    envs, steps, log, patches = runner.config.num_envs_per_env_runner, 2, EventLog(), Hooks()
     runner.sample(num_timesteps=envs)
     trace_sampling(runner, "sample", Lane("", ""), log, patches)
     try:

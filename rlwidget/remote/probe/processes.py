@@ -49,11 +49,13 @@ class _Meter:
         self._waited: dict[tuple[int, int], int] = {}
         self._scanned, self._scanned_at = dict[int, int](), -math.inf
         self._busy_threads = [pid]
+        self._shared_bytes: dict[int, int] = {}  # of each child
 
     def adopt(self, children_of: dict[int, list[int]]) -> None:
-        parents, family = [self.process.pid], {}
+        parents, family = [self.process.pid], dict[int, psutil.Process | None]()
         while parents:
-            for pid in children_of.get(parents.pop(), ()):
+            # Windows keeps the id of a parent that has ended, and may give it to a descendant.
+            for pid in set(children_of.get(parents.pop(), ())) - {self.process.pid, *family}:
                 with contextlib.suppress(psutil.Error):
                     family[pid] = self.children[pid] if pid in self.children else self._child(pid)
                     parents += [pid] if family[pid] else []
@@ -78,13 +80,25 @@ class _Meter:
     def _wait_seconds(self, now: float) -> float:
         if now - self._scanned_at > _THREAD_SCAN_S:
             self._scan_threads()
-            self._scanned_at = now
+            self._scanned_at, self._shared_bytes = now, {}
         threads = [(self.process.pid, thread) for thread in self._busy_threads]
         threads += [(pid, pid) for pid, child in self.children.items() if child]
         before = self._waited
         self._waited = {key: stat[1] for key in threads if (stat := _schedstat(*key))}
         grown = [waited - before[key] for key, waited in self._waited.items() if key in before]
         return sum(grown) / 1e9 if grown else math.nan
+
+    def _memory_bytes(self) -> float:
+        """A forked child shares most of its pages with the worker, and those count once."""
+        total = float(self.process.memory_info().rss)
+        for child in filter(None, self.children.values()):
+            with contextlib.suppress(psutil.Error):
+                resident = child.memory_info().rss
+                if child.pid not in self._shared_bytes:  # slow to read, so only with each scan
+                    self._shared_bytes[child.pid] = 0
+                    self._shared_bytes[child.pid] = resident - child.memory_full_info().uss
+                total += max(0, resident - self._shared_bytes[child.pid])
+        return total
 
     def read(self, now: float) -> UsageRow | None:
         """Since the last reading; None the first time."""
@@ -97,9 +111,7 @@ class _Meter:
         if start is None:
             return None
         elapsed = now - start
-        return UsageRow(
-            start, now, used / elapsed, waited / elapsed, self.process.memory_info().rss
-        )
+        return UsageRow(start, now, used / elapsed, waited / elapsed, self._memory_bytes())
 
 
 class ProcessMeters:

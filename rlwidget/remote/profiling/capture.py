@@ -1,121 +1,88 @@
-"""Reads other threads' stacks at a given time, whatever those threads do.
+"""Reads a thread's stack, and keeps none of its frames: a frame that is kept keeps its locals.
 
-A thread that simply sleeps gets the GIL where another lets go of it, such as in NumPy, and would
-never see plain Python. So the sampler wakes early, and lowers Python's switch interval for the rest
-of the wait. The time of the sample does not depend on where that first waking fell.
-
-With that interval it would also lose the GIL at once, so the sleep and the reading are one chain of
-calls into C, between which Python switches no threads. The garbage collector is off for that long:
-in Python 3.11 it may run while a frame object is made, switch threads, and leave a frame dangling.
+Python may hand the GIL to another thread between two lines of Python, and that thread could then
+return from a frame that we still hold. It never does so inside one call of a built-in. So another
+thread's stack is read by iterators, which do nothing until that one call runs them.
 """
 
 import gc
-import os
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate, chain, compress, islice, repeat, takewhile, tee
+from itertools import accumulate, chain, compress, filterfalse, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
-from types import FrameType
-from typing import Any, NamedTuple
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
-from ..tracing.tracks import Activity, Track
-from .naming import Frame
-
-_PROMPT_INTERVAL_S = 10.5e-6  # Python rounds it down
-_WAIT_FOR_A_CORE_S = 0.002
-_DEEPEST = 300
-_usual_interval_s = sys.getswitchinterval()
-_call = methodcaller("__call__")
+T = TypeVar("T")
+# Its code, its position in that, and its globals.
+Frame = tuple[CodeType, int, dict[str, object]]
+_without_locals = attrgetter("f_code", "f_lasti", "f_globals")
 
 
-class Capture(NamedTuple):
-    """Of one thread. Its lists go from the outermost call inside the activity to the innermost."""
+class Mark:
+    """Tells one call of a function from the next. Should a debugger call it, it does nothing."""
 
-    activities: tuple[Activity, ...]
-    frames: list[Frame]
-    held: list[FrameType]  # if they were asked for
-
-
-def _restoring_steps() -> Iterator[Callable[[], object]]:
-    """None, if by the time that they are asked for, the user has set another interval."""
-    is_ours = map(_PROMPT_INTERVAL_S.__ge__, map(_call, [sys.getswitchinterval]))
-    return compress([partial(sys.setswitchinterval, _usual_interval_s + 1e-7)], is_ours)
+    def __call__(self, *_: object) -> None:
+        return None
 
 
-def _restore_interval() -> None:
-    for step in _restoring_steps():
-        step()
+def own_stack(frame: FrameType | None) -> list[Frame]:
+    """Of the thread that calls this, outermost first."""
+    frames = []
+    while frame is not None:
+        frames.append(_without_locals(frame))
+        frame = frame.f_back
+    return frames[::-1]
 
 
-def _lower_interval() -> None:
-    global _usual_interval_s
-    if (interval := sys.getswitchinterval()) > _PROMPT_INTERVAL_S:
-        _usual_interval_s = interval
-    sys.setswitchinterval(_PROMPT_INTERVAL_S)
+def _later(function: Callable[[], T]) -> Iterator[T]:
+    """Yields the result of one call, which is made only then."""
+    return starmap(function, [()])
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restore_interval)
+def _frames_of(thread: int) -> Iterator[FrameType]:
+    """The innermost frame, then its `f_back`, and so on."""
+    innermost = map(methodcaller("get", thread), _later(sys._current_frames))  # noqa: SLF001
+    names: Iterator[Any] = chain(innermost, repeat("f_back"))
+    return takewhile(bool, accumulate(names, getattr))
 
 
-def lead_s() -> float:
-    """How long before its time a capture must begin."""
-    return min(_usual_interval_s, 0.05) + _WAIT_FOR_A_CORE_S
-
-
-class _Reading:
-    """Of one thread. Nothing is read before its `steps` are called."""
-
-    def __init__(self, thread: int, track: Track, current: list[Any], holds: bool) -> None:
-        self._state: list[tuple[tuple[Activity, ...], int]] = []
-        self._frames: list[tuple[int, Frame]] = []
-        self._held: list[FrameType] = []
-        innermost = map(dict.get, current, [thread])
-        chained: Iterator[Any] = chain(innermost, repeat("f_back"))
-        callers = accumulate(chained, getattr)
-        for_ids, for_places, to_hold = tee(islice(takewhile(bool, callers), _DEEPEST), 3)
-        places = map(attrgetter("f_code", "f_lasti", "f_globals"), for_places)
-        self.steps: list[Callable[[], object]] = [
-            partial(self._state.extend, map(attrgetter("activities", "root"), [track])),
-            partial(self._frames.extend, zip(map(id, for_ids), places, strict=False)),
-            partial(self._held.extend, to_hold if holds else ()),
-        ]
-
-    def result(self) -> Capture:
-        self.steps = []
-        ((activities, root),) = self._state
-        ids = [frame_id for frame_id, _ in self._frames]
-        inside = ids.index(root) if root in ids else len(ids)
-        frames = [frame for _, frame in self._frames[:inside]]
-        return Capture(activities, frames[::-1], self._held[:inside][::-1])
-
-
-def capture(tracks: Mapping[int, Track], due: float, holding: bool) -> dict[Track, Capture]:
-    """Wake `lead_s()` early for this. It reads at `due`, or once native code lets go of the GIL."""
-    current: list[Any] = []
-    readings = {
-        track: _Reading(thread, track, current, holding) for thread, track in tracks.items()
-    }
-    was_collecting: list[bool] = []
-    steps = [
-        partial(was_collecting.extend, map(_call, [gc.isenabled])),
-        gc.disable,
-        partial(current.extend, map(_call, [sys._current_frames])),  # noqa: SLF001
-        *(step for reading in readings.values() for step in reading.steps),
-        current.clear,
-    ]
-    sleep: Iterable[Callable[[], object]] = ()
-    if (left_s := due - time.perf_counter()) > 0:
-        _lower_interval()
-        sleep = chain([partial(time.sleep, left_s)], _restoring_steps())
+def _run_at_once(*steps: Callable[[], object]) -> None:
+    """Garbage collection is off meanwhile: it could run Python, and so hand the GIL over."""
+    was_on: list[bool] = []
+    turn_off = [partial(was_on.extend, _later(gc.isenabled)), gc.disable]
+    turn_on_if_it_was = compress([gc.enable], was_on)
     try:
-        list(map(_call, chain(sleep, steps, compress([gc.enable], was_collecting))))
+        list(map(methodcaller("__call__"), chain(turn_off, steps, turn_on_if_it_was)))
     except BaseException:
-        if any(was_collecting):
+        if any(was_on):
             gc.enable()
         raise
-    finally:
-        _restore_interval()
-    return {track: reading.result() for track, reading in readings.items()}
+
+
+def stack_of(thread: int) -> list[Frame]:
+    """Outermost first."""
+    frames: list[Frame] = []
+    _run_at_once(partial(frames.extend, map(_without_locals, _frames_of(thread))))
+    return frames[::-1]
+
+
+def marked_stack_of(thread: int) -> list[tuple[Frame, Mark]]:
+    """The same, with a mark that stays the same for as long as each call lasts.
+
+    The mark is kept in `f_trace`. If a debugger uses that, the stack is empty.
+    """
+    frames: list[Frame] = []
+    marks: list[Any] = []
+    unmarked = filterfalse(attrgetter("f_trace"), _frames_of(thread))
+    marking = map(setattr, unmarked, repeat("f_trace"), starmap(Mark, repeat(())))
+    _run_at_once(
+        partial(deque, marking, 0),
+        partial(frames.extend, map(_without_locals, _frames_of(thread))),
+        partial(marks.extend, map(attrgetter("f_trace"), _frames_of(thread))),
+    )
+    if not all(isinstance(mark, Mark) for mark in marks):
+        return []
+    return list(zip(frames, marks, strict=True))[::-1]

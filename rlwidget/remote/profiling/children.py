@@ -11,6 +11,7 @@ from ..tracing.events import Lane
 from ..tracing.log import EventLog
 from ..tracing.spool import Pusher, spool_folder
 from ..tracing.tracks import Activity
+from .capture import own_stack
 from .naming import module_of
 from .sampler import Sampler
 
@@ -55,7 +56,7 @@ def sample_child(
     frame = sys._getframe()  # noqa: SLF001
     while frame.f_back and not module_of(frame.f_globals).startswith("gymnasium."):
         frame = frame.f_back
-    log.tracks.own().root = id(frame)  # the loop that takes the runner's commands
+    log.tracks.own().depth = len(own_stack(frame))  # the loop that takes the runner's commands
 
     def goes_on() -> bool:
         if not (is_wanted := Path(lease).exists()):

@@ -1,7 +1,6 @@
 """What a frame is called, whose code it is, and whether a stack only waits for other workers."""
 
 import dis
-import sysconfig
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePath
@@ -9,17 +8,14 @@ from types import CodeType
 
 from ...adapter import stacks
 from ...common.code import Function, Owner, Place
+from .capture import Frame
+from .owners import owner_of
 
 _OUR_PACKAGE = __name__.partition(".")[0]
-_STANDARD_LIBRARY = PurePath(sysconfig.get_path("stdlib"))
-_INSTALLED = {"site-packages", "dist-packages"}
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 _OUTER_FRAMES, _INNER_FRAMES = 40, 40  # that are kept of a deeper stack
 _BLOCKING_FILES = ("threading.py", "queue.py", "selectors.py", "concurrent/", "multiprocessing/")
-
-
-# Its code, its position in that, and its globals. Unlike a real frame, it keeps no local alive.
-Frame = tuple[CodeType, int, dict[str, object]]
+_OPERATORS = ("BINARY_", "INPLACE_", "UNARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_S")
 
 
 def module_of(names: dict[str, object]) -> str:
@@ -30,25 +26,18 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] in (_OUR_PACKAGE, "rlwidget")
 
 
-def _owner(path: str, module: str) -> Owner:
-    if stacks.is_rllib(module):
-        return "rllib"
-    if path.startswith("<"):  # typed in, frozen or generated
-        return "user" if module == "__main__" else "library"
-    file = PurePath(path)
-    is_installed = _INSTALLED.intersection(file.parts) or file.is_relative_to(_STANDARD_LIBRARY)
-    # Compiled modules name their sources by relative paths.
-    return "library" if is_installed or file.suffix in (".pyx", ".pxi") else "user"
+def function_at(qualified_name: str, path: str, module: str) -> Function:
+    return _function(qualified_name, path, module, owner_of(path, module))
 
 
 @lru_cache(maxsize=20_000)
-def function_at(qualified_name: str, path: str, module: str) -> Function:
+def _function(qualified_name: str, path: str, module: str, owner: Owner) -> Function:
     file = PurePath(path)
     depth = module.count(".") + 1 + (file.name == "__init__.py")
     # Only folders that the module's name spells out, so that no part of a home folder is kept.
     kept = [part for part in file.parts[-depth:-1] if part in module.split(".")]
     name = qualified_name.rpartition("<locals>.")[2]
-    return Function(name, "/".join([*kept, file.name]), _owner(path, module))
+    return Function(name, "/".join([*kept, file.name]), owner)
 
 
 def function_of(code: CodeType, names: dict[str, object]) -> Function | None:
@@ -71,9 +60,24 @@ def _has_just_begun(code: CodeType, position: int) -> bool:
     return dis.opname[operation] == "RESUME" and argument % 4 == 0  # others follow a yield
 
 
+def _operation(frame: Frame) -> str:
+    code, position, _ = frame
+    return dis.opname[code.co_code[position]] if position >= 0 else "RESUME"
+
+
+def is_in_operator(frame: Frame) -> bool:
+    return _operation(frame).startswith(_OPERATORS)
+
+
+def is_between_calls(frame: Frame) -> bool:
+    """There a thread lets go of the GIL only if it has kept it for a whole switch interval."""
+    operation = _operation(frame)
+    return operation == "RESUME" or "JUMP" in operation
+
+
 def places_of(frames: Sequence[Frame]) -> list[Place]:
     """Outermost first, as `frames` are. Of other people's lines, only the last one matters."""
-    # Python hands the GIL over as a function begins, so a sample there is of its caller's work.
+    # Python lets a sampler in as a function begins, so a sample there is of its caller's work.
     if frames and _has_just_begun(*frames[-1][:2]):
         frames = frames[:-1]
     found = [(function_of(code, names), code, position) for code, position, names in frames]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter
@@ -9,11 +10,13 @@ from time import perf_counter
 from ...common.signs import Pulse
 from ..tracing.events import Event, Lane, Pulsed, StuckSeen
 from ..tracing.log import EventLog
-from ..tracing.tracks import Track
-from .capture import capture, lead_s
+from ..tracing.tracks import Activity, Track
+from .clocks import times_blocked, wake_on_time
+from .garbage import Collections
 from .progress import Progress
 from .rate import Rate
 from .stacks import StackTally
+from .threads import ThreadSamples, Waking
 
 _REPORT_S = 1.0
 _LONG_SPAN_S = 0.1  # its samples are reported apart from those of the next span
@@ -22,7 +25,7 @@ _LONG_SPAN_S = 0.1  # its samples are reported apart from those of the next span
 class Sampler:
     """`lanes` says which workers this process speaks for even while it is idle.
 
-    Without `log.profiles` it looks twice a second, and only for a stall.
+    Without `log.profiles` it looks once a second, and only for a stall.
     """
 
     def __init__(
@@ -33,16 +36,27 @@ class Sampler:
         child_goes_on: Callable[[], bool] | None = None,
     ) -> None:
         self._log, self._lanes, self._child_goes_on = log, lanes, child_goes_on
-        self._rate = Rate(peers)
+        self._rate, self._garbage = Rate(peers), Collections()
         self._tally = StackTally(in_child=child_goes_on is not None)
+        self._samples: dict[Track, ThreadSamples] = {}
         self._progress: dict[Track, Progress] = {}
+        self._activities: list[Activity | None] = []  # at the last look
         self._stopping = threading.Event()
-        self._worked_at = perf_counter()
-        self._start_schedule()
+        self._worked_at = self._changed_at = self._settled_at = self._due = perf_counter()
         self._reported_at = -math.inf
         self._pulsing = set(lanes)
+        if log.profiles:
+            log.guarded(self._start_timer, lost="The profile is rougher: it has no CPU timer")
         self._thread = threading.Thread(target=self._run, name="rlwidget-sampler", daemon=True)
         self._thread.start()
+
+    def _start_timer(self) -> None:
+        self._garbage.start()
+        track = self._log.tracks.own()
+        self._follow_threads()
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and track.clock.is_its_own and times_blocked() is not None:
+            self._samples[track].start_timer()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -51,21 +65,41 @@ class Sampler:
 
     def _run(self) -> None:
         self._log.guarded(self._sample_until_stopped, lost="The profile has stopped")
-        self._log.add(*self._take_samples(), *(Pulsed(lane, None) for lane in self._pulsing))
+        last = self._log.guarded(self._take_samples, perf_counter()) or []
+        self._garbage.stop()
+        for samples in self._samples.values():
+            samples.stop()
+        self._log.add(*last, *(Pulsed(lane, None) for lane in self._pulsing))
 
     def _sample_until_stopped(self) -> None:
+        wake_on_time()
         while not self._stopping.is_set():
-            now = self._sampled_at
-            is_due = now - self._reported_at >= _REPORT_S
-            if is_due or self._tally.has_long_window_that_ended(now, _LONG_SPAN_S):
+            self._follow_threads()
+            now = perf_counter()
+            if self._has_long_span_ended(now) or now - self._reported_at >= _REPORT_S:
                 if self._child_goes_on and not self._child_goes_on():
                     return
                 self._report(now)
-                self._forget_ended_threads()
-            if now - self._worked_at > _REPORT_S:
-                self._rest()
-            else:
-                self._sample_when_due()
+                if now - self._worked_at > _REPORT_S:
+                    self._rest()
+            elif not self._log.profiles:
+                self._stopping.wait(_REPORT_S / 2)
+            elif waking := self._sleep():
+                for samples in self._samples.values():
+                    samples.look(waking)
+
+    def _follow_threads(self) -> None:
+        for track in list(self._log.tracks.by_thread.values()):
+            if track not in self._progress:
+                self._progress[track] = Progress(track, perf_counter())
+                self._samples[track] = ThreadSamples(track, self._tally, self._rate, self._garbage)
+
+    def _has_long_span_ended(self, now: float) -> bool:
+        activities = [track.activity for track in self._samples]
+        if activities == self._activities:
+            return False
+        lasted_s, self._changed_at, self._activities = now - self._changed_at, now, activities
+        return lasted_s > _LONG_SPAN_S and self._log.profiles
 
     def _rest(self) -> None:
         entered = self._log.tracks.any_entered
@@ -73,73 +107,57 @@ class Sampler:
         is_working = any(track.activities for track in list(self._log.tracks.by_thread.values()))
         if is_working or self._stopping.is_set() or entered.wait(_REPORT_S):
             self._worked_at = perf_counter()
-        self._start_schedule()
+        self._due = self._settled_at = self._reported_at = perf_counter()
+        for samples in self._samples.values():
+            samples.skip()
 
-    def _start_schedule(self) -> None:
-        self._sampled_at = perf_counter()
-        self._due = self._sampled_at + self._rate.next_interval_s()
+    def _sleep(self) -> Waking | None:
+        """Until the next look. One that native code held up stands for all that fell due."""
+        interval_s = self._rate.next_look_s()
+        before = self._due
+        self._due += interval_s * (1 + (perf_counter() - before) // interval_s)
+        count = times_blocked()
+        if self._stopping.wait(self._due - perf_counter()):
+            return None
+        now, waits = perf_counter(), (times_blocked() or 0) - (count or 0)
+        late_s = now - self._due
+        self._due += late_s // interval_s * interval_s
+        if count is None:
+            return Waking(now, self._due - before, was_gil_free=False, was_gil_forced=False)
+        # It sleeps once by itself. For the GIL it waits once, and again after each switch interval.
+        # With more waits than that, the other thread let go of it, and was quicker to take it back.
+        intervals = late_s // sys.getswitchinterval()
+        return Waking(
+            now, self._due - before, waits == 1, intervals >= 1 and waits <= 2 + intervals
+        )
 
-    def _sample_when_due(self) -> None:
-        early_s, due = _REPORT_S / 2, -math.inf  # to see a stall, any moment will do
-        if self._log.profiles:
-            early_s, due = max(0.0, self._due - lead_s() - perf_counter()), self._due
-        if not self._stopping.wait(early_s):
-            self._sample(due)
-
-    def _pass_due_times(self, now: float) -> None:
-        """A sample that native code held up stands for each one that fell due meanwhile.
-
-        Timing the next from its end would fall into step with that code, and miss what follows it.
-        """
+    def _take_samples(self, now: float) -> list[Event]:
         if not self._log.profiles:
-            self._sampled_at = now
-            return
-        while self._due <= now:
-            self._sampled_at = self._due
-            self._due += self._rate.next_interval_s()
-
-    def _take_samples(self) -> list[Event]:
-        events = self._tally.take()
-        return events if self._log.profiles else []
-
-    def _sample(self, due: float) -> None:
-        tracks, now = dict(self._log.tracks.by_thread), perf_counter()
-        for track in tracks.values():
-            if track not in self._progress:
-                self._progress[track] = Progress(track, now)
-        quiet = {track for track in tracks.values() if self._progress[track].is_quiet(now)}
-        captures = capture(tracks, due, holding=bool(quiet))
-        before, now = self._sampled_at, perf_counter()
-        self._pass_due_times(max(now, due))
-        in_users_code = []
-        for track, (activities, frames, held) in captures.items():
-            progress = self._progress[track]
-            if not activities:
-                progress.moved(now)
-                continue
-            self._worked_at, stack = now, self._tally.stack_of(frames)
-            in_users_code += [] if stack.is_waiting else [stack.is_users]
-            if self._log.profiles:
-                self._tally.add(activities[-1], stack, before, self._sampled_at)
-            if stack.is_waiting:
-                progress.moved(now)
-            elif track in quiet and progress.is_quiet(now):
-                progress.see(activities[-1], held, now)
-        self._rate.sampled(any(in_users_code) if in_users_code else None)
+            return []
+        have_worked = [one.settle() for one in self._samples.values()]
+        if any(have_worked):
+            self._worked_at = now
+            self._rate.passed(now - self._settled_at)
+        self._settled_at = now
+        return self._tally.take()
 
     def _forget_ended_threads(self) -> None:
         """Parallel evaluation has a new one in each iteration."""
-        tracks = self._log.tracks.by_thread
-        for thread in set(tracks) - {one.ident for one in threading.enumerate()}:
-            if not tracks[thread].activities:  # Python does not know of every thread
-                self._progress.pop(tracks.pop(thread), None)
+        tracks, alive = self._log.tracks.by_thread, {one.ident for one in threading.enumerate()}
+        for thread, track in list(tracks.items()):
+            if thread not in alive and not track.activities:  # Python does not know of every thread
+                del tracks[thread]
+        for track in self._progress.keys() - set(tracks.values()):
+            del self._progress[track], self._samples[track]
 
     def _report(self, now: float) -> None:
         self._reported_at = now
-        events = self._take_samples()
+        events = self._take_samples(now)
+        self._forget_ended_threads()
         pulses = {lane: Pulse(now, os.getpid()) for lane in self._lanes}
         for track, progress in self._progress.items():
-            for activity in track.activities[-1:]:
+            progress.look(now)
+            if (activity := track.activity) and activity.may_stall:
                 if stuck := progress.stuck(now):
                     events.append(StuckSeen(activity.lane, stuck))
                 pulse = pulses.setdefault(activity.lane, Pulse(now, os.getpid()))

@@ -6,31 +6,61 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
-from ...common.code import Place, answerable
+from ...common.code import Function, Place, answerable
 from ..tracing.events import Call, CallsSeen, Event, Sampled
 from ..tracing.tracks import Activity
-from .naming import Frame, places_of, waits_for_workers
+from .capture import Frame
+from .naming import places_of, waits_for_workers
 
-_MOST_REMEMBERED = 5_000
+_MOST_REMEMBERED = 10_000
+Site = tuple[int, int]  # the `id` of the innermost code, and the position in it
 
 
 class Stack(NamedTuple):
-    number: int  # the same in every process
-    is_waiting: bool
-    is_users: bool
+    number: int  # the same in every process; 0 for one that is no work
+    is_waiting: bool = False  # for other workers
+    is_users: bool = False
+
+
+NO_STACK = Stack(0)
+
+
+@dataclass
+class Sample:
+    time: float
+    seconds: float  # that it stands for
+    activity: Activity | None
+    stack: Stack
+    site: Site
+
+    @property
+    def is_work(self) -> bool:
+        if self.activity is None or not self.stack.number:
+            return False
+        return self.stack.is_users or not self.activity.is_polling
+
+
+class Spent(NamedTuple):
+    """As the columns of a `ProfileRow`."""
+
+    seconds: float
+    blocked_s: float
+    core_wait_s: float
+    guessed_s: float
 
 
 def _number(caller: int, place: Place) -> int:
-    return int.from_bytes(
-        hashlib.blake2b(f"{caller}{place!r}".encode(), digest_size=6).digest(), "big"
-    )
+    function = place.function
+    text = f"{caller} {function.name} {function.file} {function.owner} {place.line}"
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+    return int.from_bytes(digest, "big")
 
 
 @dataclass
 class _Window:
     start: float
     end: float
-    seconds: dict[int, float] = field(default_factory=dict)  # by the stack's number
+    spent: dict[int, list[Spent]] = field(default_factory=dict)  # by the stack's number
 
 
 class StackTally:
@@ -40,45 +70,56 @@ class StackTally:
         self._stacks: dict[tuple[tuple[int, int], ...], tuple[Stack, list[CodeType]]] = {}
         self._told: set[int] = set()
         self._untold: list[Call] = []
-        self._windows: dict[Activity, _Window] = {}
+        self._windows: dict[tuple[Activity, bool], _Window] = {}
 
-    def stack_of(self, frames: Sequence[Frame]) -> Stack:
+    def stack_of(self, frames: Sequence[Frame], *, from_users_code: bool = False) -> Stack:
+        """`from_users_code` leaves out what called that, such as the notebook's kernel."""
         if len(self._stacks) > _MOST_REMEMBERED:
             self._stacks, self._told = {}, set()
         key = tuple([(id(code), position) for code, position, _ in frames])
         if key not in self._stacks:
-            self._stacks[key] = self._describe(places_of(frames)), [code for code, _, _ in frames]
+            places = places_of(frames)
+            while from_users_code and places and places[0].function.owner != "user":
+                del places[0]
+            self._stacks[key] = self._describe(places), [code for code, _, _ in frames]
         return self._stacks[key][0]
+
+    def inside(self, stack: Stack, function: Function) -> Stack:
+        """With something on top that has no frame, such as garbage collection."""
+        return stack._replace(number=self._call(stack.number, Place(function, 0)))
+
+    def _call(self, caller: int, place: Place) -> int:
+        number = _number(caller, place)
+        if number not in self._told:
+            self._told.add(number)
+            self._untold.append(Call(number, caller, place))
+        return number
 
     def _describe(self, places: list[Place]) -> Stack:
         functions = [place.function for place in places]
         if waits_for_workers(functions):
-            return Stack(0, is_waiting=True, is_users=False)
+            return Stack(0, is_waiting=True)
         number = 0
         for place in places:
-            caller, number = number, _number(number, place)
-            if number not in self._told:
-                self._told.add(number)
-                self._untold.append(Call(number, caller, place))
-        return Stack(number, is_waiting=False, is_users=bool(answerable(functions)))
+            number = self._call(number, place)
+        return Stack(number, is_users=bool(answerable(functions)))
 
-    def add(self, activity: Activity, stack: Stack, start: float, end: float) -> None:
-        if not stack.number or (activity.is_polling and not stack.is_users):
+    def add(self, sample: Sample, spent: Spent, *, by_timer: bool) -> None:
+        if sample.activity is None or not sample.is_work or not spent.seconds:
             return
-        if activity not in self._windows:
-            self._windows[activity] = _Window(start, end)
-        window = self._windows[activity]
-        window.end = end
-        window.seconds[stack.number] = window.seconds.get(stack.number, 0.0) + end - start
-
-    def has_long_window_that_ended(self, now: float, least_s: float) -> bool:
-        return any(w.end < now and w.end - w.start > least_s for w in self._windows.values())
+        start, end = sample.time - sample.seconds, sample.time
+        window = self._windows.setdefault((sample.activity, by_timer), _Window(start, end))
+        window.start, window.end = min(window.start, start), max(window.end, end)
+        window.spent.setdefault(sample.stack.number, []).append(spent)
 
     def take(self) -> list[Event]:
         events: list[Event] = [CallsSeen(self._untold)] if self._untold else []
-        for activity, window in self._windows.items():
-            seconds = [round(value, 5) for value in window.seconds.values()]
-            times = (window.start, window.end, list(window.seconds), seconds)
-            events.append(Sampled(activity.lane, activity.phase, self._in_child, *times))
+        for (activity, by_timer), window in self._windows.items():
+            spent = [
+                [round(sum(column), 5) for column in zip(*each, strict=True)]
+                for each in window.spent.values()
+            ]
+            where = (activity.lane, activity.phase, self._in_child, by_timer)
+            events.append(Sampled(*where, window.start, window.end, list(window.spent), spent))
         self._untold, self._windows = [], {}
         return events

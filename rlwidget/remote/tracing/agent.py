@@ -4,23 +4,29 @@ import os
 import weakref
 from time import perf_counter
 
-from ...adapter import algorithms, creation
-from ...adapter.patching import Patches
+from ...adapter import algorithms, creation, hooks
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...common.words import worker_name
 from ..profiling.sampler import Sampler
 from .algorithm import AlgorithmTracer
 from .events import GpusAssigned, Lane, TracerStarted
+from .learning import trace_remote_learner
 from .log import EventLog
+from .sampling import trace_sampling
 from .spans import as_span
 from .spool import Pusher, spool_folder
 from .startup import catch_algorithms
-from .work import trace_work
+
+_WORK_OF_OTHERS = {
+    "offline_eval_runner": (hooks.EVALUATE_OFFLINE, "evaluate"),
+    "aggregator": (hooks.AGGREGATE, "aggregate"),
+}
 
 
 class _Agent:
     def __init__(self, watch_id: str, profiles: bool, lane: Lane, peers: int) -> None:
-        self.lane, self.log, self.patches = lane, EventLog(watch_id, profiles), Patches()
+        self.lane, self.log = lane, EventLog(watch_id, profiles)
+        self.patches = self.log.hooks()
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
         cards = GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES"))
@@ -75,19 +81,26 @@ def _trace_constructor(agent: _Agent, instance: object, role: str) -> None:
         catch_algorithms(agent.patches, log, agent)
         return
     start = log.begin(lane, "build")
-    log.tracks.own().root = 0  # the frames that are under way now only unpickle
+    log.tracks.own().depth = 0  # the frames that are under way now only unpickle
     agent.patches.on_undo(lambda: log.end(lane, "build", start))
-    for method, phase in (("make_env", "make_env"), ("make_module", "make_model")):
-        if hasattr(instance, method):
-            span = as_span(log, lane, phase, tells_errors=True)
-            agent.patches.wrap(instance, method, span.around)
+    for hook, phase in ((hooks.MAKE_ENV, "make_env"), (hooks.MAKE_MODULE, "make_model")):
+        agent.patches.attach(hook, as_span(log, lane, phase, tells_errors=True).around, instance)
 
 
 def trace_worker(
     worker: object, watch_id: str, profiles: bool, trial: str, role: str, index: int, peers: int
 ) -> None:
-    if agent := _start(watch_id, profiles, Lane(trial, worker_name(role, index)), peers):
-        trace_work(worker, role, agent.lane, agent.log, agent.patches, peers)
+    if not (agent := _start(watch_id, profiles, Lane(trial, worker_name(role, index)), peers)):
+        return
+    lane, log, patches = agent.lane, agent.log, agent.patches
+    if role in ("env_runner", "eval_runner"):
+        phase = "sample" if role == "env_runner" else "evaluate"
+        trace_sampling(worker, phase, lane, log, patches, peers=peers)
+    elif role == "learner":
+        trace_remote_learner(worker, lane, log, patches)
+    else:
+        hook, phase = _WORK_OF_OTHERS[role]
+        patches.attach(hook, as_span(log, lane, phase, tells_errors=True).around, worker)
 
 
 def trace_trial(trainable: object, watch_id: str, profiles: bool, trial: str) -> None:

@@ -9,8 +9,7 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
-from ...adapter import actors, algorithms, buffers, configs, connection
-from ...adapter.patching import Patches
+from ...adapter import actors, algorithms, buffers, configs, connection, hooks
 from ...adapter.ray_types import ActorHandle, Algorithm, ObjectRef
 from ...common.rows import IterationRow
 from ...common.words import worker_name
@@ -18,11 +17,12 @@ from ...planning.needs import batch_size, read_needs
 from ..shipping import call_in
 from . import events
 from .events import Lane
+from .learning import trace_learning
 from .log import EventLog
 from .phases import PhaseClock
+from .sampling import trace_sampling
 from .spans import TimedBlock, as_span, tell_of_error
 from .tracks import Activity
-from .work import trace_learning, trace_sampling
 
 T = TypeVar("T")
 
@@ -67,13 +67,16 @@ class AlgorithmTracer:
         self.algo, self.trial = algo, trial
         self._log, self._main = log, Lane(trial, "main")
         self._family = configs.family(type(algo))
-        self._patches = Patches()
+        self._patches = log.hooks()
         self._clock = PhaseClock(self._main, log, self._family)
-        self._in_iteration = False
+        self._in_iteration = self._waits_for_callback = False
         self._finish: Callable[[], None] | None = None  # of an iteration whose callback is to come
         self._traced: set[str] = set()
         self._restarted: list[str] = []
         self._agents = Agents(log.watch_id)
+        # What the training thread does between two iterations, such as the user's own loop.
+        self._outside = Activity(self._main, "outside", is_polling=True, may_stall=False)
+        log.tracks.own().otherwise = self._outside
         log.guarded(self._introduce, lost="The algorithm's settings are unknown")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
@@ -95,15 +98,14 @@ class AlgorithmTracer:
         )
 
     def _wrap_iterations(self) -> None:
-        # Tune calls `train` and `stop` on the class, past the instance; these call the others.
-        for method in ("train", "step"):
-            self._patches.wrap(self.algo, method, self._iterate)
-        self._patches.wrap(self.algo, "log_result", self._log_result)
-        self._patches.wrap(self.algo, "cleanup", self._cleanup)
-        for method, phase in algorithms.STORAGE_CALLS.items():
-            self._patches.wrap(self.algo, method, self._clock.storage[phase].around)
-        if hasattr(self.algo, "restore_env_runners"):
-            self._patches.wrap(self.algo, "restore_env_runners", self._restore_runners)
+        attach = partial(self._patches.attach, holder=self.algo)
+        attach(hooks.TRAIN, self._iterate)
+        attach(hooks.STEP, self._iterate)
+        self._waits_for_callback = attach(hooks.LOG_RESULT, self._log_result)
+        attach(hooks.CLEANUP, self._cleanup)
+        attach(hooks.RESTORE_RUNNERS, self._restore_runners)
+        for hook, phase in hooks.STORAGE.items():
+            attach(hook, self._clock.storage[phase].around)
 
     def _trace_local_workers(self) -> None:
         runners = {
@@ -113,7 +115,7 @@ class AlgorithmTracer:
         for phase, runner in runners.items():
             if runner is not None:
                 trace_sampling(runner, phase, self._main, self._log, self._patches, has_span=False)
-        learner = algorithms.local_learner(self.algo)
+        learner = self._patches.read(hooks.LOCAL_LEARNER, getattr(self.algo, "learner_group", None))
         if not self._family.is_pipeline:
             if learner is not None:
                 trace_learning(learner, self._main, self._log, self._patches, has_span=False)
@@ -121,30 +123,31 @@ class AlgorithmTracer:
         lane = Lane(self.trial, worker_name("learner", 0))
         if learner is not None:
             trace_learning(learner, lane, self._log, self._patches)
-        elif (thread := algorithms.old_stack_learner_thread(self.algo)) is not None:
-            timer = TimedBlock(thread.grad_timer, as_span(self._log, lane, "learn"))
-            self._patches.stand_in(thread, "grad_timer", timer)
+        elif (thread := algorithms.old_stack_learner_thread(self.algo, self._patches)) is not None:
+            if (timer := self._patches.read(hooks.OLD_GRAD_TIMER, thread)) is not None:
+                timed = TimedBlock(timer, as_span(self._log, lane, "learn"))
+                self._patches.stand_in(thread, hooks.OLD_GRAD_TIMER.name, timed)
         else:
             return
         self._log.emit(events.WorkerJoined(self.trial, "learner", 0, actor_id=None))
 
-    def _iterate(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    def _iterate(self, call: Callable[[], T]) -> T:
         if self._in_iteration:
-            return original(*args, **kwargs)
+            return call()
         start = perf_counter()
         before = self._log.guarded(self._begin_iteration, lost="Iterations cannot be counted")
-        result = self._inside_iteration(original, *args, **kwargs)
+        result = self._inside_iteration(call)
         if before:
             self._finish = partial(self._finish_iteration, start, before, result)
-            if not self._log.guarded(algorithms.is_called_by_train):
+            if not (self._waits_for_callback and self._log.guarded(algorithms.is_called_by_train)):
                 self._finish_now()
         return result
 
-    def _log_result(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    def _log_result(self, call: Callable[[], T]) -> T:
         if self._finish is None:
-            return original(*args, **kwargs)
+            return call()
         try:
-            return self._inside_iteration(original, *args, **kwargs)
+            return self._inside_iteration(call)
         finally:
             self._finish_now()
 
@@ -153,20 +156,18 @@ class AlgorithmTracer:
         if finish:
             self._log.guarded(finish)
 
-    def _inside_iteration(
-        self, original: Callable[..., T], /, *args: object, **kwargs: object
-    ) -> T:
+    def _inside_iteration(self, call: Callable[[], T]) -> T:
         activity = Activity(self._main, "other", self._family.is_pipeline)
         self._log.guarded(self._log.tracks.enter, activity)
         try:
             self._in_iteration = True
-            return original(*args, **kwargs)
+            return call()
         except BaseException as error:
             self._log.guarded(self._tell_of, error)
             raise
         finally:
             self._in_iteration = False
-            self._log.guarded(self._log.tracks.leave, self._main, "other")
+            self._log.guarded(self._log.tracks.leave, activity)
 
     def _tell_of(self, error: BaseException) -> None:
         raised = events.TrainRaised(self.trial, type(error).__name__, "error")
@@ -178,6 +179,7 @@ class AlgorithmTracer:
 
     def _begin_iteration(self) -> _Before:
         self._clock.reset()
+        self._log.tracks.own().otherwise = self._outside
         self._refresh()
         return _Before(self.algo.iteration, algorithms.lifetime_steps(self.algo))
 
@@ -199,12 +201,13 @@ class AlgorithmTracer:
         if buffer := buffers.replay_buffer(self.algo):
             self._log.add(events.BufferMeasured(self.trial, buffer))
 
-    def _cleanup(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    def _cleanup(self, call: Callable[[], T]) -> T:
         self._log.guarded(self._log.emit, events.AlgorithmStopped(self.trial))
-        return original(*args, **kwargs)
+        self._log.guarded(self._log.tracks.forget, self._outside)
+        return call()
 
-    def _restore_runners(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-        restored = original(*args, **kwargs)
+    def _restore_runners(self, call: Callable[[], T]) -> T:
+        restored = call()
         if restored:
             self._traced.clear()
         if restored or self._restarted:
@@ -224,7 +227,7 @@ class AlgorithmTracer:
         if not self._agents.is_connected:
             return
         self._log.guarded(self._agents.raise_failures, lost="A worker cannot be traced")
-        joined, workers = [], list(algorithms.remote_workers(self.algo))
+        joined, workers = [], list(algorithms.remote_workers(self.algo, self._patches))
         peers = Counter(role for role, _, _ in workers)
         for role, index, handle in workers:
             if (actor_id := actors.actor_id(handle)) not in self._traced:
@@ -238,6 +241,7 @@ class AlgorithmTracer:
     def remove(self) -> list[ObjectRef]:
         """Undo everything. Returns the calls that undo it in the workers."""
         self._patches.undo()
+        self._log.tracks.forget(self._outside)
         if algorithms.is_stopped(self.algo):
             return []
         return self._agents.recall(handle for *_, handle in algorithms.remote_workers(self.algo))

@@ -67,10 +67,11 @@ class Sampled:
     lane: Lane
     phase: str
     in_child: bool
+    by_timer: bool
     start: float
     end: float
     calls: list[int]  # the number of each stack's innermost call
-    seconds: list[float]
+    spent: list[list[float]]  # of each: seconds, blocked_s, core_wait_s and guessed_s
 
 
 @dataclass

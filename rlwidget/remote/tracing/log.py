@@ -3,11 +3,14 @@
 import logging
 import math
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from time import perf_counter
 from typing import TypeVar
 
+from ...adapter.hooks import Hooks
 from ...common.rows import SpanRow
 from ...common.words import describe_error
 from .events import Event, Fault, Lane, SpanEnded, SpansOpen
@@ -21,6 +24,16 @@ SHORT_SPAN_S = 0.02
 _MOST_EVENTS = 100_000
 
 
+def _is_from_a_signal_handler(error: Exception) -> bool:
+    """Python passes a handler the frame that it has interrupted."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for interrupted, frame in pairwise(frames):
+        for value in frame.f_locals.values():
+            if value is interrupted or (type(value) is tuple and id(interrupted) in map(id, value)):
+                return True
+    return False
+
+
 class EventLog:
     def __init__(self, watch_id: str = "", profiles: bool = False) -> None:
         self.watch_id, self.profiles = watch_id, profiles
@@ -32,14 +45,19 @@ class EventLog:
         self._events: deque[Event] = deque(maxlen=_MOST_EVENTS)
         self._short: dict[tuple[Lane, str], SpanEnded] = {}
         self._open: dict[Lane, dict[str, float]] = {}
+        self._inside: dict[tuple[Lane, str], set[int]] = {}
         self._touched: set[Lane] = set()
-        self._faults: set[str] = set()
+        self._faults: set[tuple[str, str]] = set()
 
     def begin(self, lane: Lane, phase: str) -> float:
         self.tracks.enter(Activity(lane, phase))
         start = perf_counter()
         with self._lock:
-            self._open.setdefault(lane, {})[phase] = start
+            # Threads that are in one phase at once, as IMPALA's loaders, share a span.
+            inside = self._inside.setdefault((lane, phase), set())
+            inside.add(threading.get_ident())
+            if len(inside) == 1:
+                self._open.setdefault(lane, {})[phase] = start
             self._touched.add(lane)
         if not self.changed.is_set():
             self.changed.set()
@@ -55,9 +73,12 @@ class EventLog:
     ) -> float:
         """`parts` has the time and the count of what ran inside the span."""
         end = perf_counter()
-        self.tracks.leave(lane, phase)
+        self.tracks.leave(Activity(lane, phase))
         with self._lock:
-            if self._open.get(lane, {}).pop(phase, None) is not None:
+            inside = self._inside.get((lane, phase), set())
+            inside.discard(threading.get_ident())
+            if not inside and phase in self._open.get(lane, ()):
+                start = self._open[lane].pop(phase)
                 self._touched.add(lane)
                 self._add(lane, phase, SpanRow(start, end, end - start, 1, steps))
             for part, tally in (parts or {}).items():
@@ -101,17 +122,23 @@ class EventLog:
         self.changed.set()
 
     def fault(self, lost: str, error: BaseException) -> None:
-        if lost not in self._faults:
+        key = lost, str(error) if type(error) is LookupError else ""  # each hook that is lost
+        if key not in self._faults:
             logger.debug(lost, exc_info=error)
-            self._faults.add(lost)
+            self._faults.add(key)
             self._events.append(Fault(lost, describe_error(error)[:300]))
             self.changed.set()
+
+    def hooks(self) -> Hooks:
+        return Hooks(self.fault)
 
     def guarded(self, action: Callable[..., T], *args: object, lost: str = "") -> T | None:
         """Run our own code on the user's thread. If it fails, the view says so instead."""
         try:
             return action(*args)
         except Exception as error:
+            if _is_from_a_signal_handler(error):  # the user's, such as a timeout by `alarm`
+                raise
             self.fault(lost or "Some phases are missing: tracing failed", error)
             return None
 

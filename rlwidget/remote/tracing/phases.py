@@ -7,8 +7,9 @@ from threading import get_ident
 from time import perf_counter
 from typing import TypeVar
 
-from ...adapter import algorithms
-from ...adapter.patching import Patches, StandIn
+from ...adapter import algorithms, hooks
+from ...adapter.hooks import Hooks
+from ...adapter.patching import StandIn
 from ...adapter.ray_types import Algorithm
 from ...common.families import Family
 from ...common.words import PHASES
@@ -103,34 +104,34 @@ class PhaseClock:
         self._training_end = perf_counter()
 
     def _timed(self, name: str, timer: Timer) -> Timer:
-        if name == algorithms.TRAINING_TIMER:
+        if name == self._training_timer:
             return TimedBlock(timer, self._training)
-        phase = algorithms.PHASE_OF_TIMER.get(name)
+        phase = self._phase_of_timer.get(name)
         if phase is None or (self._is_pipeline and phase != "evaluate"):
             return timer  # a pipeline passes its timers thousands of times a second
         return TimedBlock(timer, self._phases[phase])
 
-    def _log_time(
-        self, original: Callable[..., Timer], /, *args: object, **kwargs: object
-    ) -> Timer:
-        timer = original(*args, **kwargs)
-        match algorithms.timer_key(args, kwargs):
+    def _log_time(self, call: Callable[[], Timer], key: object) -> Timer:
+        match key:
             case ("timers", str(name)):
-                return self._timed(name, timer)
-        return timer
+                return self._timed(name, call())
+        return call()
 
-    def _foreach_runner(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    def _foreach_runner(self, call: Callable[[], T]) -> T:
         if self._log.guarded(algorithms.is_called_to_sample):
-            return self._phases["sample"].around(original, *args, **kwargs)
-        return original(*args, **kwargs)
+            return self._phases["sample"].around(call)
+        return call()
 
-    def install(self, algo: Algorithm, patches: Patches) -> None:
-        for holder, method, phase in algorithms.phase_calls(algo, self._is_pipeline):
-            patches.wrap(holder, method, self._phases[phase].around)
-        if (runners := getattr(algo, "env_runner_group", None)) is not None:
-            patches.wrap(runners, "foreach_env_runner", self._foreach_runner)
+    def install(self, algo: Algorithm, patches: Hooks) -> None:
+        self._training_timer = patches.read(hooks.TRAINING_TIMER)
+        self._phase_of_timer = algorithms.phase_of_timer(algo, patches)
+        for hook, holder, phase in algorithms.phase_calls(algo, self._is_pipeline):
+            patches.attach(hook, self._phases[phase].around, holder)
+        if patches.read(hooks.SAMPLE_ALL):
+            runners = getattr(algo, "env_runner_group", None)
+            patches.attach(hooks.EACH_RUNNER, self._foreach_runner, runners)
         if algorithms.on_new_stack(algo):
-            patches.wrap(algo.metrics, "log_time", self._log_time)
-        else:
-            name = algorithms.OLD_STACK_TIMERS
-            patches.stand_in(algo, name, _OldStackTimers(getattr(algo, name), self._timed))
+            patches.attach(hooks.LOG_TIME, self._log_time, algo.metrics)
+        elif (timers := patches.read(hooks.OLD_STACK_TIMERS, algo)) is not None:
+            name = hooks.OLD_STACK_TIMERS.name
+            patches.stand_in(algo, name, _OldStackTimers(timers, self._timed))

@@ -10,6 +10,7 @@ from ...adapter.patching import StandIn
 from ..profiling.errors import account_of
 from .events import Lane, Raised
 from .log import EventLog
+from .tracks import Activity
 
 T = TypeVar("T")
 Token = TypeVar("Token")
@@ -32,14 +33,18 @@ class Timing(Generic[Token]):
         if token is not None:
             self.log.guarded(self.end, token)
 
-    def around(self, original: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-        token = self.enter()
+    def telling_errors(self, call: Callable[[], T]) -> T:
         try:
-            return original(*args, **kwargs)
+            return call()
         except Exception as error:
             if self.errors_of:
                 self.log.guarded(tell_of_error, self.log, self.errors_of, error)
             raise
+
+    def around(self, call: Callable[[], T]) -> T:
+        token = self.enter()
+        try:
+            return self.telling_errors(call)
         finally:
             self.leave(token)
 
@@ -51,6 +56,11 @@ def tell_of_error(log: EventLog, lane: Lane, error: Exception) -> None:
 def as_span(log: EventLog, lane: Lane, phase: str, *, tells_errors: bool = False) -> Timing[float]:
     begin, end = partial(log.begin, lane, phase), partial(log.end, lane, phase)
     return Timing(log, begin, end, lane if tells_errors else None)
+
+
+def during(log: EventLog, activity: Activity) -> Timing[Activity]:
+    """For work that is sampled, and has no span."""
+    return Timing(log, partial(log.tracks.enter, activity), log.tracks.leave)
 
 
 class TimedBlock(StandIn):

@@ -7,8 +7,9 @@ from itertools import count
 from time import perf_counter
 from typing import Protocol, TypeVar
 
-from ...adapter import actors, algorithms, creation
+from ...adapter import actors, algorithms, creation, hooks
 from ...adapter.creation import Rider
+from ...adapter.hooks import Hooks
 from ...adapter.patching import Patches
 from ...adapter.ray_types import ActorHandle, Algorithm, AlgorithmConfig
 from ..shipping import call_in, carrying
@@ -43,7 +44,7 @@ def constructor_rider(
     return Rider(carry, partial(log.guarded, created, lost="A worker's start cannot be traced"))
 
 
-def _trace_build(lane: Lane, log: EventLog, patches: Patches) -> None:
+def _trace_build(lane: Lane, log: EventLog, patches: Hooks) -> None:
     thread, learners = threading.get_ident(), count(1)
 
     def rider_for(role: str, index: int, peers: int) -> Rider | None:
@@ -58,8 +59,9 @@ def _trace_build(lane: Lane, log: EventLog, patches: Patches) -> None:
 
     creation.follow_runners(patches, rider_for)
     creation.follow_creations(patches, learners_rider)
-    for cls in creation.runner_classes():
-        patches.wrap(cls, "make_env", as_span(log, lane, "make_env").around)
+    for position in range(len(hooks.MAKE_ENV.owners)):
+        runner_class = hooks.MAKE_ENV.owner(position)
+        patches.attach(hooks.MAKE_ENV, as_span(log, lane, "make_env").around, runner_class)
 
 
 class AlgorithmListener(Protocol):
@@ -71,23 +73,20 @@ class AlgorithmListener(Protocol):
     def found(self, algo: Algorithm) -> None: ...
 
 
-def catch_algorithms(patches: Patches, log: EventLog, listener: AlgorithmListener) -> None:
+def catch_algorithms(patches: Hooks, log: EventLog, listener: AlgorithmListener) -> None:
     """Tell the listener of each algorithm that this process builds or trains."""
     lost = "An algorithm cannot be traced"
 
-    def build(
-        original: Callable[..., None], algo: Algorithm, /, *args: object, **kwargs: object
-    ) -> None:
+    def build(call: Callable[[], None], algo: Algorithm, config: AlgorithmConfig) -> None:
         is_ours = algorithms.is_algorithm(algo)
         if not is_ours or not (trial := log.guarded(listener.name_build, algo, lost=lost)):
-            original(algo, *args, **kwargs)
+            call()
             return
-        config = args[0] if args else kwargs.get("config")
         log.guarded(listener.building, algo, config, lost="The build could not be planned")
-        lane, meanwhile = Lane(trial, "main"), Patches()
+        lane, meanwhile = Lane(trial, "main"), log.hooks()
         log.guarded(_trace_build, lane, log, meanwhile, lost="The workers' start is unknown")
         try:
-            as_span(log, lane, "build", tells_errors=True).around(original, algo, *args, **kwargs)
+            as_span(log, lane, "build", tells_errors=True).around(call)
         except BaseException as error:
             log.guarded(listener.failed, algo, error, lost=lost)
             raise
@@ -95,10 +94,10 @@ def catch_algorithms(patches: Patches, log: EventLog, listener: AlgorithmListene
             log.guarded(meanwhile.undo)
         log.guarded(listener.found, algo, lost=lost)
 
-    def train(original: Callable[..., T], algo: Algorithm, /, *args: object, **kwargs: object) -> T:
+    def train(call: Callable[[], T], algo: Algorithm) -> T:
         if algorithms.is_algorithm(algo):
             log.guarded(listener.found, algo, lost=lost)
-        return original(algo, *args, **kwargs)
+        return call()
 
-    patches.wrap(algorithms.trainable_class(), "__init__", build)
-    patches.wrap(algorithms.trainable_class(), "train", train)
+    patches.attach(hooks.BUILD, build)
+    patches.attach(hooks.ANY_TRAIN, train)

@@ -1,13 +1,12 @@
 """A short report on a run, as text or as plain data."""
 
-import unicodedata
 from typing import NamedTuple
 
 from ...common.code import Place
-from ...common.words import ROLE_NAMES, STARTING_PHASES
+from ...common.words import ROLE_NAMES, STARTING_PHASES, printable
 from ...recording import trials
 from ...recording.model import Trial
-from ...recording.profiles import seconds_by_stack, time_by_function
+from ...recording.profiles import seconds_by_stack, sure_seconds, time_by_function
 from ...recording.store import Recording
 from ..run_text import first_line, phase_seconds, run_text, sweep_lines
 
@@ -25,28 +24,19 @@ class Hot(NamedTuple):
         return f"{self.share:4.0%} of the {ROLE_NAMES[self.role]}'s work: {where}"
 
 
-def printable(text: str) -> str:
-    """Users' text stays text: a terminal would obey the control codes in it."""
-    return "".join(
-        repr(sign)[1:-1]
-        if sign != "\n" and unicodedata.category(sign) in ("Cc", "Cf", "Cs")
-        else sign
-        for sign in text
-    )
-
-
 def hottest(recording: Recording, some: list[Trial], most: int) -> list[Hot]:
     """By the time in their own lines. The user's go first, if they take a twentieth."""
     found: list[tuple[bool, float, Hot]] = []
     for role in ROLE_NAMES:
         workers = [one for trial in some[-_MOST_TRIALS:] for one in trial.by_role().get(role, [])]
-        stacks = seconds_by_stack(
+        profiles = [
             profile
             for worker in workers[:_MOST_WORKERS]
             for phase, profile in worker.profile.items()
             if phase not in STARTING_PHASES
-        )
-        whole_s = sum(stacks.values())
+        ]
+        stacks = seconds_by_stack(profiles, of=sure_seconds)
+        whole_s = sum(seconds_by_stack(profiles).values())
         if whole_s < _LEAST_WORK_S:
             continue
         for function, time in time_by_function(recording.calls, stacks).items():

@@ -12,14 +12,14 @@ from ...recording.model import Trial, Worker
 from ...recording.store import Recording
 from ..run_text import first_line, nothing_yet, phase_seconds, sweep_lines, trial_line
 from ..static.assets import PHASE_COLOURS, ROLE_COLOURS
-from .report import hottest, printable
+from .report import hottest
 
 _STALE_S, _MOST_HOT = 10.0, 4
 _FILLS = "█▓▒░▚▞"  # so that colour alone tells no phase from another
 
 
 def _lines(text: str, width: int, most: int, style: str = "") -> list[Text]:
-    wrapped = textwrap.wrap(printable(text), width, max_lines=most, placeholder=" …")
+    wrapped = textwrap.wrap(words.printable(text), width, max_lines=most, placeholder=" …")
     return [Text(line, style, no_wrap=True) for line in wrapped]
 
 
@@ -66,9 +66,9 @@ def _workers(recording: Recording, trial: Trial, room: int, *, is_over: bool) ->
         process = worker.process
         has_gpu = process and (process.gpu_reserved or process.gpu_uuid)
         table.add_row(
-            Text(printable(worker.name), ROLE_COLOURS[worker.role]),
+            Text(words.printable(worker.name), ROLE_COLOURS[worker.role]),
             Text(
-                printable(
+                words.printable(
                     marks.get(worker.name, worker.state) if is_over else _doing(worker, marks)
                 )
             ),
@@ -110,7 +110,7 @@ def screen(recording: Recording, status: str, width: int, height: int, *, is_ove
     if hot := hottest(recording, [trial], _MOST_HOT):
         middle += [
             Text(),
-            *(Text(printable(str(one)), no_wrap=True, overflow="ellipsis") for one in hot),
+            *(Text(words.printable(str(one)), no_wrap=True, overflow="ellipsis") for one in hot),
         ]
     room = height - len(top) - len(middle) - len(bottom) - 3
     table: list[Text | Table] = (

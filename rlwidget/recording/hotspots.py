@@ -1,0 +1,85 @@
+"""Each function's time, and what it was made of, as a DataFrame."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from operator import itemgetter
+
+import pandas as pd
+
+from ..common.code import GARBAGE_COLLECTION, Function
+from ..common.rows import ProfileRow
+from ..common.words import STARTING_PHASES
+from .calls import CallTree
+from .model import Worker
+from .profiles import Stack, seconds_by_stack, time_by_function
+from .series import Series
+from .store import Recording
+
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("trial", "role", "phase", "function", "file"), object),
+    "line": int,
+    "owner": object,
+    **dict.fromkeys(("self_s", "total_s", "share"), float),
+    **dict.fromkeys(("computing_s", "blocked_s", "core_wait_s", "gc_s", "guessed_s"), float),
+    "method": object,
+}
+
+
+def _totals(calls: CallTree, stacks: Mapping[Stack, float]) -> Mapping[Function, float]:
+    return defaultdict(float, {f: t.total_s for f, t in time_by_function(calls, stacks).items()})
+
+
+def _of_phase(calls: CallTree, profiles: list[Series[ProfileRow]]) -> Iterator[dict[str, object]]:
+    stacks = seconds_by_stack(profiles)
+    blocked, core_wait, guessed = (
+        _totals(calls, seconds_by_stack(profiles, of=itemgetter(column)))
+        for column in ("blocked_s", "core_wait_s", "guessed_s")
+    )
+    untimed = _totals(
+        calls, seconds_by_stack(profiles, of=lambda rows: rows["seconds"] * (rows["by_timer"] != 1))
+    )
+    collecting = (one for one in stacks if calls.place(one.call).function == GARBAGE_COLLECTION)
+    garbage = _totals(calls, {stack: stacks[stack] for stack in collecting})
+    for function, time in time_by_function(calls, stacks).items():
+        is_old = pd.isna(guessed[function])  # its recording has no garbage collection either
+        yield {
+            "function": function.name,
+            "file": function.file,
+            "line": time.line,
+            "owner": function.owner,
+            "self_s": time.self_s,
+            "total_s": time.total_s,
+            "computing_s": max(time.total_s - blocked[function] - core_wait[function], 0.0),
+            "blocked_s": blocked[function],
+            "core_wait_s": core_wait[function],
+            "gc_s": None if is_old else garbage[function],
+            "guessed_s": guessed[function],
+            "method": "thread" if untimed[function] else "timer",
+        }
+
+
+def _of_role(calls: CallTree, workers: list[Worker]) -> Iterator[dict[str, object]]:
+    phases = sorted({phase for worker in workers for phase in worker.profile})
+    profiles = {
+        phase: [w.profile[phase] for w in workers if phase in w.profile] for phase in phases
+    }
+    wholes = {False: 0.0, True: 0.0}  # by whether it is the start
+    for phase in phases:
+        wholes[phase in STARTING_PHASES] += sum(seconds_by_stack(profiles[phase]).values())
+    for phase in phases:
+        for row in _of_phase(calls, profiles[phase]):
+            yield {**row, "phase": phase, "whole_s": wholes[phase in STARTING_PHASES]}
+
+
+def hotspots(recording: Recording) -> pd.DataFrame:
+    rows = [
+        {**row, "trial": trial.name, "role": role}
+        for trial in recording.trials.values()
+        for role, workers in trial.by_role().items()
+        for row in _of_role(recording.calls, workers)
+    ]
+    frame = pd.DataFrame(rows, columns=[*_KINDS, "whole_s"])
+    frame["share"] = frame.total_s / frame.pop("whole_s")
+    return frame.astype(_KINDS).sort_values(
+        ["self_s", "total_s"], ascending=False, ignore_index=True
+    )
