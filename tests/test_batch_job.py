@@ -90,8 +90,13 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
     # Ray 2.44 aborts a driver that is slow to leave after a SIGTERM, watched or not.
     assert job.returncode in (signal.SIGTERM, -signal.SIGABRT)
     assert (log.count("[slow-code]"), faults(run)) == (1, [])
-    assert len(run.iterations) >= len(re.findall(r"(?m)^\d+$", printed)) - 1 > 0
-    assert "got SIGTERM" in run.notices[-2]
+    assert (
+        len(rlwidget.load(tmp_path / "job.rlrun").iterations)
+        >= len(re.findall(r"(?m)^\d+$", printed)) - 1
+        > 0
+    )
+    assert any("got SIGTERM" in notice for notice in run.notices)
+    assert "The script " in rlwidget.load(tmp_path / "job.rlrun").notices[-1]
     assert "Scripted.step (envs.py" in log.rpartition("The hottest functions")[2]
 
 

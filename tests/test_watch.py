@@ -4,8 +4,10 @@ import gc
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -17,7 +19,7 @@ from helpers import PHASE_COLUMNS, built, eventually, faults, finding, keep, our
 
 import rlwidget
 from rlwidget.adapter import algorithms, tables
-from rlwidget.remote.probe.processes import ProcessMeters
+from rlwidget.remote.probe.processes import ProcessMeters, _Meter
 
 pytestmark = pytest.mark.usefixtures("ray_8")
 
@@ -264,3 +266,46 @@ def test_python_in_a_folder_named_ray_is_not_ray_itself(tmp_path):
     rays = [process for process in psutil.Process().children() if "raylet" in process.name()]
     assert child.pid in family
     assert rays and rays[0].pid not in family
+
+
+def test_a_childs_memory_counts_and_what_a_fork_shares_counts_once():
+    def memory_bytes(pid):
+        meters = ProcessMeters()
+        return [meters.read([pid], now) for now in (0, 10, 20)][-1][pid].memory_bytes
+
+    code = (
+        "import os; shared = b'x' * 200_000_000\n"
+        "if not os.fork(): own = b'y' * 400_000_000; print(flush=True)\n"
+        "os.read(0, 1)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as worker:
+        worker.stdout.readline()
+        assert memory_bytes(worker.pid) == pytest.approx(600e6, rel=0.1)
+
+
+def test_a_ring_of_parent_ids_ends():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
+        meter = _Meter(os.getpid())
+        meter.adopt({os.getpid(): [child.pid], child.pid: [os.getpid(), child.pid]})
+        child.communicate(b"\n")
+    assert list(meter.children) == [child.pid]
+
+
+def test_a_span_that_is_open_at_an_interrupt_ends_there():
+    def interrupt_a_hang():
+        runner = eventually(lambda: run._recording.trials["PPO"].workers.get("runner 1"))
+        eventually(lambda: "sample" in runner.open_spans)
+        time.sleep(2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    algo = small_ppo(runners=1, wait_s=600).build_algo()
+    try:
+        with pytest.raises(KeyboardInterrupt), rlwidget.watch(algo) as run:
+            threading.Thread(target=interrupt_a_hang).start()
+            algo.train()
+    finally:
+        ray.kill(next(algorithms.remote_workers(algo))[2])
+    sampling = run.spans.query("phase == 'sample'").set_index("worker")
+    assert sampling.busy_s["runner 1"] > 2
+    assert sampling.end_s["runner 1"] == pytest.approx(sampling.end_s["main"], abs=1)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
+from ..common.words import printable
 from . import demo, plan, report, run, top
 from .demo import copy_lessons
 
@@ -26,13 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (define, purpose) in _COMMANDS.items():
         define(commands.add_parser(name, help=purpose, allow_abbrev=name != "run"))
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    options = parser.parse_args(run.with_separator(words) if words[:1] == ["run"] else words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "×"
         sys.stdout.reconfigure(errors="replace")
     try:
         return int(options.run(parser, options))
     except (OSError, TypeError, ValueError) as error:
-        from ..ui.terminal.report import printable
-
         print(f"rlwidget {options.command}: {printable(str(error))}", file=sys.stderr)
         return 2

@@ -20,8 +20,8 @@ def define(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    from ..common.words import printable
     from ..plans import plan
-    from ..ui.terminal.report import printable
 
     planned = plan(options.file, options.cluster, options.launch, options.algorithm)
     if options.json:

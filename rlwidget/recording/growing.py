@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import filelock
@@ -39,15 +40,17 @@ class GrowingFile:
     """Appends what is new, and starts afresh when the additions outweigh the recording."""
 
     def __init__(self, recording: Recording, path: FilePath, *, is_begun: bool = False) -> None:
-        """It `is_begun` if the process that this one has replaced wrote it."""
+        """It `is_begun` if the process that started this one wrote it, and holds its claim."""
         self.path = real_path(path)  # now, since Tune and users change the working directory
-        self._recording, self._claim = recording, _claim(self.path)
+        self._recording, self._claim = recording, ExitStack()
+        if not is_begun:
+            self._claim.callback(_claim(self.path).release)
         is_taken = _fingerprint(self.path) and not (is_begun and self._holds_this_run())
         aside = unused_name(self.path) if is_taken else None
         try:
             self._rewrite("growing", keep_old_as=aside)
         except BaseException:
-            self._claim.release()
+            self._claim.close()
             raise
         if aside:
             self._tell(f"The file that was at {self.path.name} is now {aside.name}.")
@@ -89,11 +92,11 @@ class GrowingFile:
         self._as_left = _fingerprint(self.path)
 
     def release(self) -> None:
-        self._claim.release()
+        self._claim.close()
 
     def finish(self) -> None:
         try:
             self._make_way_if_taken()
             self._rewrite("whole")
         finally:
-            self._claim.release()
+            self._claim.close()

@@ -1,11 +1,13 @@
 """One watch, from its start to its end. Its thread alone polls Ray and writes the recording."""
 
 import atexit
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Flag, auto
 from queue import Empty, SimpleQueue
+from time import perf_counter
 
 from ..adapter import actors, connection
 from ..common.pacing import Pace
@@ -42,6 +44,12 @@ class BaseSession:
         self._ending, self._ended = threading.Event(), threading.Event()
         self._clean_up = ExitStack()
         self._thread: threading.Thread | None = None
+        self._pid = os.getpid()
+
+    @property
+    def _has_thread(self) -> bool:
+        """Another than the caller's. A fork of this process has none."""
+        return self._thread not in (None, threading.current_thread()) and os.getpid() == self._pid
 
     def _attach(self) -> None:
         raise NotImplementedError
@@ -69,24 +77,28 @@ class BaseSession:
 
     def catch_up(self, fresh: Fresh = Fresh.DATA) -> None:
         """Wait for one poll that begins after this call."""
-        if self._ended.is_set() or self._thread in (None, threading.current_thread()):
+        if self._ended.is_set() or not self._has_thread:
             return
         served = threading.Event()
         self._requests.put((fresh | Fresh.DATA, served))
         if not self._ended.is_set():  # or nobody is left to serve it
             served.wait(_CATCH_UP_PATIENCE_S)
 
-    def end(self, *, in_haste: bool = False) -> None:
+    def end(self, *, hurries: Callable[[], bool] = lambda: False) -> None:
         """The session's thread does the work, so an interrupt here loses nothing.
 
-        `in_haste`, it takes no last look at Ray, and waits only a moment for that thread.
+        Once it `hurries`, it takes no last look at Ray, and waits only a moment for that thread.
         """
-        self._is_in_haste |= in_haste
+        self._is_in_haste |= hurries()
         self._ending.set()
-        if self._thread and self._thread is not threading.current_thread():
+        if self._thread and self._has_thread:
             self._requests.put((Fresh.NOTHING, threading.Event()))  # wakes it
+            deadline = perf_counter() + _END_PATIENCE_S
             # Not by `join`: after an interrupted one, Python may take the thread for ended.
-            if self._ended.wait(_HASTY_PATIENCE_S if self._is_in_haste else _END_PATIENCE_S):
+            while not self._ended.wait(_HASTY_PATIENCE_S):
+                if hurries() or perf_counter() > deadline:
+                    break
+            else:
                 self._thread.join(1)
             self.target.log.guarded(self.target.log.on_milestone)
 
@@ -180,6 +192,7 @@ class Session(BaseSession):
         if self._is_in_haste:
             self._poller.poll_own_process()
             return
+        ended_at = perf_counter()
         with self._guard("The last moments may be missing"):
             calls = self.target.detach()
             with connection.session() as current:
@@ -188,3 +201,4 @@ class Session(BaseSession):
             self._poller.poll(thorough=True, final=True)
         self._poller.close()
         self._revise_findings(reword=True)
+        self._poller.end_open_spans(ended_at)

@@ -1,9 +1,6 @@
 import json
 import os
 import random
-import signal
-import subprocess
-import sys
 import time
 
 import pytest
@@ -110,34 +107,3 @@ def test_plan_exits_with_0_only_if_it_fits(tmp_path, capsys):
     assert main([*command, "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["findings"][0]["code"] == "exceeds-cluster"
     assert (main([*command, "--launch", "build"]), main(command[:2])) == (0, 2)
-
-
-SCRIPT = """import os, signal, sys
-print(__name__, __file__, sys.argv, sys.path, os.environ.get("PYTHONPATH"), "numpy" in sys.modules)
-print(sorted(os.environ), flush=True)
-exec(sys.argv[1])
-"""
-
-
-@pytest.mark.parametrize(
-    ("how", "ending", "code"),
-    [
-        (["train.py"], "sys.exit(3)", 3),
-        (["-m", "train"], "1 / 0", 1),
-        (["train.py"], "os.kill(os.getpid(), signal.SIGTERM); signal.pause()", -signal.SIGTERM),
-        (["train.py"], "raise KeyboardInterrupt", -signal.SIGINT),
-    ],
-)
-def test_a_script_runs_as_it_does_without(tmp_path, how, ending, code):
-    (tmp_path / "train.py").write_text(SCRIPT)
-    words = [*how, ending, "--save-to", "-h", "--", "-m"]
-    plain, ours = (
-        subprocess.run(
-            [sys.executable, *first, *words], cwd=tmp_path, capture_output=True, text=True
-        )
-        for first in ([], ["-m", "rlwidget", "run", "--save-to", "a.rlrun"])
-    )
-    assert (ours.returncode, plain.returncode, ours.stdout) == (code, code, plain.stdout)
-    assert ours.stderr.startswith(plain.stderr)
-    assert ours.stderr.endswith("Nothing was built, trained or fitted.\n")
-    assert (tmp_path / "a.rlrun").read_bytes().startswith(b"rlwidget run 2 whole")

@@ -1,9 +1,10 @@
-"""The watch of a batch job: its file, its log, and its last lines."""
+"""The watch inside a batch job's script: its file and its log."""
 
+import json
 import os
-from collections.abc import Mapping
+import sys
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...advice.run.findings import review
@@ -11,17 +12,10 @@ from ...planning.limits import slurm_grant
 from ...recording import writing
 from ...recording.model import Grant
 from ...recording.store import Recording
-from ...ui.terminal.report import printable, report_text
 from ...watching.session import Session
 from ...watching.sinks import FileSink
 from ...watching.targets import CellTarget
-
-_AFTER_THE_END = "over-requested"
-
-
-def _say(text: str) -> None:
-    """Past `logging` and `sys.stderr`, which are the script's to set up."""
-    os.write(2, f"{printable(text)}\n".encode(errors="backslashreplace"))
+from .file import AFTER_THE_END, GOT_SIGTERM, say
 
 
 class JobLog:
@@ -35,7 +29,7 @@ class JobLog:
     def _once(self, key: object, text: str) -> None:
         if key not in self._told:
             self._told.add(key)
-            _say(f"rlwidget: {text}")
+            say(f"rlwidget: {text}")
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         for notice in recording.notices:
@@ -43,17 +37,21 @@ class JobLog:
         for period in recording.shown_findings():
             finding = period.in_full
             is_error = finding.severity == "error"
-            if finding.code != _AFTER_THE_END:
+            if finding.code != AFTER_THE_END:
                 self._once(
                     (finding.code, finding.severity, is_error and finding.trial), str(finding)
                 )
 
 
 class JobWatch:
-    """`told` is from `rlwidget run`, which has begun the file."""
+    """`message` is from `rlwidget run`, which has begun the file and will say how the job ended."""
 
-    def __init__(self, told: Mapping[str, Any]) -> None:
-        self._path, self._has_reported, self._is_over = told["path"], False, False
+    lost = "SIGTERM may be missed"
+
+    def __init__(self, message: str) -> None:
+        told = json.loads(message)
+        self._path, self._sigterm_sign = told["path"], told["sigterm_sign"]
+        self._pid, self._is_cut = os.getpid(), False
         self._planned: set[str] = set()
         target = CellTarget(self._before_build, told["profile"])
         target.before_sweep = lambda algorithm, config: self._plan(algorithm, config, "tune")
@@ -65,7 +63,8 @@ class JobWatch:
         self._log = JobLog()
 
     def start(self) -> None:
-        self._session.sinks += [FileSink(self._recording, self._path, is_begun=True), self._log]
+        file = FileSink(self._recording, self._path, is_begun=True)
+        self._session.sinks += [self, file, self._log]
         self._session.start()
 
     def _before_build(self, algo: Algorithm, config: AlgorithmConfig) -> None:
@@ -82,35 +81,33 @@ class JobWatch:
                 with self._recording.lock:
                     self._recording.notice(str(finding), is_warning=True)
 
-    def cut(self) -> None:
-        """Ray is ending too, so there is nothing more to ask it."""
-        if not self._is_over:
+    def _has_got_sigterm(self) -> bool:
+        """Then Ray may be ending too, so it is asked nothing more."""
+        if not self._is_cut and os.path.exists(self._sigterm_sign):
+            self._is_cut = True
             with self._recording.lock:
-                self._recording.notice("The job got SIGTERM, as at its time limit or from scancel.")
-            self._session.end(in_haste=True)
-            self._close()
+                self._recording.notice(GOT_SIGTERM)
+        return self._is_cut
 
-    def end(self, *, has_raised: bool) -> None:
-        if not self._is_over:
-            if grant := self._recording.grant:
-                self._recording.grant = replace(grant, has_finished=not has_raised)
-            self._session.end()
-            self._close()
+    def update(self, recording: Recording, *, at_once: bool) -> None:
+        """As a sink. The recording ends at SIGTERM, even if the script goes on."""
+        if not recording.ended and self._has_got_sigterm():
+            self._session.end(hurries=self._has_got_sigterm)
 
-    def _close(self) -> None:
-        self._is_over = True
-        if not self._session.has_ended:  # it never began, or it waits for Ray
-            self._session.sinks.clear()
-            self._recording.ended = True
-            writing.save(self._recording, self._path)
-            self._log.update(self._recording, at_once=True)
-
-    def report(self) -> None:
-        if self._has_reported:
+    def end(self) -> None:
+        if os.getpid() != self._pid:  # a fork of the script
             return
-        self._has_reported = True
-        with self._recording.lock:
-            lines = [report_text(self._recording, with_findings=False)]
-            findings = (period.finding for period in self._recording.active_findings())
-            lines += [str(finding) for finding in findings if finding.code == _AFTER_THE_END]
-        _say("\n".join([f"\nrlwidget: the run is in {self._path}", *lines]))
+        raised = getattr(sys, "last_value", None)
+        with self._recording.guard("The job's end cannot be recorded"):
+            if grant := self._recording.grant:
+                self._recording.grant = replace(grant, has_finished=raised is None)
+            self._session.end(hurries=self._has_got_sigterm)
+            if not self._session.has_ended:  # it waits for Ray
+                self._session.sinks.clear()
+                self._recording.ended = True
+                writing.save(self._recording, self._path)
+        self._log.update(self._recording, at_once=True)
+        if isinstance(raised, KeyboardInterrupt):
+            # Python ends by SIGINT if the last text that it ran raised this, and imports run some.
+            with suppress(KeyboardInterrupt):
+                exec("raise KeyboardInterrupt")
