@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
+NEWEST ?= .venv-newest
 OFFLINE := .ci/loopback-only
 IN_PAIRS := -n 2 --dist loadfile --no-loadscope-reorder
 # For tests that share the cores. Torch's threads would spin while they wait for each other, and
@@ -10,7 +11,7 @@ SHARING := OMP_WAIT_POLICY=PASSIVE RAY_worker_niceness=0 PYTHONPATH=$(abspath te
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-fast lint test-js test-python test-long test-oldest environments bundle recordings
+.PHONY: demo test test-fast lint test-js test-python test-long test-oldest test-newest environments bundle recordings
 
 demo: $(VENV)/ready
 	$(VENV)/bin/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/quickstart.ipynb
@@ -41,7 +42,10 @@ test-long: $(VENV)/ready js/node_modules/ready
 test-oldest: $(OLDEST)/ready
 	$(SHARING) $(OFFLINE) $(OLDEST)/bin/pytest -q -m "oldest and not long" $(IN_PAIRS) --ignore tests/browser
 
-environments: $(VENV)/ready $(OLDEST)/ready js/node_modules/ready
+test-newest: $(NEWEST)/ready
+	$(SHARING) $(OFFLINE) $(NEWEST)/bin/pytest -q -m "oldest and not long" $(IN_PAIRS) --ignore tests/browser
+
+environments: $(VENV)/ready $(OLDEST)/ready $(NEWEST)/ready js/node_modules/ready
 
 bundle: js/node_modules/ready
 	$(VENV)/bin/python js/generate_types.py
@@ -61,6 +65,11 @@ $(VENV)/ready: pyproject.toml constraints.txt
 $(OLDEST)/ready: pyproject.toml .ci/oldest.txt
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/pip install -q --no-compile -r .ci/oldest.txt -e .
+	touch $@
+
+$(NEWEST)/ready: pyproject.toml .ci/newest.txt
+	micromamba create -q -y -p $(abspath $(NEWEST)) -c conda-forge python=3.13 pytorch-cpu pip
+	$(NEWEST)/bin/pip install -q --no-compile -r .ci/newest.txt -e .
 	touch $@
 
 js/node_modules/ready: js/package-lock.json $(VENV)/ready

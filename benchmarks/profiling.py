@@ -3,14 +3,16 @@
 Usage: profiling.py [cost] [pipeline]
 """
 
-import os
+import gc
+import logging
+import signal
 import statistics
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from harness import spread, start_ray  # first: it finds the tests' helpers
+from harness import start_ray  # first: it finds the tests' helpers
 
 # isort: split
 from helpers import built
@@ -19,7 +21,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlwidget
 
-ROUNDS, ROUND_S = 6, 12
+# Steps of a call, and turns. Short turns let a host's drift hit both alike.
+CALLS = ((50, 1200), (250, 200))
 
 
 def ratio_of_sums(pairs):
@@ -30,49 +33,55 @@ def ratio_of_sums(pairs):
     return f"{ratio:.3f} ± {2 * statistics.stdev(misses) / len(pairs) ** 0.5 / mean:.3f}"
 
 
-def sampling_costs(algo, steps, cores):
-    """The runner's own CPU time per call, and that of our threads as a share of it."""
+def on_its_thread(runner, steps, count):
+    """Pairs of a traced call's CPU time, and that of the untraced calls around it."""
 
-    def sample(runner):
-        def ours_s():
-            threads = [one for one in threading.enumerate() if one.name.startswith("rlwidget")]
-            return sum(time.clock_gettime(time.pthread_getcpuclockid(one.ident)) for one in threads)
+    def cpu_s(sample):
+        start = time.thread_time()
+        sample(num_timesteps=steps)
+        return time.thread_time() - start
 
-        os.sched_setaffinity(0, cores)
-        calls, until = 0, time.perf_counter() + ROUND_S
-        own_s, in_ours_s = time.thread_time(), ours_s()
-        while time.perf_counter() < until:
-            runner.sample(num_timesteps=steps)
-            calls += 1
-        own_s = time.thread_time() - own_s
-        return own_s / calls, (ours_s() - in_ours_s) / own_s
+    def untraced_s():
+        """A tick that falls due meanwhile comes after it, and counts for neither."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        seconds = cpu_s(partial(type(runner).sample, runner))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
+        return seconds
 
-    group = algo.env_runner_group
-    return group.foreach_env_runner(sample, local_env_runner=False, timeout_seconds=None)[0]
+    gc.freeze()  # a full collection takes as long as five calls, and hits either by chance
+    pairs, before_s = [], untraced_s()
+    for _ in range(count):
+        traced_s, after_s = cpu_s(runner.sample), untraced_s()
+        pairs.append((traced_s, (before_s + after_s) / 2))
+        before_s = after_s
+    return pairs
+
+
+def in_our_threads(runner, steps, count):
+    """Their CPU time as a share of the runner's own, while every call is traced."""
+
+    def ours_s():
+        threads = [one for one in threading.enumerate() if one.name.startswith("rlwidget")]
+        return sum(time.clock_gettime(time.pthread_getcpuclockid(one.ident)) for one in threads)
+
+    own_s, before_s = time.thread_time(), ours_s()
+    for _ in range(count):
+        runner.sample(num_timesteps=steps)
+    return (ours_s() - before_s) / (time.thread_time() - own_s)
 
 
 def cost():
-    """Two runners share one core, so that the host's swings hit both alike. One is watched.
-
-    Our threads work by the clock on the wall, so their share is read with one runner alone.
-    """
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
-    cores = os.sched_getaffinity(0)
-    with built(config.debugging(seed=0)) as one, built(config) as other:
-        for steps in (50, 250):
-            on_its_thread, in_ours = [], []
-            for pair in [(one, other), (other, one)] * (ROUNDS // 2):
-                with rlwidget.watch(pair[0]), ThreadPoolExecutor() as pool:
-                    in_ours.append(100 * sampling_costs(pair[0], steps, cores)[1])
-                    both = pool.map(sampling_costs, pair, [steps] * 2, [{min(cores)}] * 2)
-                    (watched_s, _), (unwatched_s, _) = both
-                on_its_thread.append(100 * (watched_s / unwatched_s - 1))
-            # Two processes differ a little in speed, which the change of roles cancels.
-            on_its_thread = [
-                statistics.fmean(on_its_thread[at : at + 2]) for at in range(0, ROUNDS, 2)
-            ]
-            print(f"In calls of {steps} steps, in percent of a runner's CPU time:")
-            print(f"  on its thread {spread(on_its_thread)}, in ours {spread(in_ours)}", flush=True)
+    with built(config) as algo:
+        in_runner = partial(
+            algo.env_runner_group.foreach_env_runner, local_env_runner=False, timeout_seconds=None
+        )
+        for steps, count in CALLS:
+            with rlwidget.watch(algo):
+                (ours,) = in_runner(partial(in_our_threads, steps=steps, count=count // 2))
+                (pairs,) = in_runner(partial(on_its_thread, steps=steps, count=count))
+            print(f"CPU time in calls of {steps} steps, traced/untraced: {ratio_of_sums(pairs)}")
+            print(f"  and {ours:.2%} more in our threads", flush=True)
 
 
 def pipeline():
@@ -92,6 +101,7 @@ def pipeline():
     print("APPO's env steps per second, with the profile/without:", ratio_of_sums(pairs))
 
 
+logging.getLogger("rlwidget").setLevel(logging.ERROR)
 start_ray(num_cpus=8)
 parts = {part.__name__: part for part in (cost, pipeline)}
 for name in sys.argv[1:] or parts:

@@ -158,6 +158,7 @@ OF_TUNE = [
 ]
 OF_OTHER_PROCESSES = [
     hooks.MAKE_MODULE,
+    hooks.STOP_RUNNER,
     hooks.AGGREGATE,
     hooks.EVALUATE_OFFLINE,
     hooks.READ_DATA,

@@ -157,6 +157,7 @@ _RUNNER = (
 _MODULE = "ray.rllib.core.rl_module.rl_module:RLModule"
 _CALLBACKS = "The callbacks cannot be timed"
 SAMPLE = _hook(_RUNNER, "sample", "A runner's sampling cannot be timed")
+STOP_RUNNER = _hook(_RUNNER, "stop", "A runner's last spans may be missing")
 MAKE_ENV = _hook(_RUNNER, "make_env", _STARTS)
 MAKE_MODULE = _hook(_RUNNER, "make_module", _STARTS)
 NEW_EPISODE = _hook(_RUNNER, "_new_episode", "Episodes that never end may be misjudged")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 _ABSENT = object()
+_WRAPPER = f"{__name__}.wrapper"  # an attribute of a function that replaces a method
 
 
 class Wrapper:
@@ -49,7 +50,7 @@ _IN_FUNCTION: WeakKeyDictionary[object, Wrapper] = WeakKeyDictionary()
 
 def _wrapper_in(value: object) -> Wrapper | None:
     if isinstance(value, FunctionType):
-        return _IN_FUNCTION.get(value)
+        return vars(value).get(_WRAPPER) or _IN_FUNCTION.get(value)
     return value if isinstance(value, Wrapper) else None
 
 
@@ -116,6 +117,8 @@ def _unwrapped(value: object) -> object:
             value = vars(value)["_target"]
         elif issubclass(type(value), Wrapper):
             value = vars(value)["replaced"]
+        elif type(value) is FunctionType and _WRAPPER in vars(value):
+            value = vars(value)[_WRAPPER]
         else:
             return value
 
@@ -174,16 +177,23 @@ class Patches:
 
     def wrap(self, owner: object, name: str, around: Callable[..., object]) -> None:
         """Wrap a method of an instance, or of the class that defines it."""
-        self.install(Wrapper(owner, name, around))
-
-    def install(self, wrapper: Wrapper) -> None:
-        owner, name = wrapper.owner, wrapper.name
+        wrapper = Wrapper(owner, name, around)
         if isinstance(owner, type):
             setattr(owner, name, _as_function(wrapper))
+            self._wrappers.append(wrapper)
         else:
-            self._hide_from_copies(owner)
-            self._swaps.append(_Swap(vars(owner), name, wrapper.replaced, wrapper))
-            vars(owner)[name] = wrapper
+            self._put_on_instance(wrapper, wrapper)
+
+    def replace(self, instance: object, name: str, function: Callable[..., object]) -> None:
+        """Quicker than `wrap`. The function calls the method itself, also after it is undone."""
+        wrapper = vars(function)[_WRAPPER] = Wrapper(instance, name, function)
+        self._put_on_instance(wrapper, function)
+
+    def _put_on_instance(self, wrapper: Wrapper, value: object) -> None:
+        self._hide_from_copies(wrapper.owner)
+        names = vars(wrapper.owner)
+        self._swaps.append(_Swap(names, wrapper.name, wrapper.replaced, value))
+        names[wrapper.name] = value
         self._wrappers.append(wrapper)
 
     def lift(self) -> None:

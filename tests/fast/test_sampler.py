@@ -85,6 +85,7 @@ def frame_of(frame):
     return frame.f_code, frame.f_lasti, frame.f_globals
 
 
+@pytest.mark.oldest
 def test_a_function_that_has_only_begun_is_not_blamed_for_its_callers_time():
     def observe():
         return frame_of(sys._getframe())
@@ -174,6 +175,7 @@ def test_waiting_for_a_core_is_told_from_computing():
 
 
 @needs_timer
+@pytest.mark.oldest
 def test_garbage_collection_is_told_from_the_function_that_it_interrupts():
     def collect():
         until = time.thread_time() + 1
@@ -227,9 +229,10 @@ def test_a_ledger_shares_out_the_clocks_time_and_no_more(samples, clocks):
     seconds, blocked, core_wait, _ = map(math.fsum, zip(*spent, strict=True))
     assert min(min(one) for one in spent) > -1e-9
     assert (seconds - blocked - core_wait, core_wait) == pytest.approx((cpu_s, core_wait_s))
-    assert blocked_s - 0.2 - 1e-9 <= blocked <= blocked_s + 1e-9
+    assert blocked_s - 1 - 1e-9 <= blocked <= blocked_s + 1e-9
 
 
+@pytest.mark.oldest
 def test_no_local_outlives_its_call_however_often_the_gil_changes_hands():
     main, done, kept = threading.get_ident(), threading.Event(), []
 
@@ -254,6 +257,7 @@ def test_no_local_outlives_its_call_however_often_the_gil_changes_hands():
     assert kept[0]
 
 
+@pytest.mark.oldest
 def test_a_mark_tells_one_call_from_the_next():
     def called():
         return [mark for _, mark in marked_stack_of(threading.get_ident())[:-2]]
@@ -263,6 +267,7 @@ def test_a_mark_tells_one_call_from_the_next():
 
 
 @needs_timer
+@pytest.mark.oldest
 def test_no_native_sleep_read_or_select_is_interrupted():
     libc, (ours, theirs), results = ctypes.CDLL(None), socket.socketpair(), Counter()
 
@@ -305,6 +310,7 @@ def test_the_users_timers_profiler_and_switch_interval_work_as_they_do_unwatched
 
 
 @needs_timer
+@pytest.mark.oldest
 def test_the_timer_gives_way_to_a_wakeup_descriptor_and_to_a_handler_for_its_signal():
     async def with_a_handler():
         asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, lambda: None)
@@ -330,6 +336,7 @@ def test_the_timer_gives_way_to_a_wakeup_descriptor_and_to_a_handler_for_its_sig
 
 
 @needs_timer
+@pytest.mark.oldest
 def test_nothing_is_left_after_the_last_of_two_samplers():
     def state():
         names = signal.signal, signal.set_wakeup_fd, signal.getsignal(signal.SIGURG)

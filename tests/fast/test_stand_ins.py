@@ -1,4 +1,5 @@
 import pickle
+import signal
 import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
@@ -6,9 +7,10 @@ from contextlib import nullcontext
 from functools import partial
 
 from rlwidget.adapter.patching import Patches, StandIn, Wrapper
-from rlwidget.remote.tracing.events import Lane, SpanEnded
+from rlwidget.remote.tracing.events import AlgorithmStopped, Lane, SpanEnded
 from rlwidget.remote.tracing.log import EventLog
 from rlwidget.remote.tracing.spans import TimedBlock, as_span
+from rlwidget.remote.tracing.spool import Pusher, read_spool
 
 
 def test_two_watches_of_one_timer_each_get_their_span_and_it_keeps_its_attributes():
@@ -59,3 +61,22 @@ def test_patches_that_were_lifted_go_back_only_onto_what_is_unchanged():
     patches.lift()
     holder.method = lambda: "the user's"
     assert (patches.put_back(), holder.method()) == (False, "the user's")
+
+
+def test_a_signal_handler_may_use_a_log_that_its_thread_is_inside(tmp_path):
+    log, lane, saves = EventLog(), Lane("trial", "main"), []
+    pusher = Pusher(log, tmp_path)
+
+    def save_a_checkpoint(*_):
+        as_span(log, lane, "checkpoint").around(partial(saves.append, 1))
+        log.emit(AlgorithmStopped("trial"))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.001 * (len(saves) < 200))
+
+    before = signal.signal(signal.SIGVTALRM, save_a_checkpoint)
+    save_a_checkpoint()
+    while len(saves) < 200:
+        as_span(log, lane, "sample").around(partial(log.emit, AlgorithmStopped("trial")))
+    signal.signal(signal.SIGVTALRM, before)
+    pusher.stop()
+    written, _ = read_spool(tmp_path, {}, tidy=False)
+    assert sum(one["row"]["count"] for one in written if one.get("phase") == "checkpoint") == 200

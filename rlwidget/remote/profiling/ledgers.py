@@ -18,7 +18,7 @@ from .stacks import Sample, Site, Spent
 # One look takes no more blocked time than this many times its own, however few looks there are.
 _MOST_SCALE = 3.0
 _IDLE_CPU_SHARE = 0.1
-_MOST_CARRIED_S = 0.2  # of blocked time, that waits for a look to show where it was
+_MOST_CARRIED_S = 1.0  # of blocked time, that waits for a look to show where it was
 
 
 class Look(NamedTuple):

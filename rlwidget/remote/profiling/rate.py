@@ -1,6 +1,7 @@
 """How often to sample. A look costs several times as much as a tick, mostly in the system."""
 
 import random
+from typing import NamedTuple
 
 _LONGEST_S = 1.0
 # These give a function's share to about one point, and then there is no more hurry.
@@ -9,36 +10,50 @@ _USERS_SHARE = 0.1  # of the time, from which the user's code is worth a closer 
 _FULL_RATE_PROCESSES = 8
 
 
-class _Pace:
-    """Samples of one kind come quickly while they find the user's code, up to a number."""
+class _Intervals(NamedTuple):
+    """Seconds between two samples."""
 
-    def __init__(self, quick_s: float, usual_s: float, peers: int) -> None:
-        self._quick_s, self._usual_s = quick_s, usual_s
+    quick: float  # while they find the user's code, up to a number of them
+    usual: float  # after that number
+    lazy: float  # while they find little of it
+
+
+_LOOKS, _TICKS = _Intervals(0.012, 0.04, 0.3), _Intervals(0.01, 0.025, 0.08)
+
+
+class _Pace:
+    """Of one kind of sample."""
+
+    def __init__(self, intervals: _Intervals, peers: int) -> None:
+        self._intervals, self._interval_s = intervals, intervals.quick
         self._stride = max(1.0, peers / _FULL_RATE_PROCESSES)
-        self._quick_left_s = quick_s * _QUICK_SAMPLES / max(1, peers)
+        self._quick_left_s = intervals.quick * _QUICK_SAMPLES / max(1, peers)
         self._users_s = self._all_s = 0.0  # both fade
-        self._is_quick = True
 
     def saw_users_code(self, seconds: float) -> None:
         self._users_s += seconds
 
     def passed(self, work_s: float) -> None:
-        self._quick_left_s -= work_s * self._is_quick
+        quick, usual, lazy = self._intervals
+        self._quick_left_s -= work_s * (self._interval_s == quick)
         self._all_s += work_s
-        self._is_quick = self._quick_left_s > 0 and self._users_s >= _USERS_SHARE * self._all_s
+        if self._users_s < _USERS_SHARE * self._all_s:
+            self._interval_s = lazy
+        else:
+            self._interval_s = quick if self._quick_left_s > 0 else usual
         fading = 0.8**work_s
         self._users_s, self._all_s = fading * self._users_s, fading * self._all_s
 
     @property
     def interval_s(self) -> float:
-        return min((self._quick_s if self._is_quick else self._usual_s) * self._stride, _LONGEST_S)
+        return min(self._interval_s * self._stride, _LONGEST_S)
 
 
 class Rate:
     """`peers` is how many processes do the same work. Many of them share one rate of samples."""
 
     def __init__(self, peers: int) -> None:
-        self.looks, self.ticks = _Pace(0.012, 0.07, peers), _Pace(0.01, 0.03, peers)
+        self.looks, self.ticks = _Pace(_LOOKS, peers), _Pace(_TICKS, peers)
         self._random = random.Random()  # not the one that the user has seeded
 
     def passed(self, work_s: float) -> None:

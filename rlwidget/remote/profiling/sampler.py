@@ -42,7 +42,7 @@ class Sampler:
         self._progress: dict[Track, Progress] = {}
         self._activities: list[Activity | None] = []  # at the last look
         self._stopping = threading.Event()
-        self._worked_at = self._changed_at = self._settled_at = self._due = perf_counter()
+        self._worked_at = self._changed_at = self._due = perf_counter()
         self._reported_at = -math.inf
         self._pulsing = set(lanes)
         if log.profiles:
@@ -82,7 +82,7 @@ class Sampler:
                 self._report(now)
                 if now - self._worked_at > _REPORT_S:
                     self._rest()
-            elif not self._log.profiles:
+            if not self._log.profiles:
                 self._stopping.wait(_REPORT_S / 2)
             elif waking := self._sleep():
                 for samples in self._samples.values():
@@ -107,7 +107,7 @@ class Sampler:
         is_working = any(track.activities for track in list(self._log.tracks.by_thread.values()))
         if is_working or self._stopping.is_set() or entered.wait(_REPORT_S):
             self._worked_at = perf_counter()
-        self._due = self._settled_at = self._reported_at = perf_counter()
+        self._due = perf_counter()
         for samples in self._samples.values():
             samples.skip()
 
@@ -127,18 +127,17 @@ class Sampler:
         # It sleeps once by itself. For the GIL it waits once, and again after each switch interval.
         # With more waits than that, the other thread let go of it, and was quicker to take it back.
         intervals = late_s // sys.getswitchinterval()
-        return Waking(
-            now, self._due - before, waits == 1, intervals >= 1 and waits <= 2 + intervals
-        )
+        was_forced = intervals >= 1 and waits <= 2 + intervals
+        return Waking(now, self._due - before, was_gil_free=waits == 1, was_gil_forced=was_forced)
 
     def _take_samples(self, now: float) -> list[Event]:
         if not self._log.profiles:
             return []
-        have_worked = [one.settle() for one in self._samples.values()]
-        if any(have_worked):
+        if work_s := sum(samples.settle() for samples in self._samples.values()):
             self._worked_at = now
-            self._rate.passed(now - self._settled_at)
-        self._settled_at = now
+            self._rate.passed(work_s)
+        for samples in self._samples.values():
+            samples.follow_rate()
         return self._tally.take()
 
     def _forget_ended_threads(self) -> None:

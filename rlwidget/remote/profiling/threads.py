@@ -19,7 +19,7 @@ from .garbage import Collections
 from .ledgers import Look, LookLedger, TimerLedger
 from .naming import is_between_calls, is_in_operator
 from .rate import Rate
-from .stacks import NO_STACK, Sample, Site, StackTally
+from .stacks import NO_STACK, Sample, Site, Spent, StackTally
 
 
 class Waking(NamedTuple):
@@ -96,31 +96,26 @@ class ThreadSamples:
         self._looked_at, self._cpu_s = now, cpu_s
         if by_timer and cpu_share and not waking.was_gil_free:
             return  # it runs Python, which the ticks see
-        activity, depth, frames = track.activity, track.depth, stack_of(track.thread)
+        where = track.activity, track.depth, (frames := stack_of(track.thread))
+        if not frames:
+            return  # it has ended
         is_running = track.clock.cpu_s() - cpu_s > 0.8 * (perf_counter() - now)
-        in_operator = bool(frames) and is_in_operator(frames[-1])
+        # A short wait is over before we can ask, so it is enough that this place has had one.
         if is_asleep or not cpu_share:
             self._sites_that_block.add(_site(frames))
-        # A short wait is over before we can ask, so it is enough that this place has had one.
-        may_block = _site(frames) in self._sites_that_block and not is_running
-        may_block &= waking.was_gil_free or not cpu_share
-        was_forced = waking.was_gil_forced or (bool(frames) and is_between_calls(frames[-1]))
-        look = Look(waking.was_gil_free, was_forced, cpu_share, may_block, in_operator)
-        awaits_gpu = waking.was_gil_free and (gpu := track.gpu) is not None and gpu.is_busy()
-        if awaits_gpu is None:
-            look = look._replace(was_gil_free=False, was_gil_forced=False, cpu_share=1.0)
-        self._noted.append(
-            _Noted(
-                waking.time,
-                waking.seconds,
-                activity,
-                depth,
-                frames,
-                look,
-                by_timer,
-                bool(awaits_gpu),
-            )
+        is_waiting = not cpu_share or (waking.was_gil_free and not is_running)
+        look = Look(
+            was_gil_free=waking.was_gil_free,
+            was_gil_forced=waking.was_gil_forced or is_between_calls(frames[-1]),
+            cpu_share=cpu_share,
+            may_block=is_waiting and _site(frames) in self._sites_that_block,
+            is_in_operator=is_in_operator(frames[-1]),
         )
+        awaits_gpu = waking.was_gil_free and (gpu := track.gpu) is not None and gpu.is_busy()
+        if awaits_gpu is None:  # it may wait for the GPU, so nothing is sure
+            look = look._replace(was_gil_free=False, was_gil_forced=False, cpu_share=1.0)
+        noted = _Noted(waking.time, waking.seconds, *where, look, by_timer, bool(awaits_gpu))
+        self._noted.append(noted)
         if by_timer and look.needs_a_tick:
             CPU_TIMER.tick_now()
 
@@ -142,7 +137,7 @@ class ThreadSamples:
         rest = replace(sample, seconds=sample.seconds - garbage_s)
         return [replace(sample, seconds=garbage_s, stack=stack), rest]
 
-    def _enter(self, noted: _Noted) -> bool:
+    def _enter(self, noted: _Noted) -> None:
         sample, look = self._sample(noted), noted.look
         if look is None:
             self._timed.ticked_cpu_s += noted.cpu_s
@@ -158,18 +153,23 @@ class ThreadSamples:
                 self._rate.ticks.saw_users_code(sample.seconds)
             elif not noted.by_timer or look.may_block or look.is_in_operator:
                 self._rate.looks.saw_users_code(sample.seconds)
-        return sample.is_work
 
-    def settle(self) -> bool:
-        """Returns whether it has done any work."""
+    def settle(self) -> float:
+        """Returns for how many seconds it has worked."""
         before, self._settled = self._settled, self._track.clock.read()
         times = Times(*(now - then for now, then in zip(self._settled, before, strict=True)))
-        was_work = [self._enter(self._noted.popleft()) for _ in range(len(self._noted))]
+        for _ in range(len(self._noted)):
+            self._enter(self._noted.popleft())
+        timed: list[tuple[Sample, Spent]] = []
         if self._calls and not math.isnan(times.blocked_s):
-            CPU_TIMER.set_interval(self._tick, self._rate.ticks.interval_s)
             unseen_s = times.blocked_s - self._looked.blocked_s(times)
-            for sample, spent in self._timed.settle(unseen_s, times.core_wait_s):
-                self._tally.add(sample, spent, by_timer=True)
-        for sample, spent in self._looked.settle(times):
-            self._tally.add(sample, spent, by_timer=False)
-        return any(was_work)
+            timed = list(self._timed.settle(unseen_s, times.core_wait_s))
+        looked = list(self._looked.settle(times))
+        for by_timer, shares in ((True, timed), (False, looked)):
+            for sample, spent in shares:
+                self._tally.add(sample, spent, by_timer=by_timer)
+        return sum(spent.seconds for sample, spent in timed + looked if sample.is_work)
+
+    def follow_rate(self) -> None:
+        if self._calls:
+            CPU_TIMER.set_interval(self._tick, self._rate.ticks.interval_s)

@@ -2,6 +2,8 @@
 
 import os
 import weakref
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 from ...adapter import algorithms, creation, hooks
@@ -11,7 +13,7 @@ from ..profiling.sampler import Sampler
 from .algorithm import AlgorithmTracer
 from .events import GpusAssigned, Lane, TracerStarted
 from .learning import trace_remote_learner
-from .log import EventLog
+from .log import LONG_SPAN_S, EventLog
 from .sampling import trace_sampling
 from .spans import as_span
 from .spool import Pusher, spool_folder
@@ -87,6 +89,11 @@ def _trace_constructor(agent: _Agent, instance: object, role: str) -> None:
         agent.patches.attach(hook, as_span(log, lane, phase, tells_errors=True).around, instance)
 
 
+def _after_writing(log: EventLog, call: Callable[[], object]) -> object:
+    log.guarded(log.on_milestone)
+    return call()
+
+
 def trace_worker(
     worker: object, watch_id: str, profiles: bool, trial: str, role: str, index: int, peers: int
 ) -> None:
@@ -96,6 +103,9 @@ def trace_worker(
     if role in ("env_runner", "eval_runner"):
         phase = "sample" if role == "env_runner" else "evaluate"
         trace_sampling(worker, phase, lane, log, patches, peers=peers)
+        # Writing after each call would cost 2% of a short one. It is killed soon after `stop`.
+        log.milestone_s = LONG_SPAN_S
+        patches.attach(hooks.STOP_RUNNER, partial(_after_writing, log), worker)
     elif role == "learner":
         trace_remote_learner(worker, lane, log, patches)
     else:

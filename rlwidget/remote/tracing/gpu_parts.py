@@ -45,7 +45,6 @@ class GpuParts:
 
     def leave(self) -> None:
         self._inside.pop()
-        self._parts.calls += 1
         self._mark()
         if not self._inside:
             self.read()
@@ -56,7 +55,9 @@ class GpuParts:
         while not _captures_graphs(self._cuda) and len(events) > 1 and events[1][0].query():
             event, part = events.popleft()
             if part and event.query():
-                self._parts.tally(part).busy_s += event.elapsed_time(events[0][0]) / 1000
+                took_s = event.elapsed_time(events[0][0]) / 1000
+                self._parts.tally(part).busy_s += took_s
+                self._parts.timed_s += took_s
             self._spare.append(event)
 
     def is_busy(self) -> bool | None:

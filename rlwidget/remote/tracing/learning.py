@@ -12,7 +12,7 @@ from ...adapter.hooks import Hooks
 from .events import Lane, ThreadsCounted
 from .gpu_parts import GpuParts
 from .log import EventLog
-from .parts import TimedMethod
+from .parts import time_method
 from .spans import as_span
 from .work import Work
 
@@ -31,8 +31,7 @@ class _Learning(Work):
         if algorithms.is_compiled(learner):
             return  # torch would compile a wrapper too
         if makes_batch and patches.read(hooks.MAKE_BATCH, learner):
-            name = hooks.MAKE_BATCH.name
-            patches.install(TimedMethod(learner, name, self._parts, "learner_connectors"))
+            time_method(patches, learner, hooks.MAKE_BATCH.name, self._parts, "learner_connectors")
         device = patches.read(hooks.DEVICE, learner)
         if getattr(device, "type", None) == "cuda":
             self._gpu = GpuParts(device, self._parts)
@@ -41,7 +40,7 @@ class _Learning(Work):
                 self._parts.tally(part)
                 patches.attach(hook, partial(self._on_gpu, self._gpu, part), learner)
             elif patches.read(hook, learner):
-                patches.install(TimedMethod(learner, hook.name, self._parts, part))
+                time_method(patches, learner, hook.name, self._parts, part)
 
     def _on_gpu(self, gpu: GpuParts, part: str, call: Callable[[], T]) -> T:
         self._log.guarded(gpu.enter, part, lost=hooks.DEVICE.lost)

@@ -14,6 +14,8 @@ from ...adapter.hooks import Hooks
 from ...common.rows import SpanRow
 from ...common.words import describe_error
 from .events import Event, Fault, Lane, SpanEnded, SpansOpen
+from .flag import Flag
+from .parts import Tally
 from .tracks import Activity, Tracks
 
 T = TypeVar("T")
@@ -21,6 +23,7 @@ logger = logging.getLogger("rlwidget")
 
 # Shorter spans are added up between two collections: DQN makes hundreds a second.
 SHORT_SPAN_S = 0.02
+LONG_SPAN_S = 0.25
 _MOST_EVENTS = 100_000
 
 
@@ -38,10 +41,13 @@ class EventLog:
     def __init__(self, watch_id: str = "", profiles: bool = False) -> None:
         self.watch_id, self.profiles = watch_id, profiles
         self.tracks = Tracks()
-        self.changed = threading.Event()
+        self.changed = Flag()
         # Called on the traced thread after a long span, an iteration or a change of state.
         self.on_milestone: Callable[[], None] = lambda: None
-        self._lock = threading.Lock()
+        self.milestone_s = SHORT_SPAN_S  # how long a span must be for that
+        self._ended_at = -math.inf
+        # A signal handler may save a checkpoint, which we time, while its thread is in here.
+        self._lock = threading.RLock()
         self._events: deque[Event] = deque(maxlen=_MOST_EVENTS)
         self._short: dict[tuple[Lane, str], SpanEnded] = {}
         self._open: dict[Lane, dict[str, float]] = {}
@@ -59,8 +65,7 @@ class EventLog:
             if len(inside) == 1:
                 self._open.setdefault(lane, {})[phase] = start
             self._touched.add(lane)
-        if not self.changed.is_set():
-            self.changed.set()
+        self.changed.set()
         return start
 
     def end(
@@ -68,31 +73,35 @@ class EventLog:
         lane: Lane,
         phase: str,
         start: float,
-        parts: Mapping[str, SpanRow] | None = None,
+        parts: Mapping[str, Tally] | None = None,
         steps: float = math.nan,
     ) -> float:
         """`parts` has the time and the count of what ran inside the span."""
         end = perf_counter()
         self.tracks.leave(Activity(lane, phase))
+        # The parts of short spans that follow each other without a pause are added up.
+        is_one_of_many = start - self._ended_at < SHORT_SPAN_S and end - start < LONG_SPAN_S
+        has_own_parts = end - start >= SHORT_SPAN_S and not is_one_of_many
         with self._lock:
-            inside = self._inside.get((lane, phase), set())
+            self._ended_at, inside = end, self._inside.get((lane, phase), set())
             inside.discard(threading.get_ident())
             if not inside and phase in self._open.get(lane, ()):
                 start = self._open[lane].pop(phase)
                 self._touched.add(lane)
-                self._add(lane, phase, SpanRow(start, end, end - start, 1, steps))
+                row = SpanRow(start, end, end - start, 1, steps)
+                self._add(lane, phase, row, stands_alone=end - start >= SHORT_SPAN_S)
             for part, tally in (parts or {}).items():
                 if tally.count:
-                    self._add(lane, part, SpanRow(start, end, tally.busy_s, tally.count))
-        if not self.changed.is_set():
-            self.changed.set()
-        if end - start >= SHORT_SPAN_S:
+                    row = SpanRow(start, end, tally.busy_s, tally.count)
+                    self._add(lane, part, row, stands_alone=has_own_parts)
+        self.changed.set()
+        if end - start >= self.milestone_s:
             self.guarded(self.on_milestone)
         return end
 
-    def _add(self, lane: Lane, phase: str, row: SpanRow) -> None:
+    def _add(self, lane: Lane, phase: str, row: SpanRow, *, stands_alone: bool) -> None:
         earlier = self._short.get((lane, phase))
-        if row.end_s - row.start_s >= SHORT_SPAN_S:
+        if stands_alone:
             if earlier:
                 self._events.append(self._short.pop((lane, phase)))
             self._events.append(SpanEnded(lane, phase, row))

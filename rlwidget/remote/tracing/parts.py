@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ...adapter.patching import StandIn, Wrapper
-from ...common.rows import SpanRow
+from ...adapter.patching import Patches, StandIn
 
 T = TypeVar("T")
 
@@ -22,9 +21,8 @@ class Parts:
 
     def __init__(self) -> None:
         self.tallies: dict[str, Tally] = {}
-        self.calls = 0
         self.began = 0.0  # the span that is under way
-        self.nested_s = 0.0
+        self.timed_s = 0.0  # of all parts so far
         self.longest_episode = 0  # in steps of all envs, as `episode_steps` is
         self._episode_began = 0
 
@@ -47,41 +45,35 @@ class Parts:
         self._episode_began += steps
         return original(*args, **kwargs)
 
-    def take_rows(self) -> dict[str, SpanRow]:
-        rows = {part: SpanRow(0, 0, one.busy_s, one.count) for part, one in self.tallies.items()}
+    def clear(self) -> None:
         for tally in self.tallies.values():
             tally.busy_s, tally.count = 0.0, 0
         self._episode_began = 0
-        return rows
 
 
-class _Timed:
-    """One frame of Python for each call: three, as a plain `Wrapper` has, cost 2% of CartPole."""
+def _timed(target: Callable[..., T], parts: Parts, part: str) -> Callable[..., T]:
+    """A plain function, since an object that is called costs three times as much."""
+    tally = parts.tally(part)
 
-    _target: Any
-    _parts: Parts
-    _tally: Tally
-
-    def __call__(self, /, *args: object, **kwargs: object) -> object:
-        parts, tally = self._parts, self._tally
-        outer_s, parts.nested_s = parts.nested_s, 0.0
-        start = perf_counter()
+    def timed(*args: object, **kwargs: object) -> T:
+        # What inner calls add to `timed_s` meanwhile is not this one's.
+        start = perf_counter() - parts.timed_s
         try:
-            return self._target(*args, **kwargs)
+            return target(*args, **kwargs)
         finally:
-            took = perf_counter() - start
-            tally.busy_s += took - parts.nested_s
+            took = perf_counter() - parts.timed_s - start
+            parts.timed_s += took
+            tally.busy_s += took
             tally.count += 1
-            parts.nested_s = outer_s + took
-            parts.calls += 1
+
+    return timed
 
 
-class TimedMethod(_Timed, Wrapper):
-    def __init__(self, owner: object, name: str, parts: Parts, part: str) -> None:
-        super().__init__(owner, name, around=_Timed.__call__)
-        self._target, self._parts, self._tally = self._original, parts, parts.tally(part)
+def time_method(patches: Patches, owner: object, name: str, parts: Parts, part: str) -> None:
+    patches.replace(owner, name, _timed(getattr(owner, name), parts, part))
 
 
-class TimedPipeline(_Timed, StandIn):
-    def __init__(self, pipeline: object, parts: Parts, part: str) -> None:
-        vars(self).update(_target=pipeline, _parts=parts, _tally=parts.tally(part))
+def time_pipeline(patches: Patches, owner: object, name: str, parts: Parts, part: str) -> None:
+    pipeline = getattr(owner, name)
+    timed = staticmethod(_timed(pipeline, parts, part))
+    patches.stand_in(owner, name, type("TimedPipeline", (StandIn,), {"__call__": timed})(pipeline))

@@ -9,7 +9,7 @@ from ...adapter.ray_types import EnvRunner
 from ..profiling.children import EnvChildren
 from .events import Lane
 from .log import EventLog
-from .parts import TimedMethod, TimedPipeline
+from .parts import time_method, time_pipeline
 from .work import Work
 
 
@@ -33,19 +33,17 @@ class _Sampling(Work):
         parts, timers, self._timed = self._parts, Patches(), holders
         self._timers, reader = timers, self._log.hooks()
         for holder, name, part in algorithms.sampling_parts(self._runner, reader):
-            if part == "connectors":
-                timers.stand_in(holder, name, TimedPipeline(getattr(holder, name), parts, part))
-            else:
-                timers.install(TimedMethod(holder, name, parts, part))
+            time = time_pipeline if part == "connectors" else time_method
+            time(timers, holder, name, parts, part)
         # A vector env resets its envs inside its own step.
         for env in sub_envs if "env_step" in parts.tallies else ():
-            timers.install(TimedMethod(env, "reset", parts, "env_reset"))
+            time_method(timers, env, "reset", parts, "env_reset")
         if reader.read(hooks.NEW_EPISODE, self._runner):
             timers.wrap(self._runner, hooks.NEW_EPISODE.name, parts.around_new_episode)
 
     def _begin(self) -> float:
         self._log.guarded(self._time_parts, lost="The parts of sampling are unknown")
-        if self._log.watch_id:
+        if self._log.watch_id and len(self._timed) <= 1:  # it has no envs in its own process
             lost = "The envs' own processes cannot be profiled"
             self._log.guarded(self.children.start, self._runner, lost=lost)
         return super()._begin()

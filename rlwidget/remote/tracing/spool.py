@@ -12,7 +12,6 @@ import tempfile
 import threading
 import time
 from collections import deque
-from dataclasses import is_dataclass
 from pathlib import Path
 
 import psutil
@@ -22,7 +21,7 @@ from .log import EventLog
 
 _SEGMENT_BYTES = 1 << 20
 _MOST_SEGMENTS = 16
-_GATHER_S = 0.2
+_GATHER_S = 0.4
 _MOST_UNSENT = 5_000  # lines, kept while the disk is full
 _SEGMENT_NAME = re.compile(r"\d+-\d+-\d+")
 
@@ -34,7 +33,7 @@ def spool_folder(watch_id: str) -> Path:
 
 
 def _plain(value: object) -> object:
-    if is_dataclass(value):
+    if hasattr(value, "__dataclass_fields__"):
         return vars(value)
     return value.item() if hasattr(value, "item") else str(getattr(value, "value", value))
 
@@ -47,7 +46,8 @@ class Pusher:
         self._stem, self._segment = f"{os.getpid()}-{time.time_ns()}", 0
         self._written = 0  # bytes in the present segment
         self._unsent: deque[bytes] = deque()
-        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._lock, self._stopping = threading.RLock(), threading.Event()
+        self._is_pushing = False
         self._thread = threading.Thread(target=self._run, name="rlwidget-pusher", daemon=True)
         log.on_milestone = self._push
         self._thread.start()
@@ -63,22 +63,34 @@ class Pusher:
 
     def _push(self) -> None:
         with self._lock:
-            if events := [{"kind": type(one).__name__, **vars(one)} for one in self._log.drain()]:
-                self._unsent.append(json.dumps(events, default=_plain).encode() + b"\n")
+            if self._is_pushing:  # and a signal handler has interrupted that
+                return
             try:
-                while self._unsent:
-                    self._append(self._unsent[0])
-                    self._unsent.popleft()
-            except OSError as error:
-                self._log.fault("Some spans came late: a worker could not write them", error)
-                if len(self._unsent) > _MOST_UNSENT:
-                    del self._unsent[_MOST_UNSENT // 2]  # the first ones introduce the worker
-                    self._log.fault("Some spans were lost: a worker could not write them", error)
-                self._log.changed.set()  # so that it tries again
+                self._is_pushing = True
+                self._write_all()
+            finally:
+                self._is_pushing = False
+
+    def _write_all(self) -> None:
+        if events := [{"kind": type(one).__name__, **vars(one)} for one in self._log.drain()]:
+            self._unsent.append(json.dumps(events, default=_plain).encode() + b"\n")
+        try:
+            while self._unsent:
+                self._append(self._unsent[0])
+                self._unsent.popleft()
+        except OSError as error:
+            self._log.fault("Some spans came late: a worker could not write them", error)
+            if len(self._unsent) > _MOST_UNSENT:
+                del self._unsent[_MOST_UNSENT // 2]  # the first ones introduce the worker
+                self._log.fault("Some spans were lost: a worker could not write them", error)
+            self._log.changed.set()  # so that it tries again
 
     def _append(self, line: bytes) -> None:
         path = self._path(self._segment)
-        size = path.stat().st_size if path.exists() else 0
+        try:
+            size = os.stat(path).st_size
+        except FileNotFoundError:
+            size = 0
         if size < self._written:
             if self._stopping.is_set():
                 return  # the watch has ended, and has removed it

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..profiling.clocks import ThreadClock
 from ..profiling.naming import is_ours, module_of
 from .events import Lane
+from .flag import Flag
 from .gpu_parts import GpuParts
 from .parts import Parts
 
@@ -37,10 +38,10 @@ class Track:
         return activities[-1] if activities else self.otherwise
 
     @property
-    def progress(self) -> tuple[int, int]:
+    def progress(self) -> tuple[int, float]:
         """It differs after the thread has begun or ended anything."""
         parts = self.parts
-        return self.changes, parts.calls if parts else 0
+        return self.changes, parts.timed_s if parts else 0
 
 
 def _callers_depth() -> int:
@@ -57,7 +58,7 @@ def _callers_depth() -> int:
 class Tracks:
     def __init__(self) -> None:
         self.by_thread: dict[int, Track] = {}
-        self.any_entered = threading.Event()
+        self.any_entered = Flag()
         self._own = threading.local()  # a thread may get the number of one that has ended
 
     def own(self) -> Track:
@@ -73,8 +74,7 @@ class Tracks:
             track.depth = _callers_depth()
         track.activities += (activity,)
         track.changes += 1
-        if not self.any_entered.is_set():
-            self.any_entered.set()
+        self.any_entered.set()
         return activity
 
     def forget(self, otherwise: Activity) -> None:

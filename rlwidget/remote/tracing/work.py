@@ -25,8 +25,8 @@ class Work:
 
     def _end(self, start: float) -> None:
         self._log.tracks.own().parts = None
-        parts = self._parts.take_rows()
         # Evaluation's parts would be mixed with those of sampling, where one process does both.
-        parts = {} if self._phase == "evaluate" else parts
+        parts = {} if self._phase == "evaluate" else self._parts.tallies
         phase = self._phase if self._has_span else ""
         self._log.end(self._lane, phase, start, parts, self._steps)
+        self._parts.clear()
