@@ -5,6 +5,7 @@ The envs need: pip install py-spy highway-env minigrid sumo-rl eclipse-sumo mujo
 """
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -127,18 +128,20 @@ def spied_stacks(algo, seconds):
         )
         sample_for(algo, seconds)
         spy.send_signal(signal.SIGINT)
-        spy.communicate()
+        said, _ = spy.communicate()
+        assert not spy.returncode, said
         for text, _, count in (line.rpartition(" ") for line in file):
             frames = [frame.partition(" (") for frame in text.split(";")]
-            stack = [(place.partition(":")[0], name) for name, _, place in frames]
-            if any(name == "_sample" for _, name in stack):
+            stack = [(place.partition(":")[0], name.split("<locals>.")[-1]) for name, _, place in frames]
+            if any(name.endswith("_sample") for _, name in stack):
                 yield [one for one in stack if not one[1].endswith(("comp>", "expr>"))], int(count)
 
 
 def against_py_spy(title, package, make_env, batch):
     """They take turns, since py-spy stops the process for each sample."""
     config = small_ppo(runners=1, batch=batch).environment(f"{title}-for-accuracy")
-    register_env(config.env, lambda _: gym.wrappers.FlattenObservation(make_env()))
+    flat, cast = gym.wrappers.FlattenObservation, gym.wrappers.DtypeObservation
+    register_env(config.env, lambda _: cast(flat(make_env()), np.float32))
     spied, own, largest, watched = Counter(), Counter(), Counter(), []
     with built(config) as algo:
         sample_for(algo, 2)
@@ -154,7 +157,7 @@ def against_py_spy(title, package, make_env, batch):
     for (path, name), _ in largest.most_common(5):
         ours = np.zeros(2)
         for rows in watched:
-            is_it = rows.file.map(path.endswith) & rows.function.str.fullmatch(rf"(.*\.)?{name}")
+            is_it = rows.file.map(path.endswith) & rows.function.str.fullmatch(rf"(.*\.)?{re.escape(name)}")
             ours += rows[is_it][["total", "own"]].sum().to_numpy() / len(watched)
         theirs = np.array([spied[path, name], own[path, name]]) / own.total()
         figures = "   ".join(f"{a:6.1%} {b:6.1%}" for a, b in zip(theirs, ours, strict=True))
