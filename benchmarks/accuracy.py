@@ -132,7 +132,9 @@ def spied_stacks(algo, seconds):
         assert not spy.returncode, said
         for text, _, count in (line.rpartition(" ") for line in file):
             frames = [frame.partition(" (") for frame in text.split(";")]
-            stack = [(place.partition(":")[0], name.split("<locals>.")[-1]) for name, _, place in frames]
+            stack = [
+                (place.partition(":")[0], name.split("<locals>.")[-1]) for name, _, place in frames
+            ]
             if any(name.endswith("_sample") for _, name in stack):
                 yield [one for one in stack if not one[1].endswith(("comp>", "expr>"))], int(count)
 
@@ -157,7 +159,9 @@ def against_py_spy(title, package, make_env, batch):
     for (path, name), _ in largest.most_common(5):
         ours = np.zeros(2)
         for rows in watched:
-            is_it = rows.file.map(path.endswith) & rows.function.str.fullmatch(rf"(.*\.)?{re.escape(name)}")
+            is_it = rows.file.map(path.endswith) & rows.function.str.fullmatch(
+                rf"(.*\.)?{re.escape(name)}"
+            )
             ours += rows[is_it][["total", "own"]].sum().to_numpy() / len(watched)
         theirs = np.array([spied[path, name], own[path, name]]) / own.total()
         figures = "   ".join(f"{a:6.1%} {b:6.1%}" for a, b in zip(theirs, ours, strict=True))
