@@ -17,7 +17,7 @@ from helpers import built, codes, eventually, finding
 
 import rlwidget
 from rlwidget.adapter import autoscaling, connection, daemons
-from rlwidget.advice.run.pending import waits_for
+from rlwidget.advice.run.alarms.pending import waits_for
 from rlwidget.runs import watching_everything
 
 HEAD_ID = "f" * 51 + "00000"  # as Ray's fake cloud names it

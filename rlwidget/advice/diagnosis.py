@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ..common.findings import Fix, Severity
+from ..common.findings import Finding, Fix, Severity
 
 SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
 END_ALL_WORKERS = Fix(
@@ -18,10 +18,18 @@ class Diagnosis(NamedTuple):
 
     code: str
     severity: Severity
-    message: str
+    headline: str  # one sentence
     options: Iterable[Fix] = ()
     cost: float = 0.0  # the share of the run's time that it loses; 1 if it loses the run
     explains: tuple[str, ...] = ()  # the codes of findings that follow from this one
     marks: Mapping[str, str] = {}  # a word for each worker that it is about
     unsaved: str = ""  # the end of the message, which no file may hold
     has_moving_numbers: bool = True  # if not, a new message is shown at once
+    details: str = ""  # the sentences that follow the headline
+
+    @property
+    def message(self) -> str:
+        return f"{self.headline} {self.details}".rstrip()
+
+    def finding(self, fixes: Iterable[Fix], trial: str | None = None) -> Finding:
+        return Finding(self.code, self.severity, self.message, tuple(fixes), trial, self.headline)

@@ -1,5 +1,6 @@
 """What is wrong, and what mends it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -15,6 +16,13 @@ class Fix:
     summary: str
     settings: dict[str, Any] | None = field(hash=False)
     python: str
+    cost: str = ""  # what the user gives up for it; the end of `summary`
+
+
+def make_fix(
+    action: str, cost: str = "", *, python: str, settings: dict[str, Any] | None = None
+) -> Fix:
+    return Fix(f"{action}: {cost}" if cost else action, settings, python, cost)
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,15 @@ class Finding:
     message: str
     fixes: tuple[Fix, ...] = ()
     trial: str | None = None  # in a run, the trial that it is about
+    headline: str = ""  # what a first line says of it
+    saves: float | None = None  # the largest share of the run's time that fixing it can save
+
+    @property
+    def gain(self) -> float:
+        """The most that fixing it can speed the whole run up. NaN if it is not about time."""
+        if self.saves is None:
+            return math.nan
+        return 1 / (1 - self.saves) if self.saves < 1 else math.inf
 
     @property
     def gravity(self) -> int:

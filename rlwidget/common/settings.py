@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from .findings import Fix
+from .findings import Fix, make_fix
 from .literals import Writer, plain
 
 Settings = Mapping[str, Any]
@@ -98,6 +98,6 @@ def _passes_check(value: object) -> bool:
     return isinstance(value, int) and value > 0
 
 
-def settings_fix(summary: str, **settings: object) -> Fix:
+def settings_fix(action: str, cost: str = "", /, **settings: object) -> Fix:
     settings = in_rllib_terms(settings)
-    return Fix(summary, settings, as_python(settings))
+    return make_fix(action, cost, python=as_python(settings), settings=settings)

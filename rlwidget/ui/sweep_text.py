@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..advice.run.pending import waits_for
+from ..advice.run.alarms.pending import waits_for
 from ..advice.run.time_left import time_left
 from ..common.resources import total
 from ..common.sweeps import Plain

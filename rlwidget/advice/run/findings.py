@@ -4,29 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from ...common.findings import Finding, Fix
+from ...common.findings import Fix
 from ...common.states import ENDED_STATES
 from ...planning.cluster import Cluster
 from ...planning.placement import would_fit
 from ...recording.model import FindingPeriod, Trial
 from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis
-from . import (
-    bottlenecks,
-    cpus,
-    deadlock,
-    episodes,
-    gpus,
-    grants,
-    health,
-    learning,
-    memory,
-    pending,
-    sampling,
-    slow_code,
-    stalls,
-    startup,
-)
+from . import bottlenecks, cpus, gpus, grants, learning, sampling, slow_code, startup
+from .alarms import deadlock, episodes, health, memory, pending, stalls
 from .recent import RecentIterations
 
 RUN_RULES = (
@@ -90,7 +76,7 @@ def _period(
     recording: Recording, trial: Trial | None, diagnosis: Diagnosis, is_explained: bool
 ) -> FindingPeriod:
     fixes = (fix for fix in diagnosis.options if not trial or _would_start(recording, trial, fix))
-    finding = Finding(*diagnosis[:3], tuple(fixes), trial.name if trial else None)
+    finding = diagnosis.finding(fixes, trial.name if trial else None)
     cost, marks = round(float(diagnosis.cost), 3), dict(diagnosis.marks)
     period = FindingPeriod(finding, recording.now, None, cost, is_explained, marks)
     period.unsaved = diagnosis.unsaved

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from ...common import words
-from ...common.findings import Fix, Severity
-from ...common.resources import total
-from ...common.words import amounts, count, listing
-from ...recording.model import Blocker, Wait
-from ...recording.store import Recording
-from ..diagnosis import END_ALL_WORKERS, Diagnosis
+from ....common import words
+from ....common.findings import Fix, Severity
+from ....common.resources import total
+from ....common.words import amounts, count, listing
+from ....recording.model import Blocker, Wait
+from ....recording.store import Recording
+from ...diagnosis import END_ALL_WORKERS, Diagnosis
 
 _STUCK_AFTER_S = 3.0
 _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...common.code import Function, Place, answerable, is_env_call
-from ...common.findings import Fix
-from ...common.signs import STUCK_AFTER_S, Stuck
-from ...common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
-from ...recording.model import Trial, Worker
-from ...recording.series import mean_over
-from ..diagnosis import Diagnosis
-from .recent import RecentIterations
+from ....common.code import Function, Place, answerable, is_env_call
+from ....common.findings import Fix
+from ....common.signs import STUCK_AFTER_S, Stuck
+from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
+from ....recording.model import Trial, Worker
+from ....recording.series import mean_over
+from ...diagnosis import Diagnosis
+from ..recent import RecentIterations
 
 _LONG_PATIENCE_S = 60.0  # an import, a large backward pass or rendering a video may take long
 _CURRENT_S = 3.0  # a report comes each second

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...common.findings import Fix
-from ...common.settings import settings_fix
-from ...common.words import count, seconds
-from ..diagnosis import Diagnosis
-from .recent import RecentIterations
+from ....common.findings import Fix
+from ....common.settings import settings_fix
+from ....common.words import count, seconds
+from ...diagnosis import Diagnosis
+from ..recent import RecentIterations
 
 _TIME_LIMIT = Fix(
     "Give episodes a time limit: this changes the task",

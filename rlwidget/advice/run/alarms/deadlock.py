@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from ...common.findings import Fix
-from ...common.resources import total
-from ...common.words import amounts, count, listing
-from ...recording.store import Recording
-from ...recording.trials import reservations
-from ..diagnosis import Diagnosis
+from ....common.findings import Fix
+from ....common.resources import total
+from ....common.words import amounts, count, listing
+from ....recording.store import Recording
+from ....recording.trials import reservations
+from ...diagnosis import Diagnosis
 
 _STUCK_AFTER_S = 6.0
 

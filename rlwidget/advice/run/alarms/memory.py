@@ -5,14 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...common import words
-from ...common.findings import Fix
-from ...common.words import count
-from ...recording.model import Worker
-from ...recording.series import mean_over
-from ...recording.store import Recording
-from ..diagnosis import Diagnosis
-from .recent import RecentIterations
+from ....common import words
+from ....common.findings import Fix
+from ....common.words import count
+from ....recording.model import Worker
+from ....recording.series import mean_over
+from ....recording.store import Recording
+from ...diagnosis import Diagnosis
+from ..recent import RecentIterations
 
 _LEAST_WINDOW_S, _WINDOW_S, _HORIZON_S = 6.0, 120.0, 3600.0
 _MOST_EXTRAPOLATION = 150  # times the window

@@ -1,10 +1,10 @@
 """During the run: workers that raise, and workers that die."""
 
-from ...common.states import DIED_STATES, ENDED_STATES
-from ...common.words import listing, seconds
-from ...recording.trials import first_failure
-from ..diagnosis import Diagnosis
-from .recent import RecentIterations
+from ....common.states import DIED_STATES, ENDED_STATES
+from ....common.words import listing, seconds
+from ....recording.trials import first_failure
+from ...diagnosis import Diagnosis
+from ..recent import RecentIterations
 
 _NEWS_S = 60.0
 
