@@ -1,0 +1,40 @@
+"""Computing, blocked or waiting for a core, from a process's load, where no profile tells it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..recording.model import Worker
+from ..recording.series import busy_until
+from .node import Node, Split
+
+
+def _shares(worker: Worker, phase: str, start: float, end: float) -> Split:
+    readings = worker.usage.after(start)
+    readings = readings[(readings["start_s"] < end) & ~np.isnan(readings["cpu_cores"])]
+    if phase not in worker.spans or not len(readings):
+        return Split()
+    spans = worker.spans[phase].after(start)
+    busy_s = busy_until(spans, readings["end_s"]) - busy_until(spans, readings["start_s"])
+    inside = busy_s / np.maximum(readings["end_s"] - readings["start_s"], 1e-9)
+    weights = busy_s * inside  # a reading that lies wholly in the phase tells the most
+    # Outside the phase, the main process does other work, and a worker rests.
+    if not (whole := float(weights.sum() if worker.role == "main" else weights @ inside)):
+        return Split()
+    used, waited = (float(readings[one] @ weights) / whole for one in ("cpu_cores", "cpu_wait_cores"))
+    active = used + (0 if math.isnan(waited) else waited)
+    return Split(used, max(0.0, 1 - active), waited).times(1 / max(active, 1))
+
+
+def _spread(node: Node, shares: Split) -> Node:
+    children = [_spread(child, shares) for child in node.children]
+    return replace(node, children=children, split=shares.times(node.seconds))
+
+
+def with_split_by_readings(
+    node: Node, worker: Worker, phase: str, start: float, end: float
+) -> Node:
+    if not math.isnan(node.split.blocked):
+        return node
+    return _spread(node, _shares(worker, phase, start, end))
