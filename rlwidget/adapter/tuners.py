@@ -57,7 +57,7 @@ class Tuning:
     own_space: Mapping[str, object] = field(default_factory=dict)  # the searcher's, by "a/b"
     ending: Ending = field(default_factory=Ending)
     max_concurrent_trials: int | None = None  # as it was given
-    refusal: str = ""  # why `fit()` would raise at once
+    refusal: tuple[str, ...] = ()  # sentences on why `fit()` would raise at once
     caveats: tuple[str, ...] = ()
 
     def pending_places(self, cpus: float) -> int:
@@ -144,21 +144,22 @@ def ending_of(stops: list[Any], scheduler: Any) -> Ending:
     return Ending(counters, may_end_sooner, name, not only_stops, interval / length)
 
 
-def _refusal(searcher: Any, asked: int | None, space: Mapping[str, object]) -> str:
+def _refusal(searcher: Any, asked: int | None, space: Mapping[str, object]) -> tuple[str, ...]:
     if _is_limiter(searcher) and asked and asked != searcher.max_concurrent:
         return (
             f"Tune refuses max_concurrent_trials={asked} beside a ConcurrencyLimiter of "
-            f"{searcher.max_concurrent}."
+            f"{searcher.max_concurrent}.",
         )
     inner = [*_layers(searcher)][-1]
     if not type(inner).__module__.startswith("ray."):
-        return ""
+        return ()
+    name = type(inner).__name__
     searched = [domain for _, domain in search_spaces.searched_in(space)]
     if searched and getattr(inner, "_space", None):
-        return f"{type(inner).__name__} has a space of its own, so param_space may search nothing."
+        return (f"{name} has a space of its own, so param_space may search nothing.",)
     if any(map(search_spaces.is_grid, searched)):
-        return f"{type(inner).__name__} cannot search a grid_search. Use tune.choice."
-    return ""
+        return f"{name} cannot search a grid_search.", "Use tune.choice."
+    return ()
 
 
 def _made(given: object, make: Any) -> Any:
@@ -200,7 +201,8 @@ def read_tuning(tuner: Tuner) -> Tuning:
         limit, limited_by = int(asked), "max_concurrent_trials"
     if internal._is_restored:
         caveats.append("The Tuner is restored, and trials that have ended count too.")
-    presets, name, own_space, refusal = [], "", {}, ""
+    presets, name, own_space = [], "", {}
+    refusal: tuple[str, ...] = ()
     if _is_generator(searcher):
         presets = searcher._points_to_evaluate
     elif searcher is not None:

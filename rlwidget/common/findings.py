@@ -16,7 +16,12 @@ class Fix:
     summary: str
     settings: dict[str, Any] | None = field(hash=False)
     python: str
-    cost: str = ""  # what the user gives up for it; the end of `summary`
+    cost: str = field(default="", repr=False)  # what the user gives up; the end of `summary`
+
+    @property
+    def action(self) -> str:
+        """The summary without its cost."""
+        return self.summary.removesuffix(f": {self.cost}") if self.cost else self.summary
 
 
 def make_fix(
@@ -34,8 +39,9 @@ class Finding:
     message: str
     fixes: tuple[Fix, ...] = ()
     trial: str | None = None  # in a run, the trial that it is about
-    headline: str = ""  # what a first line says of it
-    saves: float | None = None  # the largest share of the run's time that fixing it can save
+    headline: str = field(default="", repr=False)  # what a first line says of it
+    # The largest share of the run's time that fixing it can save.
+    saves: float | None = field(default=None, repr=False)
 
     @property
     def gain(self) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
@@ -140,3 +141,9 @@ def printable(text: str) -> str:
 
 def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def first_sentence(text: str) -> tuple[str, str]:
+    """And the rest. Only for text that comes in one piece: an exception's, or an old file's."""
+    first, *rest = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
+    return first, "".join(rest)

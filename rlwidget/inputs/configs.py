@@ -11,7 +11,7 @@ from ..adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from ..common.settings import Settings
 from ..common.words import count, describe_error, listing
 from ..planning.original import Original, OriginalCheckpoint, OriginalDict, OriginalFile
-from ..planning.problems import Problem
+from ..planning.problems import quoted_problem
 from ..planning.source import OWN_SPACE, Reading, Source, forget
 from . import layouts, saved_values, setting_names
 from .config_files import Found, read_config_file
@@ -116,11 +116,9 @@ def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> I
     parts = given.get("defaults")
     others = [str(one) for one in parts if one != "_self_"] if isinstance(parts, list) else []
     if others := [one for one in others if "hydra" not in one]:
-        yield (
-            f"Its defaults take settings from other files, which are not read: "
-            f"{listing(others, 3)}. Pass the config that Hydra has composed, such as "
-            ".hydra/config.yaml."
-        )
+        names = listing(others, 3)
+        yield f"Its defaults take settings from other files, which are not read: {names}."
+        yield "Pass the config that Hydra has composed, such as .hydra/config.yaml."
     is_checkpoint = found and isinstance(found.original, OriginalCheckpoint)
     if found and is_checkpoint and found.class_name not in (cls.__name__, "ResourceTrainable"):
         yield f"Its class {found.class_name} is planned as {cls.__name__}, and may reserve more."
@@ -193,7 +191,7 @@ def _from_settings(given: Settings, cls: type[Algorithm], original: OriginalDict
             except Exception as error:
                 reason = f"RLlib refuses the setting {key!r}: {error}"
                 blamed = configs.blamed_settings(error, meant) | {key}
-                refusals[meant.get(key) or key] = Problem(reason, blamed=blamed)
+                refusals[meant.get(key) or key] = quoted_problem(reason, blamed)
     # A misspelt key beside the right one must not overwrite it.
     unknown_keys = [
         replace(unknown, value=settings[unknown.meant]) if unknown.meant in settings else unknown

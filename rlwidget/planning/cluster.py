@@ -45,7 +45,7 @@ class Cluster:
     # For one that was read from a file: which, what to know besides, and what it left open.
     origin: str = ""
     notes: tuple[str, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()  # a sentence each
     # The rest is about the notebook's node, and unknown for a what-if cluster.
     memory_limited_by: str = ""  # if it is less than the node has
     gpu_maker: str = ""

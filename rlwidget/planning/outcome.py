@@ -43,8 +43,8 @@ class Outcome:
             source, self.needs, launch, precedents or Precedents()
         )
         self.problems += self._missing_local_gpu()
-        if source.tuning.refusal:
-            self.problems.append(Problem(source.tuning.refusal))
+        if refusal := source.tuning.refusal:
+            self.problems.append(Problem(refusal[0], details=" ".join(refusal[1:])))
         self.family = configs.family(source.algorithm)
         self.batch_size = batch_size(source.config)
         self.is_new_stack = bool(self.needs["enable_rl_module_and_learner"])
@@ -95,8 +95,9 @@ class Outcome:
     def causes(self) -> set[Cause]:
         return {problem.cause for problem in self.problems}
 
-    def reasons(self, *causes: Cause) -> str:
-        return " ".join(problem.reason for problem in self.problems if problem.cause in causes)
+    def reasons(self, *causes: Cause) -> list[str]:
+        """In sentences."""
+        return [text for one in self.problems if one.cause in causes for text in one.sentences]
 
     @cached_property
     def demand(self) -> dict[str, float]:

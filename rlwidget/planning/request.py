@@ -10,7 +10,7 @@ from ..common.resources import UNIT, Bundle, covers
 from ..common.settings import Launch, Settings
 from . import sampling
 from .needs import CUSTOM, MAX_BUNDLES, expected_bundles, name_bundles
-from .problems import Cause, Problem
+from .problems import Cause, Problem, quoted_problem
 from .scheduler import STRATEGIES
 from .source import OWN_SPACE, Source
 
@@ -76,7 +76,7 @@ def request_of(
                 asked, is_asked = _ask(source, _to_check(source, needs), launch), True
     except Exception as error:
         blamed = configs.blamed_settings(error, (unknown.key for unknown in source.unknown_keys))
-        problems.append(Problem(configs.refusal_text(error), blamed=blamed))
+        problems.append(quoted_problem(configs.refusal_text(error), blamed))
     is_as_expected = is_asked and asked in (None, ([one.resources for one in bundles], strategy))
     if asked and not is_as_expected:
         requested, strategy = asked
@@ -109,7 +109,7 @@ def _declared(source: Source) -> tuple[list[Bundle], str, list[Problem]]:
         request = configs.function_request(source.function, getattr(source.config, OWN_SPACE))
         asked, strategy = configs.unpack_request(request)
     except Exception as error:
-        return [], "PACK", [Problem(f"Its resources raise {words.describe_error(error)}")]
+        return [], "PACK", [quoted_problem(f"Its resources raise {words.describe_error(error)}")]
     bundles = [bundle for bundle in name_bundles(asked, []) if bundle.resources]
     return bundles, strategy, list(_refused_by_ray(bundles, "tune"))
 
@@ -176,10 +176,10 @@ def _refused_by_ray(bundles: list[Bundle], launch: Launch) -> Iterator[Problem]:
             yield Problem(f"Each {name} asks for less than Ray's smallest amount, {1 / UNIT:g}.")
         if launch == "tune" and not resources:
             reason = (
-                f"Each {name} reserves nothing, and a placement group cannot have an empty "
-                "bundle. Tune fails with 'pop from an empty set'."
+                f"Each {name} reserves nothing, and a placement group cannot have an empty bundle."
             )
-            yield Problem(reason, Cause.EMPTY_BUNDLE)
+            details = "Tune fails with 'pop from an empty set'."
+            yield Problem(reason, Cause.EMPTY_BUNDLE, details=details)
 
 
 def _misfits(bundles: list[Bundle], workers: list[Bundle], cause: Cause) -> Iterator[Problem]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..common.words import worker_name
+from ..common.words import first_sentence, worker_name
 
 _PHASES = ("sample_s", "learn_s", "sync_s", "replay_s", "evaluate_s", "other_s")
 # Format 1 named no columns. These lists are its own, and never follow the present rows.
@@ -82,3 +82,14 @@ def from_version_1(old: Json) -> Json:
             for table, names in _COLUMNS.items()
         },
     }
+
+
+def _finding(old: Json) -> Json:
+    fixes = [{"cost": fix["summary"].partition(": ")[2]} | fix for fix in old.get("fixes", ())]
+    return {"headline": first_sentence(old["message"])[0]} | old | {"fixes": fixes}
+
+
+def with_headlines_and_costs(old: Json) -> Json:
+    """Earlier releases saved neither, in any format. They cut both out of the text, as here."""
+    periods = [one | {"finding": _finding(one["finding"])} for one in old.get("findings", ())]
+    return old | {"findings": periods}

@@ -117,6 +117,7 @@ class FindingPeriod:
     cost: Finite = 0  # the share of the run's time that it loses; 1 if it loses the run
     is_explained: bool = False  # by another finding, which the screen shows instead
     marks: dict[str, str] = field(default_factory=dict)  # a word for each worker that it is about
+    is_from_plan: bool = False  # no rule for runs gave it, so none ends it
 
     def __post_init__(self) -> None:
         self.unsaved = ""  # the end of its message, which may hold a secret and is no field

@@ -15,7 +15,7 @@ import numpy as np
 from ..common import words
 from ..common.files import FilePath
 from .calls import CALLS
-from .migration import from_version_1
+from .migration import from_version_1, with_headlines_and_costs
 from .model import CARDS, ITERATIONS, RESULTS, RETURNS, SPANS, USAGE
 from .profiles import PROFILE
 from .series import Layout, Series
@@ -136,7 +136,7 @@ class Frames:
     def recording(self) -> Recording:
         if not self.document:
             raise _Refused("it is damaged" if self.damaged else "it is cut short")
-        recording = msgspec.convert(self.document, Recording)
+        recording = msgspec.convert(with_headlines_and_costs(self.document), Recording)
         recording.ended, recording.document_as_read = True, self.document
         _attach(recording, dict(self.found))
         if self.damaged:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import struct
 import zlib
 
@@ -10,6 +11,9 @@ import pytest
 from helpers import FRAMES, RECORDINGS, assert_same
 
 import rlwidget
+from rlwidget.common.findings import Finding, Fix
+from rlwidget.recording.model import FindingPeriod
+from rlwidget.ui.finding_state import finding_state
 
 # What the release that wrote format 1 read from each file: the rows, and a hash of their values.
 AS_FIRST_READ = json.loads((RECORDINGS / "version-1" / "as-first-read.json").read_text())
@@ -79,6 +83,35 @@ def test_a_format_2_file_holds_nothing_that_this_release_does_not_know(tmp_path,
     for (_, _, rows), (_, _, again) in zip(blocks_of(*before), blocks_of(*after), strict=True):
         assert all(rows[name].tobytes() == again[name].tobytes() for name in rows.dtype.names)
     assert {"gpu-idle", "slow-code"} & {finding.code for finding in run.findings}
+
+
+OLD_FILES = [*AS_FIRST_READ, "version-2.rlrun", "version-2-profiled.rlrun"]
+
+
+def test_an_old_file_shows_the_headlines_and_costs_that_its_release_showed():
+    runs = [rlwidget.load(RECORDINGS / name) for name in OLD_FILES]
+    findings = [period.finding for run in runs for period in run._recording.findings]
+    for finding in findings:
+        shown = finding_state(finding)
+        assert shown["headline"] == re.split(r"(?<=\.) (?=[A-Z])", finding.message)[0]
+        for fix, state in zip(finding.fixes, shown["fixes"], strict=True):
+            assert (state["action"], state["cost"]) == fix.summary.partition(": ")[::2]
+    assert any(finding.headline != finding.message for finding in findings)
+    assert any(fix.cost for finding in findings for fix in finding.fixes)
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [
+        Finding("odd", "info", "One. Two.", (Fix("Do: this", None, ""),)),
+        Finding("odd", "info", "One. Two.", (Fix("A: b: c", None, "", "c"),), None, "Two.", 0.5),
+    ],
+)
+def test_a_headline_and_a_cost_are_read_as_they_were_saved_even_if_empty(tmp_path, finding):
+    run = rlwidget.load(RECORDINGS / "version-2.rlrun")
+    run._recording.findings[0] = FindingPeriod(finding, 0)
+    run.save(tmp_path / "again.rlrun")
+    assert rlwidget.load(tmp_path / "again.rlrun")._recording.findings == run._recording.findings
 
 
 def test_what_a_later_release_adds_is_kept_and_changes_nothing_else(tmp_path):

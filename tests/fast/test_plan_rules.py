@@ -7,6 +7,7 @@ from ray import tune
 from ray.rllib.algorithms.ppo import PPO
 
 from rlwidget.advice.plan.findings import RULES
+from rlwidget.common.words import first_sentence
 from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.inputs.configs import read_source
 from rlwidget.planning.cluster import Cluster, Holder
@@ -181,5 +182,7 @@ def test_a_rule_fires_and_stays_silent_close_by(code, firing, change):
     diagnosis = RULE_OF[code](outcome(**firing))
     assert diagnosis
     assert diagnosis.code == code
+    assert first_sentence(diagnosis.message) == (diagnosis.headline, diagnosis.details)
+    assert not any(": " in fix.action for fix in diagnosis.options), "its cost is no field"
     close = {name: value for name, value in (firing | change).items() if value is not None}
     assert RULE_OF[code](outcome(**close)) is None

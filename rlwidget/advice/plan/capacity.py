@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from ...common.findings import Fix
+from ...common.findings import Fix, make_fix
 from ...common.resources import covers, shortfall
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, amount, amounts, count, listing, number, size
 from ...planning.outcome import Outcome
 from ..diagnosis import END_ALL_WORKERS, Diagnosis
-from .cpus import cpu_count_fix
+from .cpus import cpu_count_code
 from .resizing import ways_to_start, with_runners
 
 # A worker that has imported RLlib and torch, before any env or model of size.
@@ -39,15 +39,16 @@ def _ways(outcome: Outcome) -> Iterator[Fix]:
 def other_cluster(outcome: Outcome) -> Diagnosis | None:
     if outcome.cluster.kind != "machine" or not outcome.cluster.init_would_join:
         return None
-    message = (
-        "This plan is for this machine, since Ray is not started. But training would join the "
-        "cluster that RAY_ADDRESS names or, without it, the last one from `ray start`."
+    headline = "This plan is for this machine, since Ray is not started."
+    details = (
+        "But training would join the cluster that RAY_ADDRESS names or, without it, the last one "
+        "from `ray start`."
     )
     options = [
-        Fix("Join that cluster, and plan again", None, "ray.init()"),
-        Fix("Train on this machine", None, 'ray.init(address="local")'),
+        make_fix("Join that cluster, and plan again", python="ray.init()"),
+        make_fix("Train on this machine", python='ray.init(address="local")'),
     ]
-    return Diagnosis("other-cluster", "warning", message, options)
+    return Diagnosis("other-cluster", "warning", headline, options, details=details)
 
 
 def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
@@ -71,14 +72,15 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
         yield from _ways(outcome)
         if set(short) == {"CPU"} and outcome.cluster.is_only_this_machine:
             cpus = math.ceil(outcome.demand["CPU"])
-            summary = f"Tell Ray that there are {cpus} CPUs: workers then share the real cores"
-            yield cpu_count_fix(summary, outcome, cpus)
+            action = f"Tell Ray that there are {cpus} CPUs"
+            cost = "workers then share the real cores"
+            yield make_fix(action, cost, python=cpu_count_code(outcome, cpus))
 
-    message = (
+    headline = (
         f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
-        f"the cluster has {number(has.get(scarce, 0))}. {_for_ever(outcome)}"
+        f"the cluster has {number(has.get(scarce, 0))}."
     )
-    return Diagnosis("exceeds-cluster", "error", message, options())
+    return Diagnosis("exceeds-cluster", "error", headline, options(), details=_for_ever(outcome))
 
 
 def no_node_fits(outcome: Outcome) -> Diagnosis | None:
@@ -106,8 +108,8 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
         )
     else:
         why = f"Ray's greedy placement leaves no node with {amounts(need)} for one {name}"
-    message = f"The totals suffice, but {why}. {_for_ever(outcome)}"
-    return Diagnosis("no-node-fits", "error", message, _ways(outcome))
+    headline = f"The totals suffice, but {why}."
+    return Diagnosis("no-node-fits", "error", headline, _ways(outcome), details=_for_ever(outcome))
 
 
 def resources_busy(outcome: Outcome) -> Diagnosis | None:
@@ -121,59 +123,56 @@ def resources_busy(outcome: Outcome) -> Diagnosis | None:
         if wanted.keys() & holder.resources.keys()
     )
     free = amounts({name: cluster.free.get(name, 0) for name in wanted})
-    message = (
-        f"It needs {amounts({name: outcome.demand[name] for name in wanted})} and finds {free} "
-        f"free. {_hang(outcome)} until more is released by {holders or 'running tasks'}."
-    )
+    needed = amounts({name: outcome.demand[name] for name in wanted})
+    headline = f"It needs {needed} and finds {free} free."
+    details = f"{_hang(outcome)} until more is released by {holders or 'running tasks'}."
 
     def options() -> Iterator[Fix]:
-        yield Fix("Stop an algorithm that you no longer need", None, "algo.stop()")
+        yield make_fix("Stop an algorithm that you no longer need", python="algo.stop()")
         yield END_ALL_WORKERS
         yield from _ways(outcome)
 
-    return Diagnosis("resources-busy", "warning", message, options())
+    return Diagnosis("resources-busy", "warning", headline, options(), details=details)
 
 
 def placement_tie(outcome: Outcome) -> Diagnosis | None:
     if not outcome.rests_on_tie:
         return None
     if outcome.launch == "tune":
-        message = (
-            "Whether it fits rests on a tie between nodes, which Ray breaks at random. "
-            "Ray tries again after a bad pick, so the trial may start late."
-        )
+        headline = "Whether it fits rests on a tie between nodes, which Ray breaks at random."
+        details = "Ray tries again after a bad pick, so the trial may start late."
     else:
-        message = (
-            "Whether it fits rests on which nodes Ray picks for the first actors. "
-            "It does not move them after a bad pick, so build_algo() may hang."
-        )
-    return Diagnosis("placement-tie", "warning", message)
+        headline = "Whether it fits rests on which nodes Ray picks for the first actors."
+        details = "It does not move them after a bad pick, so build_algo() may hang."
+    return Diagnosis("placement-tie", "warning", headline, details=details)
 
 
 def autoscaler_may_help(outcome: Outcome) -> Diagnosis | None:
     asked = [bundle.resources for bundle in outcome.bundles]
     if outcome.placement_verdict != "waits" or not outcome.cluster.may_grow_for(asked):
         return None
-    message = (
-        f"It does not fit the nodes that run now. {_hang(outcome)} until this cluster's autoscaler "
-        "adds some, if its limits allow; `ray status` shows what it does."
+    headline = "It does not fit the nodes that run now."
+    details = (
+        f"{_hang(outcome)} until this cluster's autoscaler adds some, if its limits allow; "
+        "`ray status` shows what it does."
     )
     options = _ways(outcome) if outcome.awaits_autoscaler else ()
-    return Diagnosis("autoscaler-may-help", "info", message, options)
+    return Diagnosis("autoscaler-may-help", "info", headline, options, details=details)
 
 
 def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
     if not outcome.starves_data_workers:
         return None
     left = outcome.cpus_left
-    message = (
+    headline = (
         f"Ray Data needs {amount('CPU', outcome.data_worker_cpus)} to read the offline data, with "
-        f"workers that are in no bundle, and the algorithm leaves {number(left)} free. "
-        "Training waits for ever."
+        f"workers that are in no bundle, and the algorithm leaves {number(left)} free."
     )
+    details = "Training waits for ever."
     one = {**outcome.source.config.map_batches_kwargs, "concurrency": 1}
-    fewer = settings_fix("1 data worker: batches are prepared more slowly", map_batches_kwargs=one)
-    return Diagnosis("unreserved-data-workers", "error", message, chain([fewer], _ways(outcome)))
+    cost = "batches are prepared more slowly"
+    options = chain([settings_fix("1 data worker", cost, map_batches_kwargs=one)], _ways(outcome))
+    return Diagnosis("unreserved-data-workers", "error", headline, options, details=details)
 
 
 def _replay_bytes(outcome: Outcome) -> float:
@@ -203,20 +202,21 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
         extra = f", and a full replay buffer of {size(replay)}," if replay else ""
         limiter = outcome.cluster.memory_limited_by if position == 0 else ""
         has = f"{limiter} allows" if limiter else f"{nodes[position].name} has"
-        message = (
+        headline = (
             f"{running:,} processes of about {size(PROCESS_BYTES)} each{extra} need "
-            f"{size(needed)}, and {has} {size(memory)}. Workers are killed when memory runs out."
+            f"{size(needed)}, and {has} {size(memory)}."
         )
+        details = "Workers are killed when memory runs out."
         options = []
         keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)
         if keep > 0:
-            summary = f"{count(keep, 'env runner')}: sampling may take longer"
-            options.append(settings_fix(summary, **with_runners(outcome, keep)))
+            action, cost = count(keep, "env runner"), "sampling may take longer"
+            options.append(settings_fix(action, cost, **with_runners(outcome, keep)))
         spare = 0.8 * memory - running * PROCESS_BYTES
         if replay and spare > 0:
             capacity = int(outcome.source.config.replay_buffer_config["capacity"] * spare / replay)
-            summary = f"Keep {capacity:,} steps for replay: this changes what is learned"
+            action, cost = f"Keep {capacity:,} steps for replay", "this changes what is learned"
             code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
-            options.append(Fix(summary, None, code))
-        return Diagnosis("exceeds-memory", "warning", message, options)
+            options.append(make_fix(action, cost, python=code))
+        return Diagnosis("exceeds-memory", "warning", headline, options, details=details)
     return None

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ...adapter.configs import is_async_mode
-from ...common.findings import Fix
+from ...common.findings import Fix, make_fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing, number
 from ...planning.cluster import Cluster
@@ -17,17 +17,16 @@ _USEFUL_THREADS = 8
 _CROWDED = 2  # busy threads per core
 
 
-def cpu_count_fix(summary: str, outcome: Outcome, cpus: int) -> Fix:
+def cpu_count_code(outcome: Outcome, cpus: int) -> str:
     cluster = outcome.cluster
     if cluster.was_joined:  # where `ray.init` refuses `num_cpus`
         is_head = "node:__internal_head__" in cluster.nodes[0].total
         role = "--head" if is_head else "--address=..."
-        code = (
+        return (
             "# In a shell on this node, with its other options. This ends all that runs on it:\n"
             f"# ray stop && ray start {role} --num-cpus={cpus}"
         )
-        return Fix(summary, None, code)
-    return Fix(summary, None, _init(cluster, f"num_cpus={cpus}"))
+    return _init(cluster, f"num_cpus={cpus}")
 
 
 def _init(cluster: Cluster, argument: str) -> str:
@@ -42,7 +41,7 @@ def _init(cluster: Cluster, argument: str) -> str:
 
 def _one_thread_each(cluster: Cluster) -> Fix:
     code = _init(cluster, 'runtime_env={"env_vars": {"OMP_NUM_THREADS": "1"}}')
-    return Fix("1 thread per worker: a very large model may learn more slowly", None, code)
+    return make_fix("1 thread per worker", "a very large model may learn more slowly", python=code)
 
 
 def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
@@ -51,13 +50,14 @@ def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
         if not counts.allowed or counted < counts.allowed + 1:
             continue
         allowed = max(1, int(counts.allowed))
-        message = (
+        headline = (
             f"Ray counts {count(counted, 'CPU')} on {node.name}, but {counts.limited_by} allows "
             f"{number(counts.allowed)} (physical cores: {counts.physical or 'unknown'}, logical: "
-            f"{counts.logical or 'unknown'}). Workers beyond that take turns on the same cores."
+            f"{counts.logical or 'unknown'})."
         )
-        fix = cpu_count_fix("Tell Ray the real count", outcome, allowed)
-        return Diagnosis("cpus-miscounted", "warning", message, [fix])
+        details = "Workers beyond that take turns on the same cores."
+        fix = make_fix("Tell Ray the real count", python=cpu_count_code(outcome, allowed))
+        return Diagnosis("cpus-miscounted", "warning", headline, [fix], details=details)
     return None
 
 
@@ -65,12 +65,16 @@ def _wide_by_export(outcome: Outcome) -> Diagnosis | None:
     threads = outcome.cluster.worker_threads
     if threads < 2 * _USEFUL_THREADS or not outcome.bundles:
         return None
-    message = (
+    headline = (
         f"OMP_NUM_THREADS is set, so each worker may start {threads:,} threads, whatever it "
-        f"reserves. A network of usual size gains nothing past about {_USEFUL_THREADS}, and they "
-        "mostly wait for each other."
+        "reserves."
     )
-    return Diagnosis("too-many-threads", "warning", message, [_one_thread_each(outcome.cluster)])
+    details = (
+        f"A network of usual size gains nothing past about {_USEFUL_THREADS}, and they mostly wait "
+        "for each other."
+    )
+    fix = _one_thread_each(outcome.cluster)
+    return Diagnosis("too-many-threads", "warning", headline, [fix], details=details)
 
 
 def _wide_processes(outcome: Outcome) -> Diagnosis | None:
@@ -97,13 +101,14 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
     who = listing(
         f"the {ROLE_NAMES[role]} gets {count(cpus, 'CPU')}" for role, cpus in wide.values()
     )
-    message = (
-        f"{who[0].upper()}{who[1:]}, and torch starts as many threads. A network of usual size "
-        f"gains nothing past about {_USEFUL_THREADS}, and they mostly wait for each other."
+    headline = f"{who[0].upper()}{who[1:]}, and torch starts as many threads."
+    details = (
+        f"A network of usual size gains nothing past about {_USEFUL_THREADS}, and they mostly wait "
+        "for each other."
     )
     settings = {setting: 1 if role == "env_runner" else 4 for setting, (role, _) in wide.items()}
-    fix = settings_fix("Fewer CPUs for it: a very large model may learn more slowly", **settings)
-    return Diagnosis("too-many-threads", "warning", message, [fix])
+    fix = settings_fix("Fewer CPUs for it", "a very large model may learn more slowly", **settings)
+    return Diagnosis("too-many-threads", "warning", headline, [fix], details=details)
 
 
 def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
@@ -116,13 +121,13 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
     cores = outcome.cluster.cores
     if outcome.placement_verdict != "fits" or not cores or busy <= _CROWDED * cores:
         return None
-    message = (
-        f"{busy:,} runner threads work at once on {count(cores, 'core')}. That pays only if the "
-        "env mostly waits; otherwise it is slower than one runner per core."
+    headline = f"{busy:,} runner threads work at once on {count(cores, 'core')}."
+    details = (
+        "That pays only if the env mostly waits; otherwise it is slower than one runner per core."
     )
     options, each = [], outcome.cluster.worker_threads
     if each > 1:
-        message += f" OMP_NUM_THREADS gives each runner {each:,}."
+        details += f" OMP_NUM_THREADS gives each runner {each:,}."
         if busy / each <= _CROWDED * cores:
             options.append(_one_thread_each(outcome.cluster))
     keep = max(1, (int(cores) - 1) // max(1, each))
@@ -130,8 +135,8 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
     if outcome.needs["evaluation_num_env_runners"] > keep:
         settings["evaluation_num_env_runners"] = keep
     share = "a core for each thread" if each > 1 else "one per core"
-    options.append(settings_fix(f"At most {count(keep, 'runner')}: {share}", **settings))
-    return Diagnosis("too-many-threads", "warning", message, options)
+    options.append(settings_fix(f"At most {count(keep, 'runner')}", share, **settings))
+    return Diagnosis("too-many-threads", "warning", headline, options, details=details)
 
 
 def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:
@@ -141,12 +146,12 @@ def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:
     threads = outcome.notebook_threads
     if threads < 2 * _USEFUL_THREADS:
         return None
-    message = (
-        f"The learner runs in the notebook's own process, where torch uses {threads} threads. "
-        f"A network of usual size gains nothing past about {_USEFUL_THREADS}."
+    headline = (
+        f"The learner runs in the notebook's own process, where torch uses {threads} threads."
     )
-    fix = Fix("Limit torch's threads", None, "torch.set_num_threads(4)")
-    return Diagnosis("too-many-threads", "info", message, [fix])
+    details = f"A network of usual size gains nothing past about {_USEFUL_THREADS}."
+    fix = make_fix("Limit torch's threads", python="torch.set_num_threads(4)")
+    return Diagnosis("too-many-threads", "info", headline, [fix], details=details)
 
 
 def too_many_threads(outcome: Outcome) -> Diagnosis | None:
@@ -161,7 +166,7 @@ def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
     if not evaluators:
         return None
     if not needs["evaluation_interval"]:
-        message = f"train() never uses the {held}, because evaluation_interval is not set."
+        headline = f"train() never uses the {held}, because evaluation_interval is not set."
         options = [
             settings_fix(
                 "No evaluation runners",
@@ -174,11 +179,11 @@ def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
                 evaluation_parallel_to_training=True,
             ),
         ]
-        return Diagnosis("idle-eval-runners", "warning", message, options)
+        return Diagnosis("idle-eval-runners", "warning", headline, options)
     if needs["evaluation_parallel_to_training"] or each < 1:
         return None
     reserved = outcome.demand.get("CPU", 0)
-    message = (
+    headline = (
         f"Training and evaluation take turns, so the {held}, of {number(reserved)} reserved, "
         "do nothing while training runs, and the env runners nothing while evaluation does."
     )
@@ -187,15 +192,17 @@ def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
         halved["num_cpus_per_eval_runner"] = 0.5
     options = [
         settings_fix(
-            "Evaluate beside training: iterations get shorter on the same CPUs, "
+            "Evaluate beside training",
+            "iterations get shorter on the same CPUs, "
             "and each evaluation is of the weights before that iteration",
             evaluation_parallel_to_training=True,
         ),
         settings_fix(
-            "0.5 CPU per runner: both kinds share cores in turn, so fewer CPUs are reserved, "
+            "0.5 CPU per runner",
+            "both kinds share cores in turn, so fewer CPUs are reserved, "
             "but iterations get no shorter",
             **halved,
         ),
     ]
     is_large = evaluators * each >= max(4, reserved / 4)
-    return Diagnosis("idle-eval-runners", "warning" if is_large else "info", message, options)
+    return Diagnosis("idle-eval-runners", "warning" if is_large else "info", headline, options)

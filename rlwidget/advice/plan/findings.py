@@ -142,18 +142,19 @@ class _FixChecker:
         return outcomes_of(self._source.changed(settings), first.cluster, first.launch)
 
 
-def _message(found: _Diagnoses, code: str, outcomes: Sequence[Outcome]) -> str:
+def _worded(found: _Diagnoses, code: str, outcomes: Sequence[Outcome]) -> Diagnosis:
     """For a search space, with the variant that its figures are of, and all that it holds for."""
     cases, (outcome, diagnosis) = found.cases[code], found.gravest(code)
     is_same_for_all = len(cases) == len(outcomes) and all(
         case.diagnosis.message == diagnosis.message for case in cases
     )
     if not outcome.label or (is_same_for_all and code not in CAPACITY_CODES):
-        return diagnosis.message
-    message = f"With {grids.label_text(outcome.label)}: {diagnosis.message}"
+        return diagnosis
+    headline = f"With {grids.label_text(outcome.label)}: {diagnosis.headline}"
+    details = diagnosis.details
     if len(cases) > 1:
-        message += f" It holds for {grids.which([case.outcome for case in cases], outcomes)}."
-    return message
+        details += f" It holds for {grids.which([case.outcome for case in cases], outcomes)}."
+    return diagnosis._replace(headline=headline, details=details.lstrip())
 
 
 def _for_user(fix: Fix, source: Source) -> Fix:
@@ -163,11 +164,12 @@ def _for_user(fix: Fix, source: Source) -> Fix:
 
 def _lost(faults: dict[str, str]) -> Diagnosis:
     lost = listing(f"{what} ({error})" for what, error in faults.items())
-    message = (
-        f"A fault in rlwidget cost this plan {lost}. The verdict and the other findings stand. "
+    headline = f"A fault in rlwidget cost this plan {lost}."
+    details = (
+        "The verdict and the other findings stand. "
         'The "rlwidget" logger has the traceback, at debug level.'
     )
-    return Diagnosis("rule-failed", "warning", message)
+    return Diagnosis("rule-failed", "warning", headline, details=details)
 
 
 def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
@@ -187,10 +189,8 @@ def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
 
     findings = []
     for code in found.cases:
-        diagnosis = found.gravest(code).diagnosis
-        fixes = tuple(islice(offered(diagnosis), _MOST_FIXES))
-        findings.append(Finding(code, diagnosis.severity, _message(found, code, outcomes), fixes))
+        diagnosis = _worded(found, code, outcomes)
+        findings.append(diagnosis.finding(islice(offered(diagnosis), _MOST_FIXES)))
     if found.faults:
-        lost = _lost(found.faults)
-        findings.append(Finding(lost.code, lost.severity, lost.message))
+        findings.append(_lost(found.faults).finding(()))
     return worst_first(findings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...common.findings import Fix, Severity
+from ...common.findings import Fix, Severity, make_fix
 from ...common.settings import settings_fix
 from ...common.words import count, number
 from ...planning.needs import learner_gpus
@@ -18,20 +18,17 @@ def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:
         return None
     if needs["num_gpus"] == outcome.source.algorithm.get_default_config().num_gpus:
         return None  # IMPALA's own default, which the user has not set
-    message = (
-        f"num_gpus={number(needs['num_gpus'])} does nothing on the default API stack. "
-        "The learner gets its GPU from num_gpus_per_learner."
-    )
+    headline = f"num_gpus={number(needs['num_gpus'])} does nothing on the default API stack."
+    details = "The learner gets its GPU from num_gpus_per_learner."
 
     def options() -> Iterator[Fix]:
         if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
             share = 1 if needs["num_learners"] > 1 else min(needs["num_gpus"], 1)
-            caveat = f": {SHARED_GPU}" if share < 1 else ""
-            summary = f"{count(share, 'GPU')} for the learner{caveat}"
-            yield settings_fix(summary, num_gpus=0, num_gpus_per_learner=share)
-        yield settings_fix("Remove the setting: nothing else changes", num_gpus=0)
+            action, cost = f"{count(share, 'GPU')} for the learner", SHARED_GPU if share < 1 else ""
+            yield settings_fix(action, cost, num_gpus=0, num_gpus_per_learner=share)
+        yield settings_fix("Remove the setting", "nothing else changes", num_gpus=0)
 
-    return Diagnosis("ignored-gpu-setting", "warning", message, options())
+    return Diagnosis("ignored-gpu-setting", "warning", headline, options(), details=details)
 
 
 def gpu_unused(outcome: Outcome) -> Diagnosis | None:
@@ -40,10 +37,11 @@ def gpu_unused(outcome: Outcome) -> Diagnosis | None:
         return None
     if outcome.cluster.has_foreign_gpu:
         return None
-    message = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
-    summary = "1 GPU for the learner: it pays for large models and batches, seldom for small ones"
-    fix = settings_fix(summary, **{outcome.learner_gpu_setting: 1})
-    return Diagnosis("gpu-unused", "info", message, [fix])
+    headline = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
+    action = "1 GPU for the learner"
+    cost = "it pays for large models and batches, seldom for small ones"
+    fix = settings_fix(action, cost, **{outcome.learner_gpu_setting: 1})
+    return Diagnosis("gpu-unused", "info", headline, [fix])
 
 
 def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
@@ -53,47 +51,44 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
     if not held or outcome.source.overrides_resources:
         return None
     starved = outcome.cluster.total.get("GPU", 0) - held < (learner_gpus(needs) or 0.01)
-    message = (
-        f"Runners hold {count(held, 'GPU')}"
-        + (", which leaves too little for the learner. " if starved else ". ")
-        + "A runner passes only a few observations through the model at a time, so a GPU "
+    effect = ", which leaves too little for the learner" if starved else ""
+    headline = f"Runners hold {count(held, 'GPU')}{effect}."
+    details = (
+        "A runner passes only a few observations through the model at a time, so a GPU "
         "rarely pays there unless the env itself needs one."
     )
     settings = without_runner_gpus(outcome)
-    options = [settings_fix("No GPUs for runners: they run the model on their CPUs", **settings)]
+    options = [settings_fix("No GPUs for runners", "they run the model on their CPUs", **settings)]
     if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
         moved = settings | {outcome.learner_gpu_setting: 1}
         options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
-    return Diagnosis("gpus-on-runners", "warning", message, options)
+    return Diagnosis("gpus-on-runners", "warning", headline, options, details=details)
 
 
 def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
     severity: Severity = "error"
-    reason = outcome.reasons(Cause.GPU_INVISIBLE)
+    said = outcome.reasons(Cause.GPU_INVISIBLE)
     if Cause.GPU_INVISIBLE not in outcome.causes:
         is_here = outcome.cluster.is_only_this_machine and outcome.placement_verdict == "fits"
         if not (is_here and outcome.demand.get("GPU")) or outcome.notebook_gpus:
             return None
         severity = "warning"
-        reason = (
+        said = [
             "Ray counts GPUs on this machine, but torch sees none: a worker that uses one raises."
-        )
+        ]
     cluster, on_cpu = outcome.cluster, {outcome.learner_gpu_setting: 0}
     if cluster.has_foreign_gpu:
-        reason += f" RLlib runs only on CUDA and ROCm cards, not on {cluster.gpu_maker}'s GPU."
+        said.append(f"RLlib runs only on CUDA and ROCm cards, not on {cluster.gpu_maker}'s GPU.")
         fix = settings_fix("Use no GPU", **on_cpu, **without_runner_gpus(outcome))
-        return Diagnosis("gpu-invisible", severity, reason, [fix])
+        return Diagnosis("gpu-invisible", severity, said[0], [fix], details=" ".join(said[1:]))
     options = []
     if outcome.is_new_stack and not cluster.is_only_this_machine:
         options.append(settings_fix("A remote learner, on a node with a GPU", num_learners=1))
     build, library = ("ROCm", "HIP") if cluster.gpu_maker == "AMD" else ("CUDA", "CUDA")
+    code = f'print(torch.version.{library.lower()}, os.environ.get("{library}_VISIBLE_DEVICES"))'
     options += [
         settings_fix("Use the first GPU", local_gpu_idx=0),
-        settings_fix("Learn on the CPU: a large model learns more slowly", **on_cpu),
-        Fix(
-            f"Check that torch is a {build} build and that no card is hidden",
-            None,
-            f'print(torch.version.{library.lower()}, os.environ.get("{library}_VISIBLE_DEVICES"))',
-        ),
+        settings_fix("Learn on the CPU", "a large model learns more slowly", **on_cpu),
+        make_fix(f"Check that torch is a {build} build and that no card is hidden", python=code),
     ]
-    return Diagnosis("gpu-invisible", severity, reason, options)
+    return Diagnosis("gpu-invisible", severity, said[0], options, details=" ".join(said[1:]))

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from ...adapter import search_spaces
 from ...adapter.search_spaces import is_searched
-from ...common.findings import Fix
+from ...common.findings import Fix, make_fix
 from ...common.resources import covers, total
 from ...common.settings import Settings, settings_fix
 from ...common.words import listing
@@ -77,14 +77,14 @@ def narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:
             continue
         if search_spaces.is_range(domain):
             kept = max(unbroken, key=len)
-            summary = f"Search {name} from {kept[0]} to {kept[-1]} only"
+            action = f"Search {name} from {kept[0]} to {kept[-1]} only"
         else:
             kept = [value for values in unbroken for value in values]
-            summary = f"Search {name} over {listing(map(str, kept))} only"
+            action = f"Search {name} over {listing(map(str, kept))} only"
         if name in source.tuning.own_space:
-            yield Fix(summary, None, f"# In {source.tuning.searcher}'s own space: {summary}")
+            yield make_fix(action, python=f"# In {source.tuning.searcher}'s own space: {action}")
         else:
-            yield settings_fix(summary, **{name: search_spaces.narrowed(domain, kept)})
+            yield settings_fix(action, **{name: search_spaces.narrowed(domain, kept)})
 
 
 def _ends(outcomes: Sequence[Outcome]) -> list[Outcome]:

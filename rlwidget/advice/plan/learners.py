@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...common.findings import Fix
+from ...common.findings import Fix, make_fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing
 from ...planning.hazards import aggregator_leaves_main, learners_share_a_card
@@ -25,23 +25,24 @@ def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
     attempts = outcome.placer.emptied().attempts()
     if not are_bundled and not any(learners_share_a_card(outcome.bundles, one) for one in attempts):
         return None
-    message = (
+    headline = (
         f"With {count(share, 'GPU')} for each of {learners:,} learners, Ray puts several on one "
-        "card. NCCL refuses that, so the learners raise an error as they start."
+        "card."
     )
+    details = "NCCL refuses that, so the learners raise an error as they start."
 
     def options() -> Iterator[Fix]:
         fewer = min(learners, int(outcome.cluster.total.get("GPU", 0)))
         if fewer == learners:
             yield settings_fix("A card for each learner", num_gpus_per_learner=1)
         elif fewer > 1:
-            summary = f"{fewer:,} learners with a card each: {_BATCH}"
-            yield settings_fix(summary, num_learners=fewer, num_gpus_per_learner=1)
-        yield settings_fix(f"1 learner: {_BATCH}", num_learners=1)
-        summary = "Learn on the CPU: a large model learns more slowly"
-        yield settings_fix(summary, num_gpus_per_learner=0)
+            action, cost = f"{fewer:,} learners with a card each", _BATCH
+            yield settings_fix(action, cost, num_learners=fewer, num_gpus_per_learner=1)
+        yield settings_fix("1 learner", _BATCH, num_learners=1)
+        action, cost = "Learn on the CPU", "a large model learns more slowly"
+        yield settings_fix(action, cost, num_gpus_per_learner=0)
 
-    return Diagnosis("learners-share-gpu", "warning", message, options())
+    return Diagnosis("learners-share-gpu", "warning", headline, options(), details=details)
 
 
 def gpu_unreserved(outcome: Outcome) -> Diagnosis | None:
@@ -59,22 +60,22 @@ def gpu_unreserved(outcome: Outcome) -> Diagnosis | None:
     sharers = dict.fromkeys(f"{ROLE_NAMES[role]}s" for role, cards in here if card in cards)
     if not sharers:
         return None
-    message = (
-        f"The learner runs in the notebook's own process, which reserves nothing. It uses card "
-        f"{card}, and Ray gives that card to {listing(sharers)} too: {SHARED_GPU}."
+    headline = "The learner runs in the notebook's own process, which reserves nothing."
+    details = (
+        f"It uses card {card}, and Ray gives that card to {listing(sharers)} too: {SHARED_GPU}."
     )
 
     def options() -> Iterator[Fix]:
         if outcome.is_new_stack:
             taken = {one for _, cards in here for one in cards}
             if free := set(range(outcome.notebook_gpus)) - taken:
-                summary = f"Learn on card {max(free)}, which these workers leave free"
-                yield settings_fix(summary, local_gpu_idx=max(free))
+                action = f"Learn on card {max(free)}, which these workers leave free"
+                yield settings_fix(action, local_gpu_idx=max(free))
             yield settings_fix("A remote learner, whose GPU Ray reserves", num_learners=1)
-        summary = "No GPUs for runners: they run the model on their CPUs"
-        yield settings_fix(summary, **without_runner_gpus(outcome))
+        action, cost = "No GPUs for runners", "they run the model on their CPUs"
+        yield settings_fix(action, cost, **without_runner_gpus(outcome))
 
-    return Diagnosis("gpu-unreserved", "warning", message, options())
+    return Diagnosis("gpu-unreserved", "warning", headline, options(), details=details)
 
 
 def _built_aggregators_may_stray(outcome: Outcome) -> bool:
@@ -100,7 +101,7 @@ def aggregators_stray(outcome: Outcome) -> Diagnosis | None:
     is_local = learner_is_local(needs)
     options = [
         settings_fix(
-            "No aggregators: batches are built more slowly", num_aggregator_actors_per_learner=0
+            "No aggregators", "batches are built more slowly", num_aggregator_actors_per_learner=0
         )
     ]
     if outcome.launch == "tune":
@@ -108,18 +109,19 @@ def aggregators_stray(outcome: Outcome) -> Diagnosis | None:
         if not any(aggregator_leaves_main(outcome.bundles, attempt) for attempt in attempts):
             return None
         why = "Ray may put an aggregator's bundle on another node than the main process's"
-        summary = "A remote learner, whose bundle holds its aggregators"
-        options.insert(0, settings_fix(summary, num_learners=1))
+        action = "A remote learner, whose bundle holds its aggregators"
+        options.insert(0, settings_fix(action, num_learners=1))
     elif _built_aggregators_may_stray(outcome):
         why = "build_algo() lets Ray put them on any node"
         # Learners are not pinned to their bundles, so only a GPU keeps several of them apart.
         if not is_local and (needs["num_learners"] == 1 or learner_gpus(needs)):
             code = f"tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config).fit()"
-            options.append(Fix("Launch with Tune, which bundles them with a learner", None, code))
+            action = "Launch with Tune, which bundles them with a learner"
+            options.append(make_fix(action, python=code))
     else:
         return None
-    message = (
+    headline = (
         "RLlib raises an error as it starts unless each aggregator is on a learner's node and "
         f"each learner has one, and {why}."
     )
-    return Diagnosis("aggregators-stray", "warning", message, options)
+    return Diagnosis("aggregators-stray", "warning", headline, options)

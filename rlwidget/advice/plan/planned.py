@@ -48,7 +48,7 @@ class Planned:
     def _deadlock(self) -> Finding | None:
         may_deadlock = any(outcome.data_worker_cpus for outcome in self.outcomes)
         found = sweep_deadlock(self.waves) if may_deadlock and self.waves else None
-        return Finding(*found[:3], tuple(found.options)) if found else None
+        return found.finding(found.options) if found else None
 
     @property
     def verdict(self) -> Verdict:

@@ -13,22 +13,25 @@ def partly_read(outcome: Outcome) -> Diagnosis | None:
     said = list(reading.doubts)
     if reading.lost:
         names = listing(dict.fromkeys(name.lstrip("_") for name in reading.lost))
-        said.append(
-            f"These are saved as text, and cannot be read back: {names}. Set them again on "
-            "plan.config before you train it."
-        )
+        said += [
+            f"These are saved as text, and cannot be read back: {names}.",
+            "Set them again on plan.config before you train it.",
+        ]
     if reading.numbers:
-        said.append(
-            f"The text in {listing(dict.fromkeys(reading.numbers))} is read as a number, as "
-            "plan.config has it. RLlib would take it for text."
-        )
+        names = listing(dict.fromkeys(reading.numbers))
+        said += [
+            f"The text in {names} is read as a number, as plan.config has it.",
+            "RLlib would take it for text.",
+        ]
     may_mislead = reading.doubts or any(name in _WEIGHTY for name in reading.lost)
     if not said:
         return None
-    return Diagnosis("partly-read", "warning" if may_mislead else "info", " ".join(said))
+    headline, details = said[0], " ".join(said[1:])
+    return Diagnosis("partly-read", "warning" if may_mislead else "info", headline, details=details)
 
 
 def cluster_assumed(outcome: Outcome) -> Diagnosis | None:
     if not (assumptions := outcome.cluster.assumptions):
         return None
-    return Diagnosis("cluster-assumed", "warning", " ".join(assumptions))
+    headline, *rest = assumptions
+    return Diagnosis("cluster-assumed", "warning", headline, details=" ".join(rest))

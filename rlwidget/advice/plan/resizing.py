@@ -10,7 +10,7 @@ from ...common.settings import EVAL_OVERRIDES, Settings, settings_fix
 from ...common.words import count
 from ...planning.needs import CUSTOM, eval_value, learner_cpus, learner_gpus
 from ...planning.outcome import Outcome
-from ..diagnosis import SHARED_GPU
+from ..diagnosis import SHARED_GPU, Step, in_turn
 
 _FRACTIONS = (0.1, 0.125, 0.2, 0.25, 0.3, 0.5, 1)
 
@@ -20,7 +20,7 @@ class Lever(NamedTuple):
 
     values: Sequence[float]
     settings: Callable[[float], Settings]
-    summary: Callable[[float], str]
+    step: Callable[[float], Step]
 
 
 def with_runners(outcome: Outcome, runners: float) -> dict[str, object]:
@@ -42,8 +42,8 @@ def without_runner_gpus(outcome: Outcome) -> dict[str, float]:
     return settings
 
 
-def _switch(applies: object, summary: str, **settings: object) -> Lever:
-    return Lever([0] if applies else [], lambda _: settings, lambda _: summary)
+def _switch(applies: object, action: str, cost: str, **settings: object) -> Lever:
+    return Lever([0] if applies else [], lambda _: settings, lambda _: Step(action, cost))
 
 
 def _below(current: float, least: float) -> list[float]:
@@ -63,9 +63,9 @@ def _levers(outcome: Outcome) -> list[Lever]:
     if needs["evaluation_duration"] == "auto":
         no_evaluators |= {"evaluation_duration": 10}
     ratio = ", and each step is replayed more often" if outcome.family.replays else ""
-    batch = ": this can change the total batch, and so what is learned" if learners > 1 else ""
+    batch = "this can change the total batch, and so what is learned" if learners > 1 else ""
 
-    threads = "" if outcome.cluster.worker_threads else " gets fewer threads"
+    threads = "" if outcome.cluster.worker_threads else "gets fewer threads"
 
     def per_runner(resource: str) -> Callable[[float], Settings]:
         names = [f"num_{resource}_per_env_runner"]
@@ -83,18 +83,21 @@ def _levers(outcome: Outcome) -> list[Lever]:
     return [
         _switch(
             needs["offline"] and runners,
-            "No env runners: offline training does not use them",
+            "No env runners",
+            "offline training does not use them",
             num_env_runners=0,
         ),
         _switch(
             evaluators and not needs["evaluation_interval"],
-            "No evaluation runners: train() never uses them",
+            "No evaluation runners",
+            "train() never uses them",
             **no_evaluators,
         ),
         *(
             _switch(
                 outcome.strategy not in (None, strategy),
-                f"Strategy {strategy}: {effect}",
+                f"Strategy {strategy}",
+                effect,
                 placement_strategy=strategy,
             )
             for strategy, effect in (
@@ -105,82 +108,91 @@ def _levers(outcome: Outcome) -> list[Lever]:
         Lever(
             _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
             lambda n: {"num_cpus_for_main_process": n},
-            lambda n: f"{count(n, 'CPU')} for the main process" + (threads and f": it{threads}"),
+            lambda n: Step(f"{count(n, 'CPU')} for the main process", threads and f"it {threads}"),
         ),
         _switch(
             runner_gpus,
-            "No GPUs for runners: they run the model on their CPUs",
+            "No GPUs for runners",
+            "they run the model on their CPUs",
             **per_runner("gpus")(0),
             **({} if cpus else {"num_cpus_per_env_runner": 1}),
         ),
         Lever(
             _below(most_cpus, 1),
             per_runner("cpus"),
-            lambda n: f"{count(n, 'CPU')} per runner" + (threads and f": each{threads}"),
+            lambda n: Step(f"{count(n, 'CPU')} per runner", threads and f"each {threads}"),
         ),
         Lever(
             _below(learner_cpus(needs), 1),
             lambda n: {"num_cpus_per_learner": n},
-            lambda n: f"{count(n, 'CPU')} per learner" + (threads and f": it{threads}"),
+            lambda n: Step(f"{count(n, 'CPU')} per learner", threads and f"it {threads}"),
         ),
         Lever(
             range(1, evaluators),
             lambda n: {"evaluation_num_env_runners": n},
-            lambda n: (
-                f"{count(n, 'evaluation runner')}: "
-                f"evaluation takes up to {evaluators / n:.2g}× as long"
+            lambda n: Step(
+                count(n, "evaluation runner"),
+                f"evaluation takes up to {evaluators / n:.2g}× as long",
             ),
         ),
         Lever(
             range(1, runners),
             lambda n: with_runners(outcome, n),
-            lambda n: (
-                f"{count(n, 'env runner')}: sampling takes up to {runners / n:.3g}× as long{ratio}"
+            lambda n: Step(
+                count(n, "env runner"), f"sampling takes up to {runners / n:.3g}× as long{ratio}"
             ),
         ),
         Lever(
             [value for value in _below(most_cpus, 0.1) if value < 1],
             per_runner("cpus"),
-            lambda n: f"{count(n, 'CPU')} per runner: runners that work at once share cores",
+            lambda n: Step(
+                f"{count(n, 'CPU')} per runner", "runners that work at once share cores"
+            ),
         ),
         Lever(
             _below(gpus, 1 if learners > 1 and outcome.is_new_stack else 0.1),  # NCCL: a card each
             lambda n: {outcome.learner_gpu_setting: n},
-            lambda n: f"{count(n, 'GPU')} per learner" + (f": {SHARED_GPU}" if n < 1 else ""),
+            lambda n: Step(f"{count(n, 'GPU')} per learner", SHARED_GPU if n < 1 else ""),
         ),
         Lever(
             _below(runner_gpus, 0.1),
             per_runner("gpus"),
-            lambda n: f"{count(n, 'GPU')} per runner: {SHARED_GPU}",
+            lambda n: Step(f"{count(n, 'GPU')} per runner", SHARED_GPU),
         ),
         Lever(
             range(needs["num_aggregator_actors_per_learner"]),
             lambda n: {"num_aggregator_actors_per_learner": n},
-            lambda n: f"{count(n, 'aggregator')} per learner: batches are built more slowly",
+            lambda n: Step(
+                f"{count(n, 'aggregator')} per learner", "batches are built more slowly"
+            ),
         ),
         Lever(
             range(learners),
             lambda n: {"num_learners": n},
-            lambda n: (count(n, "learner") if n else "Learn in the main process") + batch,
+            lambda n: Step(count(n, "learner") if n else "Learn in the main process", batch),
         ),
         _switch(
             gpus,
-            "Learn on the CPU: a large model learns more slowly",
+            "Learn on the CPU",
+            "a large model learns more slowly",
             **{outcome.learner_gpu_setting: 0},
         ),
         _switch(
             evaluators,
-            "Evaluate in the main process: one episode after another",
+            "Evaluate in the main process",
+            "one episode after another",
             **no_evaluators,
         ),
         _switch(
             runners,
-            f"Sample in the main process: nothing runs in parallel{ratio}",
+            "Sample in the main process",
+            f"nothing runs in parallel{ratio}",
             **with_runners(outcome, 0),
         ),
         _switch(
             absent,
-            "Stop asking for resources that no node has: workers run without them",
+            "Stop asking for resources that no node has",
+            "workers run without them",
             **absent,
         ),
     ]
@@ -206,7 +218,7 @@ def ways_to_start(outcome: Outcome) -> Iterator[Fix]:
         if (position := _gentlest(outcome, lever, {})) is not None:
             found = True
             value = lever.values[position]
-            yield settings_fix(lever.summary(value), **lever.settings(value))
+            yield settings_fix(*lever.step(value), **lever.settings(value))
     if not found:
         yield from _together(outcome, levers)
 
@@ -233,11 +245,11 @@ def _together(outcome: Outcome, levers: list[Lever]) -> Iterator[Fix]:
             before, turned[index] = turned[index], levers[index].values[position]
             if not outcome.would_fit(settings()):
                 turned[index] = before
-    summaries = [levers[index].summary(value) for index, value in turned.items()]
-    yield settings_fix("; ".join(summaries), **settings())
+    steps = [levers[index].step(value) for index, value in turned.items()]
+    yield settings_fix(*in_turn(steps), **settings())
 
 
 def most_runners(outcome: Outcome, limit: int, beside: Settings) -> int:
     """The largest number of env runners, up to `limit`, that fits beside these changes."""
-    lever = Lever(range(limit + 1), lambda n: {"num_env_runners": n}, str)
+    lever = Lever(range(limit + 1), lambda n: {"num_env_runners": n}, lambda n: Step(str(n)))
     return _gentlest(outcome, lever, beside) or 0

@@ -49,35 +49,39 @@ def short_fragments(outcome: Outcome) -> Diagnosis | None:
     steps = max(1, batch // envs)
     if steps >= enough:
         return None
-    message = f"Each of {envs:,} envs gets {count(steps, 'step')} per iteration. "
+    headline = f"Each of {envs:,} envs gets {count(steps, 'step')} per iteration."
     severity: Severity = "warning"
     if enough == outcome.episode_limit:
         first = math.ceil(enough / steps)
-        message += (
+        details = (
             f"If episodes run to their limit of {enough:,} steps, returns stay NaN "
             f"until iteration {first:,}."
         )
     else:
-        message += "Returns stay NaN until an episode ends, which takes several iterations if they "
-        message += "are longer than that."
+        details = (
+            "Returns stay NaN until an episode ends, which takes several iterations if they "
+            "are longer than that."
+        )
         severity = "warning" if steps < _EARLY_EPISODE_STEPS else "info"
 
     def options() -> Iterator[Fix]:
         most = max(1, batch // enough)
         if per_runner > 1 and most >= runners:
-            summary = f"{count(most // runners, 'env')} per runner: sampling may take longer"
+            action, cost = f"{count(most // runners, 'env')} per runner", "sampling may take longer"
             settings = with_runners(outcome, needs["num_env_runners"])
-            yield settings_fix(summary, **settings, num_envs_per_env_runner=most // runners)
+            yield settings_fix(action, cost, **settings, num_envs_per_env_runner=most // runners)
         if most >= per_runner:
-            summary = f"{count(most // per_runner, 'env runner')}: sampling may take longer"
-            yield settings_fix(summary, **with_runners(outcome, most // per_runner))
+            action, cost = count(most // per_runner, "env runner"), "sampling may take longer"
+            yield settings_fix(action, cost, **with_runners(outcome, most // per_runner))
         if outcome.is_new_stack:
             larger = math.ceil(enough * envs / (needs["num_learners"] or 1))
-            summary = f"A batch of {larger:,} steps per learner: this changes what is learned"
-            yield settings_fix(summary, train_batch_size_per_learner=larger)
+            action = f"A batch of {larger:,} steps per learner"
+            cost = "this changes what is learned"
+            yield settings_fix(action, cost, train_batch_size_per_learner=larger)
         yield settings_fix(
-            "Sample whole episodes: batches grow, which changes what is learned",
+            "Sample whole episodes",
+            "batches grow, which changes what is learned",
             batch_mode="complete_episodes",
         )
 
-    return Diagnosis("short-fragments", severity, message, options())
+    return Diagnosis("short-fragments", severity, headline, options(), details=details)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...common.findings import Fix
+from ...common.findings import make_fix
 from ...common.resources import total
 from ...common.states import Verdict
 from ...common.words import amount, count, number
@@ -87,7 +87,7 @@ def invalid_variants(outcomes: Sequence[Outcome]) -> list[str]:
     by_reason: dict[str, list[Outcome]] = {}
     for outcome in sorted(outcomes, key=lambda one: one.rank):
         if outcome.verdict == "invalid" and outcome.label:
-            reason = " ".join(problem.reason for problem in outcome.problems)
+            reason = " ".join(text for one in outcome.problems for text in one.sentences)
             by_reason.setdefault(reason, []).append(outcome)
     lines = [f"{values_of(some, outcomes)}: {reason}" for reason, some in by_reason.items()]
     if len(lines) > _MOST_REASONS:
@@ -110,12 +110,14 @@ def sweep_deadlock(waves: Waves) -> Diagnosis | None:
         return None
     left, each = _cpus_left(running), min(one.data_worker_cpus for one in running)
     is_certain = left < each
-    message = (
+    headline = (
         f"Each trial fits alone, but {len(running):,} at once leave {number(left)} free of the "
-        f"{amount('CPU', each)} that each needs for Ray Data, whose workers are in no bundle. "
-        f"They {'all' if is_certain else 'may'} wait for ever."
+        f"{amount('CPU', each)} that each needs for Ray Data, whose workers are in no bundle."
     )
+    details = f"They {'all' if is_certain else 'may'} wait for ever."
     most = max(n for n in range(1, len(running)) if n == 1 or _is_roomy(running[:n]))
-    summary = f"{count(most, 'trial')} at a time: the sweep takes more waves"
-    fix = Fix(summary, None, f"tune.TuneConfig(max_concurrent_trials={most})")
-    return Diagnosis("sweep-deadlock", "error" if is_certain else "warning", message, [fix])
+    action, cost = f"{count(most, 'trial')} at a time", "the sweep takes more waves"
+    fix = make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
+    return Diagnosis(
+        "sweep-deadlock", "error" if is_certain else "warning", headline, [fix], details=details
+    )

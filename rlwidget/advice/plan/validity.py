@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterator
 
-from ...common.findings import Fix, Severity
+from ...common.findings import Fix, Severity, make_fix
 from ...common.settings import Settings, in_rllib_terms, merged, settings_fix
 from ...common.words import amounts, count, listing
 from ...planning.needs import learner_cpus, learner_gpus
@@ -12,7 +12,7 @@ from ...planning.outcome import Outcome
 from ...planning.problems import Cause
 from ...planning.scheduler import STRATEGIES
 from ...planning.source import UnknownKey
-from ..diagnosis import Diagnosis
+from ..diagnosis import Diagnosis, Step, in_turn
 from .resizing import most_runners, ways_to_start, with_runners
 
 # The other causes have findings of their own.
@@ -32,50 +32,59 @@ _SIZES = {
     "local_gpu_idx",
 }
 _WHERE_CPUS_ARE_SET = (
-    " CPUs are set for each kind of process, with num_cpus_per_env_runner, num_cpus_per_learner "
+    "CPUs are set for each kind of process, with num_cpus_per_env_runner, num_cpus_per_learner "
     "and num_cpus_for_main_process; the cluster's own count with ray.init(num_cpus=...)."
 )
 
 
-def _corrections(outcome: Outcome) -> Iterator[tuple[str, Settings]]:
+def _corrections(outcome: Outcome) -> Iterator[tuple[Step, Settings]]:
     needs, config, causes = outcome.needs, outcome.source.config, outcome.causes
     blamed = {name for problem in outcome.problems for name in problem.blamed}
     if config.framework_str != "torch" and outcome.is_new_stack:
-        yield "Use torch: a custom TensorFlow model must be rewritten", {"framework": "torch"}
+        yield (
+            Step("Use torch", "a custom TensorFlow model must be rewritten"),
+            {"framework": "torch"},
+        )
     if "rollout_fragment_length" in blamed:
         if outcome.family.is_pipeline:  # these cannot work it out
             length = outcome.source.algorithm.get_default_config().rollout_fragment_length
-            yield f"Fragments of {length} steps", {"rollout_fragment_length": length}
+            yield Step(f"Fragments of {length} steps"), {"rollout_fragment_length": length}
         else:
-            yield "Let RLlib size the fragments", {"rollout_fragment_length": "auto"}
+            yield Step("Let RLlib size the fragments"), {"rollout_fragment_length": "auto"}
     for name in ("num_gpus_per_learner", "num_gpus_per_env_runner", "num_gpus"):
         if needs[name] > 1 and needs[name] % 1:
             whole = math.floor(needs[name])
-            yield f"{count(whole, 'whole GPU')} in {name}", {name: whole}
+            yield Step(f"{count(whole, 'whole GPU')} in {name}"), {name: whole}
     if needs["num_aggregator_actors_per_learner"] and not outcome.family.is_pipeline:
-        yield "No aggregators", {"num_aggregator_actors_per_learner": 0}
+        yield Step("No aggregators"), {"num_aggregator_actors_per_learner": 0}
     if needs["evaluation_parallel_to_training"] and not needs["evaluation_num_env_runners"]:
-        yield "Evaluate after training", {"evaluation_parallel_to_training": False}
+        yield Step("Evaluate after training"), {"evaluation_parallel_to_training": False}
     if not needs["num_envs_per_env_runner"]:
-        yield "1 env per runner", {"num_envs_per_env_runner": 1}
+        yield Step("1 env per runner"), {"num_envs_per_env_runner": 1}
     if Cause.NO_EVALUATION_ENVS in causes:
-        yield "1 env per evaluation runner", {"evaluation_config": {"num_envs_per_env_runner": 1}}
+        yield (
+            Step("1 env per evaluation runner"),
+            {"evaluation_config": {"num_envs_per_env_runner": 1}},
+        )
     for name in sorted(blamed & _SIZES if Cause.SENSELESS_SIZE in causes else ()):
         default = getattr(outcome.source.algorithm.get_default_config(), name)
-        yield f"RLlib's default {name}", {name: default}
+        yield Step(f"RLlib's default {name}"), {name: default}
     if "dataset_num_iters_per_learner" in blamed:
-        yield "One update from the data per iteration", {"dataset_num_iters_per_learner": 1}
+        yield Step("One update from the data per iteration"), {"dataset_num_iters_per_learner": 1}
     if Cause.ASYNC_MULTI_AGENT in causes:
-        yield "Step a runner's envs in turn", {"gym_env_vectorize_mode": outcome.sync_vector_mode}
+        yield (
+            Step("Step a runner's envs in turn"),
+            {"gym_env_vectorize_mode": outcome.sync_vector_mode},
+        )
     if Cause.UNKNOWN_STRATEGY in causes:
         typed = str(needs["placement_strategy"]).upper()
         nearest = difflib.get_close_matches(typed, STRATEGIES, n=1, cutoff=0)[0]
-        yield f"Strategy {nearest}", {"placement_strategy": nearest}
+        yield Step(f"Strategy {nearest}"), {"placement_strategy": nearest}
     if Cause.BUNDLE_TOO_SMALL in causes and not needs["num_cpus_for_main_process"]:
-        yield "1 CPU for the main process", {"num_cpus_for_main_process": 1}
+        yield Step("1 CPU for the main process"), {"num_cpus_for_main_process": 1}
     for unknown in outcome.source.unknown_keys:
         if unknown.meant and unknown.key in blamed:
-            yield f"Rename {unknown.key} to {unknown.meant}", {unknown.meant: unknown.value}
+            yield Step(f"Rename {unknown.key} to {unknown.meant}"), {unknown.meant: unknown.value}
 
 
 def invalid_config(outcome: Outcome) -> Diagnosis | None:
@@ -83,8 +92,9 @@ def invalid_config(outcome: Outcome) -> Diagnosis | None:
         return None
     corrections = dict(_corrections(outcome))
     settings = {name: value for one in corrections.values() for name, value in one.items()}
-    options = [settings_fix("; ".join(corrections), **settings)] if settings else []
-    return Diagnosis("invalid-config", "error", outcome.reasons(*_INVALID), options)
+    options = [settings_fix(*in_turn(corrections), **settings)] if settings else []
+    headline, *rest = outcome.reasons(*_INVALID)
+    return Diagnosis("invalid-config", "error", headline, options, details=" ".join(rest))
 
 
 def zero_cpu_workers(outcome: Outcome) -> Diagnosis | None:
@@ -112,24 +122,24 @@ def zero_cpu_workers(outcome: Outcome) -> Diagnosis | None:
         if most == runners:
             yield settings_fix("1 CPU for each", **each(1))
         elif most:
-            summary = f"{count(most, 'env runner')} with 1 CPU each: one per core"
-            yield settings_fix(summary, **each(1), **with_runners(outcome, most))
+            action, cost = f"{count(most, 'env runner')} with 1 CPU each", "one per core"
+            yield settings_fix(action, cost, **each(1), **with_runners(outcome, most))
         if share := next((s for s in (0.5, 0.25, 0.1) if outcome.would_fit(each(s))), None):
-            yield settings_fix(f"{share} CPU for each: they share cores", **each(share))
+            yield settings_fix(f"{share} CPU for each", "they share cores", **each(share))
         elif not most:  # give them CPUs, and then make room
             for fix in ways_to_start(outcome.changed(each(1))):
                 settings = merged(in_rllib_terms(each(1)), fix.settings or {})
-                yield settings_fix(f"1 CPU for each; {fix.summary}", **settings)
+                yield settings_fix(f"1 CPU for each; {fix.action}", fix.cost, **settings)
 
     if outcome.launch == "tune":
-        return Diagnosis(
-            "zero-cpu-workers", "error", outcome.reasons(Cause.EMPTY_BUNDLE), options()
-        )
-    message = (
+        headline, *rest = outcome.reasons(Cause.EMPTY_BUNDLE)
+        return Diagnosis("zero-cpu-workers", "error", headline, options(), details=" ".join(rest))
+    headline = (
         f"No CPU is reserved for {count(empty, 'worker')}, so Ray starts them however few cores "
-        "there are. Under Tune the same config raises."
+        "there are."
     )
-    return Diagnosis("zero-cpu-workers", "warning", message, options())
+    details = "Under Tune the same config raises."
+    return Diagnosis("zero-cpu-workers", "warning", headline, options(), details=details)
 
 
 def resources_overridden(outcome: Outcome) -> Diagnosis | None:
@@ -138,18 +148,16 @@ def resources_overridden(outcome: Outcome) -> Diagnosis | None:
     severity: Severity = "warning"
     effect = "The workers fit in them now, but they do not follow changes to the config."
     if Cause.OVERRIDDEN_BUNDLE_TOO_SMALL in outcome.causes:
-        severity, effect = "error", outcome.reasons(Cause.OVERRIDDEN_BUNDLE_TOO_SMALL)
-    message = (
+        severity, effect = "error", " ".join(outcome.reasons(Cause.OVERRIDDEN_BUNDLE_TOO_SMALL))
+    headline = (
         f"Tune reserves {amounts(outcome.demand)} in {count(len(outcome.bundles), 'bundle')}, "
-        "as tune.with_resources or a function trainable sets, instead of RLlib's own bundles. "
-        + effect
+        "as tune.with_resources or a function trainable sets, instead of RLlib's own bundles."
     )
-    fix = Fix(
+    fix = make_fix(
         "Give Tune the algorithm itself, so that RLlib asks for what it needs",
-        None,
-        f"tuner = tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config)",
+        python=f"tuner = tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config)",
     )
-    return Diagnosis("resources-overridden", severity, message, [fix])
+    return Diagnosis("resources-overridden", severity, headline, [fix], details=effect)
 
 
 def _renaming(keys: list[UnknownKey]) -> dict[str, object]:
@@ -160,12 +168,10 @@ def renamed_setting(outcome: Outcome) -> Diagnosis | None:
     old = [one for one in outcome.source.unknown_keys if one.is_old_name]
     if not old:
         return None
-    message = (
-        f"{listing((f'{one.key} is now {one.meant}' for one in old), most=12)}. This plan "
-        "uses the new names; RLlib ignores or refuses most old ones."
-    )
+    headline = f"{listing((f'{one.key} is now {one.meant}' for one in old), most=12)}."
+    details = "This plan uses the new names; RLlib ignores or refuses most old ones."
     options = [settings_fix("Use the new names", **_renaming(old))]
-    return Diagnosis("renamed-setting", "warning", message, options)
+    return Diagnosis("renamed-setting", "warning", headline, options, details=details)
 
 
 def unknown_setting(outcome: Outcome) -> Diagnosis | None:
@@ -175,13 +181,14 @@ def unknown_setting(outcome: Outcome) -> Diagnosis | None:
     names = listing(
         f"{one.key!r}" + (f" (did you mean {one.meant}?)" if one.meant else "") for one in unknown
     )
-    message = f"RLlib has no setting {names}, so it has no effect unless your own code reads it."
+    headline = f"RLlib has no setting {names}, so it has no effect unless your own code reads it."
     counts_cpus = any(one.counts_cpus and not one.meant for one in unknown)
-    if counts_cpus:
-        message += _WHERE_CPUS_ARE_SET
+    details = _WHERE_CPUS_ARE_SET if counts_cpus else ""
     if not (renaming := _renaming(unknown)):
-        return Diagnosis("unknown-setting", "warning" if counts_cpus else "info", message)
+        severity: Severity = "warning" if counts_cpus else "info"
+        return Diagnosis("unknown-setting", severity, headline, details=details)
     # With a key left over the finding stays, so the rename is only a line to run.
     settings = renaming if all(one.meant for one in unknown) else None
-    fix = Fix(f"Set {listing(renaming)} instead", settings, outcome.source.python(renaming))
-    return Diagnosis("unknown-setting", "warning", message, [fix])
+    code = outcome.source.python(renaming)
+    fix = make_fix(f"Set {listing(renaming)} instead", python=code, settings=settings)
+    return Diagnosis("unknown-setting", "warning", headline, [fix], details=details)

@@ -126,7 +126,8 @@ def review(recording: Recording, reword: bool = False) -> Revision:
     now, revision = recording.now, Revision([], [], {})
     active: dict[str | None, dict[str, FindingPeriod]] = {}
     for period in recording.active_findings():
-        active.setdefault(period.finding.trial, {})[period.finding.code] = period
+        if not period.is_from_plan:
+            active.setdefault(period.finding.trial, {})[period.finding.code] = period
     trials = [
         trial
         for trial in recording.trials.values()

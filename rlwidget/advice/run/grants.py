@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.findings import Fix
+from ...common.findings import make_fix
 from ...common.words import count, listing, number, size
 from ...recording.model import Grant, Trial
 from ...recording.store import Recording
@@ -88,11 +88,11 @@ def over_requested(recording: Recording, held: Collection[str]) -> Diagnosis | N
         return None
     if not (savings := dict(_savings(grant, trials, recording.now))):
         return None
-    message = f"The job used {listing(savings)}. A smaller request may leave the queue sooner."
-    summary = "Next time, in place of the lines for the same"
+    headline = f"The job used {listing(savings)}."
+    details = "A smaller request may leave the queue sooner."
+    action, cost = "Next time, in place of the lines for the same", ""
     counted = max((node.total.get("CPU", 0) for node in recording.nodes.values()), default=0)
     if any("--cpus" in line for line in savings.values()) and counted:
-        summary += f": keep Ray's num_cpus={number(counted)}, or its workers may find no room"
-    return Diagnosis(
-        "over-requested", "info", message, [Fix(summary, None, "\n".join(savings.values()))]
-    )
+        cost = f"keep Ray's num_cpus={number(counted)}, or its workers may find no room"
+    fix = make_fix(action, cost, python="\n".join(savings.values()))
+    return Diagnosis("over-requested", "info", headline, [fix], details=details)

@@ -158,10 +158,10 @@ class _Request:
         else:
             nodes = 1
             if max(self._tasks, self._gpus) > 1:
-                self.assumptions.append(
-                    "Without --nodes, SLURM may spread the job over several. It is planned on one, "
-                    "which --nodes=1 makes sure of."
-                )
+                self.assumptions += [
+                    "Without --nodes, SLURM may spread the job over several.",
+                    "It is planned on one, which --nodes=1 makes sure of.",
+                ]
         check_node_count(nodes)
         return min(nodes, self._tasks or nodes)  # sbatch drops nodes that would have no task
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ....common.findings import Fix
+from ....common.findings import make_fix
 from ....common.resources import total
 from ....common.words import amounts, count, listing
 from ....recording.store import Recording
@@ -35,10 +35,13 @@ def sweep_deadlock(recording: Recording, held: Collection[str]) -> Diagnosis | N
     actors = listing(
         count(wait.actor_count, f"{wait.actor_class.rpartition('.')[2]} actor") for wait in waits
     )
-    message = (
+    headline = (
         f"{len(trials):,} trials hold {amounts(holding)} and wait for each other: the {actors} "
-        f"that they start need {amounts(wanted)} more. Each trial would fit alone."
+        f"that they start need {amounts(wanted)} more."
     )
-    summary = f"{count(most, 'trial')} at a time: the sweep takes more waves"
-    fix = Fix(summary, None, f"tune.TuneConfig(max_concurrent_trials={most})")
-    return Diagnosis("sweep-deadlock", "error", message, [fix], 1.0, ("stuck-pending",))
+    details = "Each trial would fit alone."
+    action, cost = f"{count(most, 'trial')} at a time", "the sweep takes more waves"
+    fix = make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
+    return Diagnosis(
+        "sweep-deadlock", "error", headline, [fix], 1.0, ("stuck-pending",), details=details
+    )

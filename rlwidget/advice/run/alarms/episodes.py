@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from ....common.findings import Fix
+from ....common.findings import make_fix
 from ....common.settings import settings_fix
 from ....common.words import count, seconds
 from ...diagnosis import Diagnosis
 from ..recent import RecentIterations
 
-_TIME_LIMIT = Fix(
-    "Give episodes a time limit: this changes the task",
-    None,
-    "env = gymnasium.wrappers.TimeLimit(env, max_episode_steps=1000)",
+_TIME_LIMIT = make_fix(
+    "Give episodes a time limit",
+    "this changes the task",
+    python="env = gymnasium.wrappers.TimeLimit(env, max_episode_steps=1000)",
 )
 _WHY = "The episodes are longer than that, or the env never sets terminated or truncated."
 # A policy that improves makes episodes longer, but seldom by this much at once.
@@ -45,14 +45,14 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     steps, envs = np.nansum(rows["env_steps"]), _envs(recent)
     if not silent.all() or (rows["env_steps"] > 0).sum() < 2:
         return None
-    message = (
+    headline = (
         f"No episode has ended in {steps:,.0f} steps ({steps / envs:,.0f} for each of "
-        f"{count(envs, 'env')}) since training began, so the return is NaN. {_WHY}"
+        f"{count(envs, 'env')}) since training began, so the return is NaN."
     )
     options = [_TIME_LIMIT]
     if recent.settings.get("num_envs_per_env_runner", 1) > 1 and recent.family.splits_batch:
-        summary = "1 env per runner: each gets further, but sampling may take longer"
-        options.insert(0, settings_fix(summary, num_envs_per_env_runner=1))
+        action, cost = "1 env per runner", "each gets further, but sampling may take longer"
+        options.insert(0, settings_fix(action, cost, num_envs_per_env_runner=1))
     if limit := recent.settings.get("episode_limit"):
         is_overdue = steps / envs > limit
     elif recent.family.replays:  # its iterations are short
@@ -60,8 +60,8 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     else:
         is_overdue = (rows["env_steps"] > 0).sum() >= _WARM_UP_ITERATIONS
     if is_overdue:
-        return Diagnosis("no-episodes", "warning", message, options, 1.0)
-    return Diagnosis("no-episodes", "info", message, options)
+        return Diagnosis("no-episodes", "warning", headline, options, 1.0, details=_WHY)
+    return Diagnosis("no-episodes", "info", headline, options, details=_WHY)
 
 
 def _stopped_ending(recent: RecentIterations) -> Diagnosis | None:
@@ -77,12 +77,12 @@ def _stopped_ending(recent: RecentIterations) -> Diagnosis | None:
     if steps <= max(_TIMES_THE_USUAL * usual, _TIMES_THE_LONGEST * longest, limit):
         return None
     last = rows[ending[-1]]
-    message = (
+    headline = (
         f"No episode has ended in training since iteration {last['iteration']:,.0f}: each env has "
-        f"gone {steps:,.0f} steps, where an episode took about {usual:,.0f}. The return that RLlib "
-        f"reports is from before. {_WHY}"
+        f"gone {steps:,.0f} steps, where an episode took about {usual:,.0f}."
     )
-    return Diagnosis("no-episodes", "warning", message, [_TIME_LIMIT], 1.0)
+    details = f"The return that RLlib reports is from before. {_WHY}"
+    return Diagnosis("no-episodes", "warning", headline, [_TIME_LIMIT], 1.0, details=details)
 
 
 def _holds_up_a_call(recent: RecentIterations) -> Diagnosis | None:
@@ -99,13 +99,22 @@ def _holds_up_a_call(recent: RecentIterations) -> Diagnosis | None:
         if pulse.episode_steps > max(least, _TIMES_THE_LONGEST * pulse.longest_episode):
             what = "evaluation" if pulse.phase == "evaluate" else "training"
             since = seconds(pulse.time - pulse.call_s)
-            message = (
+            headline = (
                 f"No episode has ended in {what} for {pulse.episode_steps:,} steps, and "
-                f"{worker.name} has waited for one since {since}. {_WHY}"
+                f"{worker.name} has waited for one since {since}."
             )
             explains = ("sample-timeout", "evaluation-bound", "slow-code")
             marks = {worker.name: "no episode"}
-            return Diagnosis("no-episodes", "warning", message, [_TIME_LIMIT], 1.0, explains, marks)
+            return Diagnosis(
+                "no-episodes",
+                "warning",
+                headline,
+                [_TIME_LIMIT],
+                1.0,
+                explains,
+                marks,
+                details=_WHY,
+            )
     return None
 
 

@@ -20,18 +20,20 @@ def worker_failed(recent: RecentIterations) -> Diagnosis | None:
     if not (first := first_failure(recent.trial)):
         return None
     name = "The main process" if first.worker == "main" else first.worker.capitalize()
-    message = f"{name} raised {first.error}."
+    headline = f"{name} raised {first.error}."
     alike = [one.worker for one in failures if one.error == first.error and one.worker != "main"]
+    details = ""
     if len(set(alike)) > 1:
-        message += f" So did {listing(dict.fromkeys(w for w in alike if w != first.worker))}."
+        details = f"So did {listing(dict.fromkeys(w for w in alike if w != first.worker))}."
     cost = _cost(recent, first.time)
     return Diagnosis(
         "worker-failed",
         "error" if cost or recent.trial.state in ENDED_STATES else "warning",
-        message,
+        headline,
         cost=cost,
         explains=("worker-restarted",) if cost else (),
         unsaved=f" Its message: {first.message}" if first.message else "",
+        details=details,
     )
 
 
@@ -46,10 +48,10 @@ def worker_restarted(recent: RecentIterations) -> Diagnosis | None:
         return None
     last, name = deaths[-1]
     fate = "and Ray restarts it" if last.state == "restarting" else "for good"
-    message = f"{name.capitalize()} died at {seconds(last.time)}, {fate}."
+    headline = f"{name.capitalize()} died at {seconds(last.time)}, {fate}."
+    details = f"Ray says: {last.reason}"
     if len(deaths) > 1:
-        message += (
-            f" That is {len(deaths)} deaths, of {listing(dict.fromkeys(n for _, n in deaths))}."
-        )
-    message = f"{message} Ray says: {last.reason}"
-    return Diagnosis("worker-restarted", "warning", message, cost=_cost(recent, last.time))
+        names = listing(dict.fromkeys(name for _, name in deaths))
+        details = f"That is {len(deaths)} deaths, of {names}. {details}"
+    cost = _cost(recent, last.time)
+    return Diagnosis("worker-restarted", "warning", headline, cost=cost, details=details)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ....common import words
-from ....common.findings import Fix
+from ....common.findings import make_fix
 from ....common.words import count
 from ....recording.model import Worker
 from ....recording.series import mean_over
@@ -75,15 +75,17 @@ def memory_growth(recent: RecentIterations) -> Diagnosis | None:
         )
         if recent.passes("memory-growth", horizon_s / left_s, 1):
             may_be_buffer = recent.family.replays and worker.role == "main"
-            message = (
+            headline = (
                 f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute and is at "
-                f"{words.size(held)}. At this rate {node} runs out "
-                f"in {count(math.ceil(left_s / 60), 'minute')}"
-                + (", unless the replay buffer is full before." if may_be_buffer else ".")
+                f"{words.size(held)}."
             )
+            when = count(math.ceil(left_s / 60), "minute")
+            unless = ", unless the replay buffer is full before" if may_be_buffer else ""
+            details = f"At this rate {node} runs out in {when}{unless}."
             code = f'run.usage.query("worker == {worker.name!r}").plot("time_s", "memory_bytes")'
-            summary = "See when it grows; look for a list or cache in the env or a callback"
-            return Diagnosis("memory-growth", "warning", message, [Fix(summary, None, code)], 1.0)
+            action = "See when it grows; look for a list or cache in the env or a callback"
+            fix = make_fix(action, python=code)
+            return Diagnosis("memory-growth", "warning", headline, [fix], 1.0, details=details)
     return None
 
 
@@ -103,15 +105,19 @@ def exceeds_memory(recent: RecentIterations) -> Diagnosis | None:
     left_s = room / each / _steps_per_s(recent)
     when = count(math.ceil(left_s / 60), "minute")
     when = count(round(left_s / 3600), "hour") if left_s > 2 * 3600 else when
-    message = (
+    headline = (
         f"The replay buffer will outgrow the memory in about {when}, at "
-        f"{buffer.steps + room / each:,.0f} of its {buffer.capacity:,.0f} steps. At {each:,.0f} "
-        f"bytes a step it needs {words.size(buffer.capacity * each)}, and {limited_by} leaves "
-        f"{words.size(room)} more on {node}."
+        f"{buffer.steps + room / each:,.0f} of its {buffer.capacity:,.0f} steps."
     )
-    smaller = Fix(
-        f"A capacity of {fitting:,.0f} steps: that changes what is learned",
-        None,
-        f'config.training(replay_buffer_config={{"capacity": {fitting:.0f}}})',
+    details = (
+        f"At {each:,.0f} bytes a step it needs {words.size(buffer.capacity * each)}, and "
+        f"{limited_by} leaves {words.size(room)} more on {node}."
     )
-    return Diagnosis("exceeds-memory", "warning", message, [smaller], 1.0, ("memory-growth",))
+    smaller = make_fix(
+        f"A capacity of {fitting:,.0f} steps",
+        "that changes what is learned",
+        python=f'config.training(replay_buffer_config={{"capacity": {fitting:.0f}}})',
+    )
+    return Diagnosis(
+        "exceeds-memory", "warning", headline, [smaller], 1.0, ("memory-growth",), details=details
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ....common import words
-from ....common.findings import Fix, Severity
+from ....common.findings import Severity, make_fix
 from ....common.resources import total
 from ....common.words import amounts, count, listing
 from ....recording.model import Blocker, Wait
@@ -17,8 +17,8 @@ _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
     "others": "warning",
     "run": "info",
 }
-_PLAN = Fix("See what to change", None, "rlwidget.Planner(config)")
-_STOP = Fix("Stop each algorithm that you no longer need", None, "algo.stop()")
+_PLAN = make_fix("See what to change", python="rlwidget.Planner(config)")
+_STOP = make_fix("Stop each algorithm that you no longer need", python="algo.stop()")
 
 
 def waits_for(wait: Wait, recording: Recording) -> str:
@@ -51,25 +51,32 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
         return _why_it_never_started(recording)
     order = list(_SEVERITY_OF_BLOCK)
     first = min(stuck, key=lambda wait: (wait.awaits_autoscaler, order.index(wait.blocked_by)))
-    others = f" Also waiting: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
-    message = f"No room for {_who(first)}: it needs {waits_for(first, recording)}{others}"
+    details = f"Also waiting: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
+    headline = f"No room for {_who(first)}: it needs {waits_for(first, recording)}"
     fixes = {
         "size": [_PLAN],
         "others": [_STOP, END_ALL_WORKERS, _PLAN],
         "run": [],
         "group": [
-            Fix(
+            make_fix(
                 "Let the env's own actors reserve nothing, or add bundles for them in "
                 "default_resource_request",
-                None,
-                "@ray.remote(num_cpus=0)",
+                python="@ray.remote(num_cpus=0)",
             )
         ],
     }
     severity = "warning" if first.awaits_autoscaler else _SEVERITY_OF_BLOCK[first.blocked_by]
     cost = 0.0 if first.blocked_by == "run" else 1.0
     options = fixes[first.blocked_by]
-    return Diagnosis("stuck-pending", severity, message, options, cost, has_moving_numbers=False)
+    return Diagnosis(
+        "stuck-pending",
+        severity,
+        headline,
+        options,
+        cost,
+        has_moving_numbers=False,
+        details=details,
+    )
 
 
 def _why_it_never_started(recording: Recording) -> Diagnosis | None:
@@ -80,7 +87,10 @@ def _why_it_never_started(recording: Recording) -> Diagnosis | None:
     for period in recording.active_findings():
         given = period.finding
         if (given.code, given.severity) == ("stuck-pending", "error"):
-            return Diagnosis(given.code, "error", given.message, given.fixes, period.cost)
+            details = given.message.removeprefix(given.headline).lstrip()
+            return Diagnosis(
+                given.code, "error", given.headline, given.fixes, period.cost, details=details
+            )
     return None
 
 
@@ -89,16 +99,18 @@ def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | N
         return None
     workers = count(len(recording.leftovers), "worker")
     if recording.has_unfinished_build():
-        message = (
-            f"A build that did not finish has left {workers} behind, holding {amounts(holding)}. "
-            "There is no algorithm to stop."
+        headline = (
+            f"A build that did not finish has left {workers} behind, holding {amounts(holding)}."
         )
-        return Diagnosis("leaked-workers", "warning", message, [END_ALL_WORKERS])
-    message = (
-        f"An algorithm from an earlier cell has left {workers} behind, holding "
-        f"{amounts(holding)}. Assigning a new algorithm to its name does not stop it."
+        details = "There is no algorithm to stop."
+        return Diagnosis("leaked-workers", "warning", headline, [END_ALL_WORKERS], details=details)
+    headline = (
+        f"An algorithm from an earlier cell has left {workers} behind, holding {amounts(holding)}."
     )
-    return Diagnosis("leaked-workers", "warning", message, [_STOP, END_ALL_WORKERS])
+    details = "Assigning a new algorithm to its name does not stop it."
+    return Diagnosis(
+        "leaked-workers", "warning", headline, [_STOP, END_ALL_WORKERS], details=details
+    )
 
 
 RULES = (stuck_pending, leaked_workers)

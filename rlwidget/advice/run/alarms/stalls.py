@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....common.code import Function, Place, answerable, is_env_call
-from ....common.findings import Fix
+from ....common.findings import make_fix
 from ....common.signs import STUCK_AFTER_S, Stuck
 from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
 from ....recording.model import Trial, Worker
@@ -86,18 +86,17 @@ def _where(stuck: Stuck) -> Place:
     return stuck.stack[positions[-1] if positions else -1]
 
 
-def _stuck_message(name: str, stall_s: float, stuck: Stuck) -> str:
+def _stuck_sentences(name: str, stall_s: float, stuck: Stuck) -> Iterator[str]:
     place = _where(stuck)
     when = f"during {SPAN_NAMES.get(stuck.phase, stuck.phase)}"
     if stuck.phase in STARTING_PHASES:
         when = "while it starts"
-    message = (
+    yield (
         f"{name} has made no progress for {seconds(stall_s)} {when}: it is in "
         f"{place.function.name} ({place})."
     )
     if place is not stuck.stack[-1]:
-        message += f" That is in {stuck.stack[-1].function.name} ({stuck.stack[-1]})."
-    return message
+        yield f"That is in {stuck.stack[-1].function.name} ({stuck.stack[-1]})."
 
 
 def stalled(recent: RecentIterations) -> Diagnosis | None:
@@ -109,16 +108,20 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
     name = "The main process" if worker.role == "main" else worker.name.capitalize()
     options = []
     if stuck:
-        message = _stuck_message(name, stall_s, stuck)
+        headline, *rest = _stuck_sentences(name, stall_s, stuck)
     else:
-        message = (
+        headline = (
             f"{name} has been silent for {seconds(stall_s)}: native code holds its GIL, or its "
-            "process is suspended. Where it is cannot be seen from Python."
+            "process is suspended."
         )
+        rest = ["Where it is cannot be seen from Python."]
         if process := worker.process:
-            summary = f"See its native stack: run this on {process.node}, where it needs ptrace"
-            options = [Fix(summary, None, f"!py-spy dump --native --pid {process.pid}")]
+            action = "See its native stack"
+            cost = f"run this on {process.node}, where it needs ptrace"
+            options = [make_fix(action, cost, python=f"!py-spy dump --native --pid {process.pid}")]
     if len(stalls) > 1:
-        message += f" Also stalled: {listing(other.worker.name for other in stalls[1:])}."
+        rest.append(f"Also stalled: {listing(other.worker.name for other in stalls[1:])}.")
     marks = {one.worker.name: "stalled" if one.stuck else "silent" for one in stalls[:64]}
-    return Diagnosis("stalled", "error", message, options, 1.0, _EXPLAINS, marks)
+    return Diagnosis(
+        "stalled", "error", headline, options, 1.0, _EXPLAINS, marks, details=" ".join(rest)
+    )
