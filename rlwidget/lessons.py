@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .adapter.ray_types import AlgorithmConfig
-from .planning.limits import memory_limit
+from .common.limits import memory_limit
 from .plans import plan
 from .runs import Run, load, watch
 from .ui.notebook import hosts

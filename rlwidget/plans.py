@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from .adapter.ray_types import AlgorithmConfig
-from .advice.plan.planned import Planned
+from .advice.plan.advised import Advised
 from .common.bundle_table import bundle_table
 from .common.files import FilePath
 from .common.findings import Finding, Fix
@@ -42,13 +42,13 @@ def plan(
         algorithm: The algorithm's name or class, which a dict does not tell.
     """
     resolved = resolve_cluster(cluster)
-    return Plan(Planned.of(read_source(config, algorithm), resolved, launch))
+    return Plan(Advised.of(read_source(config, algorithm), resolved, launch))
 
 
 class Plan:
     """A config on a cluster. Immutable; made by `rlwidget.plan`."""
 
-    def __init__(self, planned: Planned) -> None:
+    def __init__(self, planned: Advised) -> None:
         self._planned = planned
 
     @property

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ..common.findings import Finding, Fix, Severity, make_fix
 
-SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
 END_ALL_WORKERS = make_fix(
     "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
     python="import ray\nray.shutdown()",
@@ -32,23 +31,3 @@ class Diagnosis(NamedTuple):
 
     def finding(self, fixes: Iterable[Fix], trial: str | None = None) -> Finding:
         return Finding(self.code, self.severity, self.message, tuple(fixes), trial, self.headline)
-
-
-class Step(NamedTuple):
-    """One change in words, of several that a fix may make."""
-
-    action: str
-    cost: str = ""
-
-
-def in_turn(steps: Iterable[Step]) -> Step:
-    """Several as one. Each cost stays beside its action, so all after the first cost joins it."""
-    actions: list[str] = []
-    costs: list[str] = []
-    for step in steps:
-        if costs:
-            costs.append(": ".join(filter(None, step)))
-        else:
-            actions.append(step.action)
-            costs += filter(None, [step.cost])
-    return Step("; ".join(actions), "; ".join(costs))

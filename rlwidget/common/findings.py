@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES = ("error", "warning", "info")
+SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,26 @@ def make_fix(
     action: str, cost: str = "", *, python: str, settings: dict[str, Any] | None = None
 ) -> Fix:
     return Fix(f"{action}: {cost}" if cost else action, settings, python, cost)
+
+
+class Step(NamedTuple):
+    """One change in words, of several that a fix may make."""
+
+    action: str
+    cost: str = ""
+
+
+def in_turn(steps: Iterable[Step]) -> Step:
+    """Several as one. Each cost stays beside its action, so all after the first cost joins it."""
+    actions: list[str] = []
+    costs: list[str] = []
+    for step in steps:
+        if costs:
+            costs.append(": ".join(filter(None, step)))
+        else:
+            actions.append(step.action)
+            costs += filter(None, [step.cost])
+    return Step("; ".join(actions), "; ".join(costs))
 
 
 @dataclass(frozen=True)

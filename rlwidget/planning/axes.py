@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import Any
 
 from ..adapter import configs, search_spaces
+from ..adapter.resource_settings import COUNTS, CUSTOM, QUANTITIES
 from ..adapter.search_spaces import Path
 from ..common.literals import plain
-from .needs import COUNTS, CUSTOM, QUANTITIES
 from .source import OWN_SPACE, Source
 
 MAX_VARIANTS = 1024

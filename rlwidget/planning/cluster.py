@@ -15,9 +15,9 @@ import psutil
 
 from ..adapter import autoscaling, connection, daemons, hardware, tables
 from ..common import words
+from ..common.limits import cpu_counts, leading_number, memory_limit
 from ..common.nodes import Node, NodeType, could_grow_to_hold, node_name
 from ..common.resources import Resources, total
-from .limits import cpu_counts, leading_number, memory_limit
 
 # Ray counts these makers' GPUs, but RLlib knows only torch's CUDA devices, which ROCm's are too.
 _NOT_FOR_RLLIB = ("Apple", "Intel")

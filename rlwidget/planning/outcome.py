@@ -8,12 +8,13 @@ from functools import cached_property
 from itertools import groupby
 
 from ..adapter import configs
+from ..adapter.resource_settings import batch_size
 from ..common.resources import is_quantity, total
 from ..common.settings import LAUNCHES, Launch, Settings
 from ..common.states import Verdict
 from .axes import rank
 from .cluster import Cluster
-from .needs import batch_size, learner_gpus, learner_is_local, read_needs
+from .needs import learner_gpus, learner_is_local, read_needs
 from .placement import Placer, would_fit
 from .problems import Cause, Problem
 from .request import Precedents, request_of

@@ -5,11 +5,12 @@ from itertools import groupby
 
 from ..adapter import configs
 from ..adapter.ray_types import AlgorithmConfig
+from ..adapter.resource_settings import CUSTOM, MAX_BUNDLES
 from ..common import words
 from ..common.resources import UNIT, Bundle, covers
 from ..common.settings import Launch, Settings
 from . import sampling
-from .needs import CUSTOM, MAX_BUNDLES, expected_bundles, name_bundles
+from .needs import expected_bundles, name_bundles
 from .problems import Cause, Problem, quoted_problem
 from .scheduler import STRATEGIES
 from .source import OWN_SPACE, Source

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ..adapter import configs
 from ..adapter.ray_types import AlgorithmConfig
+from ..adapter.resource_settings import batch_size
 from ..common.literals import plain
 from ..common.resources import is_quantity
 from ..common.settings import Settings
-from .needs import batch_size
 from .problems import Cause, Problem
 
 _ENVS, _FRAGMENT = "num_envs_per_env_runner", "rollout_fragment_length"

@@ -17,14 +17,7 @@ from typing import Any
 from ..adapter import actors
 from ..adapter.ray_types import ActorHandle, ObjectRef
 
-_SHIPPED = (
-    "common/*.py",
-    "adapter/*.py",
-    "remote/**/*.py",
-    "planning/__init__.py",
-    "planning/limits.py",
-    "planning/needs.py",
-)
+_SHIPPED = ("common/*.py", "adapter/*.py", "remote/**/*.py")
 # Only the driver needs these, and Ray keeps an actor's arguments only up to 100 KiB.
 _LEFT_OUT = (
     "optuna_spaces",

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from ..advice.plan.resizing import most_runners
 from ..common.settings import Settings
 from ..common.words import count, seconds
 from ..planning.cluster import Cluster
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
+from ..planning.resizing import most_runners
 from .candidates import Knobs
 from .model import Estimate, Model
 from .space import Space

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from itertools import product
 
 from ..adapter import configs, connection
-from ..advice.plan.planned import Planned, fitted
+from ..advice.plan.advised import Advised as Planned
+from ..advice.plan.advised import fitted
 from ..advice.plan.rollouts import BATCH_TOLERANCE, keeps_async_batch, steps_for_an_episode
 from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings, in_rllib_terms

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..advice.plan.planned import Planned, fitted
+from ..adapter.resource_settings import COUNTS, QUANTITIES, check_setting
+from ..advice.plan.advised import Advised as Planned
+from ..advice.plan.advised import fitted
 from ..common.findings import Fix
 from ..common.settings import EVAL_OVERRIDES, Settings, merged
 from ..inputs.clusters import PRESETS, as_text, resolve_cluster
 from ..planning.axes import searched_settings
 from ..planning.cluster import Cluster
-from ..planning.needs import COUNTS, QUANTITIES, check_setting, eval_value
+from ..planning.needs import eval_value
 from ..planning.source import Source
 from ..search.search import Search
 from .measurements import Measurements

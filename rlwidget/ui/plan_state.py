@@ -5,8 +5,8 @@ from textwrap import shorten
 from weakref import WeakKeyDictionary
 
 from ..adapter.configs import env_name
+from ..advice.plan.advised import Advised as Planned
 from ..advice.plan.grids import label_text
-from ..advice.plan.planned import Planned
 from ..advice.plan.sweeps import invalid_variants
 from ..common.resources import shortfall
 from ..common.words import ROLE_NAMES, amounts, count, listing

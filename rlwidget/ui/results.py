@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..adapter.ray_types import AlgorithmConfig
-from ..advice.plan.resizing import with_runners
 from ..common.settings import Settings, merged
 from ..common.words import PHASES
 from ..inputs.clusters import resolve_cluster
 from ..planning.outcome import Outcome
+from ..planning.resizing import with_runners
 from ..planning.source import Source
 from ..search import report
 from ..search.predicting import Prediction, predict

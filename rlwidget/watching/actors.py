@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ..adapter import tables
 from ..adapter.tables import ActorRow, Tables
+from ..common.limits import cpu_counts
 from ..common.nodes import node_name
 from ..common.states import ENDED_STATES
-from ..planning.limits import cpu_counts
 from ..recording.model import Process, Trial
 from ..recording.store import Recording
 from .workers import KnownWorker, KnownWorkers

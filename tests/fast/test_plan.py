@@ -11,8 +11,8 @@ from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 
 import rlwidget
+from rlwidget.common import limits as machine
 from rlwidget.inputs.clusters import PRESETS, as_text, resolve_cluster
-from rlwidget.planning import limits as machine
 
 EIGHT = [{"CPU": 8}]
 
@@ -274,7 +274,7 @@ def test_slurm_and_affinity_limit_this_machine(monkeypatch):
     monkeypatch.undo()
     if hasattr(machine.psutil.Process, "cpu_affinity"):
         code = """import psutil
-from rlwidget.planning.limits import cpu_counts
+from rlwidget.common.limits import cpu_counts
 me = psutil.Process(); me.cpu_affinity(me.cpu_affinity()[:1])
 print(cpu_counts().allowed, cpu_counts().limited_by)"""
         assert python(code).strip() == "1.0 CPU affinity"

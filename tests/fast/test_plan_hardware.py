@@ -13,10 +13,10 @@ from ray._private import accelerators
 
 import rlwidget
 from rlwidget.adapter import hardware, priority
+from rlwidget.common import limits
 from rlwidget.common.nodes import NodeType
 from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.inputs.configs import read_source
-from rlwidget.planning import limits
 from rlwidget.planning.outcome import Outcome
 from rlwidget.search.space import Space
 

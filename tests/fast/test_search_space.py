@@ -8,10 +8,10 @@ from ray.rllib.algorithms.appo import APPO, APPOConfig
 from ray.rllib.algorithms.dqn.dqn import DQNConfig, calculate_rr_weights
 
 import rlwidget
-from rlwidget.advice.plan.planned import Planned
 from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.inputs.configs import read_source
 from rlwidget.planning.outcome import Outcome
+from rlwidget.planning.planned import Planned
 from rlwidget.search.space import Space
 
 LEARNING = ("total_train_batch_size", "minibatch_size", "num_epochs", "lr")

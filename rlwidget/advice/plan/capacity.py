@@ -10,9 +10,9 @@ from ...common.resources import covers, shortfall
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, amount, amounts, count, listing, number, size
 from ...planning.outcome import Outcome
+from ...planning.resizing import ways_to_start, with_runners
 from ..diagnosis import END_ALL_WORKERS, Diagnosis
 from .cpus import cpu_count_code
-from .resizing import ways_to_start, with_runners
 
 # A worker that has imported RLlib and torch, before any env or model of size.
 PROCESS_BYTES = 400e6

@@ -9,8 +9,8 @@ from ...common.words import ROLE_NAMES, count, listing, number
 from ...planning.cluster import Cluster
 from ...planning.needs import eval_value, learner_cpus, learner_gpus, learner_is_local
 from ...planning.outcome import Outcome
+from ...planning.resizing import with_runners
 from ..diagnosis import Diagnosis
-from .resizing import with_runners
 
 # RLlib's default networks are small: past this, more threads only add overhead.
 _USEFUL_THREADS = 8

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...common.findings import Fix, Severity, make_fix
+from ...common.findings import SHARED_GPU, Fix, Severity, make_fix
 from ...common.settings import settings_fix
 from ...common.words import count, number
 from ...planning.needs import learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
-from ..diagnosis import SHARED_GPU, Diagnosis
-from .resizing import without_runner_gpus
+from ...planning.resizing import without_runner_gpus
+from ..diagnosis import Diagnosis
 
 
 def ignored_gpu_setting(outcome: Outcome) -> Diagnosis | None:

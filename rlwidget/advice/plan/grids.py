@@ -6,13 +6,14 @@ from math import prod
 from operator import itemgetter
 
 from ...adapter import search_spaces
+from ...adapter.resource_settings import COUNTS, CUSTOM, QUANTITIES
 from ...adapter.search_spaces import is_searched
 from ...common.findings import Fix, make_fix
 from ...common.resources import covers, total
 from ...common.settings import Settings, settings_fix
 from ...common.words import listing
 from ...planning.axes import rank, searched_settings
-from ...planning.needs import COUNTS, CUSTOM, QUANTITIES, changed_needs, expected_bundles
+from ...planning.needs import changed_needs, expected_bundles
 from ...planning.outcome import Outcome, outcomes_of, variant_outcomes
 from ...planning.source import Source
 from ...planning.variants import Variant, is_search_space

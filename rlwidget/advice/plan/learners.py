@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...common.findings import Fix, make_fix
+from ...common.findings import SHARED_GPU, Fix, make_fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing
 from ...planning.hazards import aggregator_leaves_main, learners_share_a_card
 from ...planning.needs import learner_gpus, learner_is_local
 from ...planning.outcome import Outcome
-from ..diagnosis import SHARED_GPU, Diagnosis
-from .resizing import without_runner_gpus
+from ...planning.resizing import without_runner_gpus
+from ..diagnosis import Diagnosis
 
 # Warnings, since Ray does place these configs. Still, no fix may lead to one.
 RAISE_ONCE_PLACED = {"learners-share-gpu", "aggregators-stray"}

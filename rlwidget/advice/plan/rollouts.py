@@ -7,8 +7,8 @@ from ...common.findings import Fix, Severity
 from ...common.settings import Settings, settings_fix
 from ...common.words import count
 from ...planning.outcome import Outcome
+from ...planning.resizing import with_runners
 from ..diagnosis import Diagnosis
-from .resizing import with_runners
 
 # A new policy falls over in these long before their time limit.
 _ENDS_EARLY = ("CartPole", "LunarLander", "Hopper", "Walker2d", "Humanoid-", "Inverted", "Frozen")

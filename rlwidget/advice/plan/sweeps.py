@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...common.findings import make_fix
-from ...common.resources import total
+from ...common.findings import Finding, Severity, make_fix
 from ...common.states import Verdict
 from ...common.words import amount, count, number
+from ...planning.deadlock import Deadlock
 from ...planning.outcome import Outcome
 from ...planning.sweep import Waves
 from ..diagnosis import Diagnosis
@@ -95,29 +95,14 @@ def invalid_variants(outcomes: Sequence[Outcome]) -> list[str]:
     return lines
 
 
-def _cpus_left(running: Sequence[Outcome]) -> float:
-    held = total(one.demand for one in running)
-    return running[0].cluster.free.get("CPU", 0) - held.get("CPU", 0)
-
-
-def _is_roomy(running: Sequence[Outcome]) -> bool:
-    return _cpus_left(running) >= sum(one.data_worker_cpus for one in running)
-
-
-def sweep_deadlock(waves: Waves) -> Diagnosis | None:
-    running = waves.fullest
-    if len(running) < 2 or _is_roomy(running) or running[0].cluster.may_grow_for([{"CPU": 1}]):
-        return None
-    left, each = _cpus_left(running), min(one.data_worker_cpus for one in running)
-    is_certain = left < each
+def sweep_deadlock(deadlock: Deadlock) -> Finding:
+    at_once, left, each, most = deadlock
     headline = (
-        f"Each trial fits alone, but {len(running):,} at once leave {number(left)} free of the "
+        f"Each trial fits alone, but {at_once:,} at once leave {number(left)} free of the "
         f"{amount('CPU', each)} that each needs for Ray Data, whose workers are in no bundle."
     )
-    details = f"They {'all' if is_certain else 'may'} wait for ever."
-    most = max(n for n in range(1, len(running)) if n == 1 or _is_roomy(running[:n]))
+    details = f"They {'all' if deadlock.is_certain else 'may'} wait for ever."
     action, cost = f"{count(most, 'trial')} at a time", "the sweep takes more waves"
     fix = make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
-    return Diagnosis(
-        "sweep-deadlock", "error" if is_certain else "warning", headline, [fix], details=details
-    )
+    severity: Severity = "error" if deadlock.is_certain else "warning"
+    return Diagnosis("sweep-deadlock", severity, headline, details=details).finding([fix])

@@ -4,16 +4,16 @@ import difflib
 import math
 from collections.abc import Iterator
 
-from ...common.findings import Fix, Severity, make_fix
+from ...common.findings import Fix, Severity, Step, in_turn, make_fix
 from ...common.settings import Settings, in_rllib_terms, merged, settings_fix
 from ...common.words import amounts, count, listing
 from ...planning.needs import learner_cpus, learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
+from ...planning.resizing import most_runners, ways_to_start, with_runners
 from ...planning.scheduler import STRATEGIES
 from ...planning.source import UnknownKey
-from ..diagnosis import Diagnosis, Step, in_turn
-from .resizing import most_runners, ways_to_start, with_runners
+from ..diagnosis import Diagnosis
 
 # The other causes have findings of their own.
 _INVALID = {

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 from ...common import words
-from ...common.findings import Fix
+from ...common.findings import SHARED_GPU, Fix
 from ...common.resources import total
 from ...common.words import count, listing
 from ...recording.model import Card
 from ...recording.series import mean_over
 from ...recording.store import Recording
-from ..diagnosis import SHARED_GPU, Diagnosis
+from ..diagnosis import Diagnosis
 
 _GPU_WINDOW_S, _LEAST_GPU_WINDOW_S = 60.0, 3.0
 

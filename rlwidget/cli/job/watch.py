@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...advice.run.findings import review
-from ...planning.limits import slurm_grant
+from ...common.limits import slurm_grant
 from ...recording import writing
 from ...recording.model import Grant
 from ...recording.store import Recording
 from ...watching.session import Session
 from ...watching.sinks import FileSink
 from ...watching.targets import CellTarget
+from . import plan_findings
 from .file import AFTER_THE_END, GOT_SIGTERM, say
 
 
@@ -38,9 +39,9 @@ class JobLog:
             finding = period.in_full
             is_error = finding.severity == "error"
             if finding.code != AFTER_THE_END:
-                self._once(
-                    (finding.code, finding.severity, is_error and finding.trial), str(finding)
-                )
+                # A plan and a run share some codes, such as exceeds-memory.
+                kind = finding.code, finding.severity, period.is_from_plan
+                self._once((kind, is_error and finding.trial), str(finding))
 
 
 class JobWatch:
@@ -52,7 +53,6 @@ class JobWatch:
         told = json.loads(message)
         self._path, self._sigterm_sign = told["path"], told["sigterm_sign"]
         self._pid, self._is_cut = os.getpid(), False
-        self._planned: set[str] = set()
         target = CellTarget(self._before_build, told["profile"])
         target.before_sweep = lambda algorithm, config: self._plan(algorithm, config, "tune")
         self._session = Session(target, review, told["started_at"])
@@ -71,15 +71,10 @@ class JobWatch:
         self._plan(type(algo), config, "build")
 
     def _plan(self, algorithm: type, config: object, launch: str) -> None:
-        """Nobody sees a plan in a batch job, so its warnings go to the log and the file."""
         from ...plans import plan
 
-        for finding in plan(config, launch=launch, algorithm=algorithm).findings:
-            is_passing = finding.code in ("resources-busy", "other-cluster")
-            if finding.severity != "info" and not is_passing and finding.code not in self._planned:
-                self._planned.add(finding.code)
-                with self._recording.lock:
-                    self._recording.notice(str(finding), is_warning=True)
+        findings = plan(config, launch=launch, algorithm=algorithm).findings
+        plan_findings.record(self._recording, findings)
 
     def _has_got_sigterm(self) -> bool:
         """Then Ray may be ending too, so it is asked nothing more."""
@@ -91,6 +86,7 @@ class JobWatch:
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         """As a sink. The recording ends at SIGTERM, even if the script goes on."""
+        plan_findings.end_disproved(recording)
         if not recording.ended and self._has_got_sigterm():
             self._session.end(hurries=self._has_got_sigterm)
 

@@ -13,9 +13,9 @@ from time import perf_counter
 
 import psutil
 
+from ...common.limits import MemoryLimit, memory_limit
 from ...common.rows import UsageRow
 from ...common.words import describe_error
-from ...planning.limits import MemoryLimit, memory_limit
 from ..tracing.events import Fault
 from ..tracing.spool import read_spool, spool_folder
 from .gpus import CardReading, GpuMeter

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 
 from ...adapter import actors, algorithms, buffers, configs, connection, hooks
 from ...adapter.ray_types import ActorHandle, Algorithm, ObjectRef
+from ...adapter.resource_settings import batch_size, read_resource_settings
 from ...common.rows import IterationRow
 from ...common.words import worker_name
-from ...planning.needs import batch_size, read_needs
 from ..shipping import call_in
 from . import events
 from .events import Lane
@@ -86,7 +86,7 @@ class AlgorithmTracer:
     def _introduce(self) -> None:
         config = self.algo.config
         title = " · ".join(filter(None, [type(self.algo).__name__, configs.env_name(config)]))
-        settings = read_needs(config)
+        settings = read_resource_settings(config)
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
         settings["local_gpu_idx"] = config.local_gpu_idx
         settings["episode_limit"] = configs.episode_limit(config)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...adapter import search_spaces
 from ...adapter.tuners import ITERATIONS, Tuning
+from ...advice.plan.advised import Advised as Planned
 from ...advice.plan.grids import label_text
-from ...advice.plan.planned import Planned
 from ...common.settings import Settings, merged
 from ...common.words import count
 from ...planning.axes import searched_config

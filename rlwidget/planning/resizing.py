@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...common.findings import Fix
-from ...common.settings import EVAL_OVERRIDES, Settings, settings_fix
-from ...common.words import count
-from ...planning.needs import CUSTOM, eval_value, learner_cpus, learner_gpus
-from ...planning.outcome import Outcome
-from ..diagnosis import SHARED_GPU, Step, in_turn
+from ..adapter.resource_settings import CUSTOM
+from ..common.findings import SHARED_GPU, Fix, Step, in_turn
+from ..common.settings import EVAL_OVERRIDES, Settings, settings_fix
+from ..common.words import count
+from .needs import eval_value, learner_cpus, learner_gpus
+from .outcome import Outcome
 
 _FRACTIONS = (0.1, 0.125, 0.2, 0.25, 0.3, 0.5, 1)
 

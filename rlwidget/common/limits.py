@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from ..common.nodes import CpuCounts
+from .nodes import CpuCounts
 
 _SLURM_VARIABLES = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_CPUS_PER_TASK")
 

@@ -1,8 +1,6 @@
-"""A config or a search space on a cluster: its verdict, its findings, and how to fit it."""
+"""A plan with its findings and its headline, and the settings that their fixes lead to."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
@@ -10,13 +8,10 @@ from ...common import words
 from ...common.findings import Finding, Fix, worst_first
 from ...common.resources import shortfall
 from ...common.settings import Launch, Settings, merged
-from ...common.states import Verdict
-from ...planning.cluster import Cluster
-from ...planning.outcome import Outcome, distinct_requests, outcomes_of, worst
-from ...planning.source import Source
-from ...planning.sweep import Waves, trial_count, waves_of
+from ...planning.outcome import Outcome
+from ...planning.planned import Planned
+from ...planning.resizing import most_runners, ways_to_start, with_runners
 from .findings import CAPACITY_CODES, RULES, findings_of
-from .resizing import most_runners, ways_to_start, with_runners
 from .rollouts import steps_for_an_episode
 from .sweeps import sweep_deadlock, sweep_headline
 
@@ -29,71 +24,13 @@ _OTHER_WAY = {
 }
 
 
-class Planned:
-    """Immutable. `Plan` is its public face."""
-
-    def __init__(self, source: Source, outcomes: Sequence[Outcome]) -> None:
-        self.source, self.worst = source, worst(outcomes)
-        self.every_variant = outcomes
-        self.outcomes = distinct_requests(outcomes) if len(outcomes) > 1 else outcomes
-        self.cluster, self.launch = self.worst.cluster, self.worst.launch
-        self.is_search_space = self.worst.source is not source
-        self.is_sweep = self.launch == "tune" and (self.is_search_space or trial_count(source) != 1)
-
-    @cached_property
-    def waves(self) -> Waves | None:
-        return waves_of(self.source, self.every_variant) if self.is_sweep else None
-
-    @cached_property
-    def _deadlock(self) -> Finding | None:
-        may_deadlock = any(outcome.data_worker_cpus for outcome in self.outcomes)
-        found = sweep_deadlock(self.waves) if may_deadlock and self.waves else None
-        return found.finding(found.options) if found else None
-
-    @property
-    def verdict(self) -> Verdict:
-        hangs = self._deadlock is not None and self._deadlock.severity == "error"
-        return "never" if hangs and self.worst.verdict == "fits" else self.worst.verdict
-
-    def variant(self, outcome: Outcome) -> Planned:
-        """By itself, as one run."""
-        alone = Planned(outcome.source, [outcome])
-        alone.is_sweep = False
-        return alone
-
-    @classmethod
-    def of(cls, source: Source, cluster: Cluster, launch: object) -> Planned:
-        return cls(source, outcomes_of(source, cluster, launch))
-
-    def changed(self, settings: Settings) -> Planned:
-        return Planned.of(self.source.changed(settings), self.cluster, self.launch)
-
-    def with_fix(self, fix: Fix) -> Planned:
-        if not isinstance(fix, Fix):
-            raise TypeError(f"apply() takes one of a finding's fixes, not {fix!r:.80}.")
-        if fix.settings is None:
-            raise ValueError(f"This fix lies outside the config. Run it yourself:\n{fix.python}")
-        return self.changed(fix.settings)
-
-    def copies(self, most: int | None = None) -> tuple[int, int]:
-        """How many Ray would place at once, at the least and at the most over its ties."""
-        if self.verdict != "fits":
-            return 0, 0
-        # The largest goes first, as no other need be counted further than it gets.
-        fewest = self.worst.placer.copies(most)
-        for outcome in self.outcomes if len(self.outcomes) > 1 else ():
-            fewest = min(fewest, outcome.placer.copies(max(fewest)), key=max)
-        return fewest
+class Advised(Planned):
+    """`Plan` is its public face."""
 
     @cached_property
     def findings(self) -> list[Finding]:
         found = findings_of(self.source, self.every_variant)
-        return worst_first([*found, self._deadlock] if self._deadlock else found)
-
-    @cached_property
-    def largest(self) -> Planned | None:
-        largest = self.cluster.largest
-        return Planned.of(self.source, largest, self.launch) if largest else None
+        return worst_first([*found, sweep_deadlock(self.deadlock)] if self.deadlock else found)
 
     @cached_property
     def headline(self) -> str:
@@ -143,7 +80,7 @@ def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
     return "Won't start", f"Ray cannot place its {needs}"
 
 
-def fitted(planned: Planned) -> Settings:
+def fitted(planned: Advised) -> Settings:
     """The settings that shrink it until it starts, or that fill the idle cores."""
     if planned.verdict == "fits":
         return _grown(planned.worst) if len(planned.outcomes) == 1 else {}
@@ -160,7 +97,7 @@ def fitted(planned: Planned) -> Settings:
     raise ValueError("No change of settings makes this config start on this cluster.")
 
 
-def _fixes(planned: Planned) -> Iterator[Fix]:
+def _fixes(planned: Advised) -> Iterator[Fix]:
     for finding in planned.findings:
         if finding.severity == "error" or finding.code in CAPACITY_CODES:
             yield from finding.fixes
