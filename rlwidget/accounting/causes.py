@@ -1,12 +1,27 @@
 """What stands out in a breakdown."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 
 from .node import Node, Split, known_sum, seconds_of
 
 Path = tuple[Node, ...]
-# These hold time that has no name, or that is only a way in which their parent spends it.
+# Below this, removing a cause gains less than a machine's own swings hide.
+LEAST_SHARE = 0.15
+_LEAST_S = 0.5  # a shorter time rests on a handful of samples
+# A run could do without these, or nearly so.
+_REMOVABLE = (
+    *("function", "itself", "gc", "sync", "transfer"),
+    *("evaluate", "checkpoint", "between", "tune", "loggers"),
+)
+# Every run needs these, so one stands out only where it takes more than all else together.
+_NEEDED = (
+    *("env_step", "env_reset", "inference", "connectors", "callbacks", "class"),
+    *("learner_connectors", "read_data", "replay", "other"),
+)
+# These are only a way in which their parent spends its time.
 _NOT_DEEPER = ("itself", "gc")
 
 
@@ -25,6 +40,14 @@ class Cause:
         return [path[-1] for path in self.paths]
 
     @property
+    def name(self) -> str:
+        """It can stand alone, which a node's own name need not."""
+        node = self.node
+        if node.kind == "itself" and node.place:
+            return f"the lines of {node.place.function.name} itself"
+        return {"between": "the pause between iterations"}.get(node.kind, node.name)
+
+    @property
     def seconds(self) -> float:
         return seconds_of(self.nodes)
 
@@ -37,6 +60,15 @@ class Cause:
 
     def lies_in(self, *kinds: str) -> bool:
         return any(node.kind in kinds for node in self.paths[0])
+
+    def above(self, node: Node) -> Cause:
+        """`node` lies on its first path."""
+        path = self.paths[0]
+        return Cause([path[: 1 + next(at for at, one in enumerate(path) if one is node)]])
+
+    def saves(self, root: Node) -> float:
+        """The largest share of the time that is saved without it."""
+        return root.saved_s(self.holds) / root.seconds
 
 
 def _by_key(paths: Collection[Path]) -> dict[Hashable, Cause]:
@@ -52,21 +84,48 @@ def every_cause(root: Node) -> dict[Hashable, Cause]:
     return _by_key([p for p in paths if all(above.key != p[-1].key for above in p[:-1])])
 
 
-def standing_out(root: Node, kinds: Collection[str], least_s: float) -> list[Cause]:
-    """The causes of these kinds that take `least_s`, the largest first. They do not overlap.
-
-    One gives way to those below it if they hold most of its time.
-    """
+def _deepest(root: Node, is_large: Callable[[Cause], bool]) -> list[Cause]:
+    """The largest is the first. One gives way to those below it, if they hold most of its time."""
     causes = every_cause(root)
-    large = {k for k, one in causes.items() if one.node.kind in kinds and one.seconds >= least_s}
-
-    def is_deeper_than(key: Hashable) -> Callable[[Node], bool]:
-        return lambda node: node.key in large and node.key != key and node.kind not in _NOT_DEEPER
+    large = {key for key, cause in causes.items() if is_large(cause)}
 
     def below_s(key: Hashable) -> float:
-        paths = (path for node in causes[key].nodes for path in node.outermost(is_deeper_than(key)))
+        def is_deeper(node: Node) -> bool:
+            return node.key in large and node.key != key and node.kind not in _NOT_DEEPER
+
+        paths = (path for node in causes[key].nodes for path in node.outermost(is_deeper))
         return seconds_of(path[-1] for path in paths)
 
     named = {key for key in large if below_s(key) <= causes[key].seconds / 2}
     found = _by_key(list(root.outermost(lambda node: node.key in named))).values()
-    return sorted((one for one in found if one.seconds >= least_s), key=lambda one: -one.seconds)
+    return sorted(filter(is_large, found), key=lambda cause: -cause.seconds)
+
+
+def standing_out(root: Node, least_share: float = LEAST_SHARE) -> list[Cause]:
+    """They do not overlap."""
+
+    def is_large(cause: Cause) -> bool:
+        if cause.node.kind not in (*_REMOVABLE, *_NEEDED):
+            return False
+        share = least_share if cause.node.kind in _REMOVABLE else 0.5
+        return cause.seconds >= max(share * root.seconds, _LEAST_S)
+
+    return _deepest(root, is_large)
+
+
+def parts_of(cause: Cause, root: Node) -> list[Cause]:
+    """The two largest functions or classes inside it, which are too small to take its place."""
+
+    def is_large(part: Cause) -> bool:
+        is_named = part.node.kind in ("function", "class", "gc")
+        return is_named and part.seconds >= max(cause.seconds / 5, _LEAST_S)
+
+    return _deepest(Node("rest", root.seconds, [c for n in cause.nodes for c in n.children]), is_large)[:2]
+
+
+def largest_phase(root: Node) -> Cause | None:
+    """Start-up is no part of training, and has a rule of its own."""
+    groups = ("iterations", "startup", "unknown")
+    paths = root.outermost(lambda node: node.kind not in groups)
+    phases = [path for path in paths if path[0].kind != "startup"]
+    return Cause([max(phases, key=lambda path: path[-1].seconds)]) if phases else None

@@ -99,9 +99,11 @@ def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, in
     # By function, so that one which calls itself stands once.
     lines = {place.function: place.line for place in places}
     way = [(_Step("function", _name_of(one), one), line) for one, line in lines.items()]
-    if not way:
-        owner = _logger_in(calls.functions(stack.call)) if phase == "tune" else calls.part(*stack)[1]
-        way = [(_Step("class", owner), 0)] if owner else []
+    if not way and phase == "tune":
+        logger = _logger_in(calls.functions(stack.call))
+        way = [(_Step("loggers"), 0), (_Step("class", logger), 0)] if logger else []
+    elif not way and (connector := calls.part(*stack)[1]):
+        way = [(_Step("class", connector), 0)]
     if kind := _FRAMELESS.get(calls.place(stack.call).function):
         way.append((_Step(kind), 0))
     return way
@@ -125,8 +127,6 @@ def sampled_nodes(calls: CallTree, samples: Iterable[Sampled], phase: str) -> li
         tally.own_lines[line] += sure_s
         tally.own += np.array(sample[1:4]) * (sure_s / sample.seconds)
     nodes = [tally.node(step, guessed_s) for step, tally in top.below.items()]
-    if not nodes:  # then a guess can only be of other code that is not the user's
-        return [top.own_node("rest")]
     return [*nodes, top.own_node("rest")]
 
 

@@ -20,7 +20,12 @@ NAMES = {
     "between": "between iterations",
     "idle": "idle",
     "iterations": "iterations",
+    "sync": "sending weights",
     "transfer": "sending episodes",
+    "tune": "waiting for Tune",
+    "loggers": "Tune's loggers",
+    "other": "the main process's other work",
+    "learner_connectors": "the learner's connectors",
     "gc": "garbage collection",
     "gpu": "the GPU's work",
     "itself": "its own lines",
@@ -36,6 +41,12 @@ class Split(NamedTuple):
     computing: float = math.nan
     blocked: float = math.nan
     core_wait: float = math.nan
+
+    @property
+    def mostly(self) -> str:
+        """The name of its largest part. Empty if none is known."""
+        known = {name: part for name, part in self._asdict().items() if part > 0}
+        return max(known, key=known.__getitem__, default="")
 
     def times(self, factor: float) -> Split:
         return Split(*(factor * part for part in self))

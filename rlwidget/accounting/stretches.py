@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ..common.words import PHASES
 from ..recording.model import Trial
 from ..recording.series import Rows
 from ..recording.store import Recording
-from .breakdown import breakdown
+from .breakdown import breakdown, lifetime
 from .causes import Cause, every_cause
 from .node import Node, at_work
 
@@ -18,6 +19,7 @@ _LONGEST_S, _ENOUGH_ITERATIONS = 600.0, 20  # beyond both, more history adds not
 _LEAST_ITERATIONS = 3  # on either side of a change
 # A smaller change is within what an episode's length or the machine's speed does by itself.
 _LEAST_RATIO = 1.3
+LONG_S = 12.0  # for which a user can be asked to wait for an iteration's end
 _NO_PLACE = ("itself", "rest", "unknown", "iterations")
 
 
@@ -60,9 +62,10 @@ class Growth(NamedTuple):
 
 
 class Present(NamedTuple):
-    stretch: Stretch
+    bounds: tuple[float, float]
     tree: Node
-    growth: Growth | None
+    is_steady: bool = False  # it is of whole iterations, after the warm-up
+    growth: Growth | None = None
 
 
 def after_warm_up(trial: Trial) -> Stretch | None:
@@ -121,21 +124,56 @@ def what_grew(before: Node, after: Node) -> tuple[Cause, float] | None:
     )
 
 
-def present(recording: Recording, trial: Trial) -> Present | None:
-    """The iterations since the last change that has a cause, or else since the warm-up."""
+def working_tree(recording: Recording, trial: Trial, start: float, end: float) -> Node:
+    return at_work(breakdown(recording, trial, start, end))
+
+
+def _since_the_last_change(recording: Recording, trial: Trial, warm: Stretch) -> Present:
+    """Only a change that has a cause counts."""
 
     def tree(stretch: Stretch) -> Node:
-        return at_work(breakdown(recording, trial, stretch.start, stretch.end))
+        return working_tree(recording, trial, stretch.start, stretch.end)
 
-    if (warm := after_warm_up(trial)) is None:
-        return None
     *earlier, last = (one.latest() for one in _at_one_pace(warm))
     if earlier:
         now, quickest = tree(last), min(earlier, key=lambda one: np.median(one.costs()))
         before = tree(quickest).times(last.work / quickest.work)
         if grown := what_grew(before, now):
             since = int(quickest.rows["iteration"][-1]) + 1
-            return Present(last, now, Growth(since, now.seconds / before.seconds, *grown))
+            growth = Growth(since, now.seconds / before.seconds, *grown)
+            return Present((last.start, last.end), now, True, growth)
         if what_grew(now, tree(earlier[-1]).times(last.work / earlier[-1].work)):
-            return Present(last, now, None)  # a cause has gone
-    return Present(warm.latest(), tree(warm.latest()), None)
+            return Present((last.start, last.end), now, True)  # a cause has gone
+    last = warm.latest()
+    return Present((last.start, last.end), tree(last), True)
+
+
+def _unusual_span_since(trial: Trial, now: float) -> float | None:
+    """The start of an open span that has lasted far longer than an iteration does."""
+    spans = (span for worker in trial.workers.values() for span in worker.open_spans.items())
+    start = min((since for phase, since in spans if phase in PHASES), default=now)
+    rows = trial.iterations.last(_ENOUGH_ITERATIONS)
+    usual_s = (rows["total_s"] / rows["count"]).max(initial=0)
+    is_holding_up = len(rows) and start >= rows["end_s"][-1]
+    return start if is_holding_up and now - start > max(LONG_S, 3 * usual_s) else None
+
+
+def _warm_up(trial: Trial, now: float) -> tuple[float, float] | None:
+    if trial.iterations:
+        return trial.iterations.earliest("start_s"), trial.iterations.latest("end_s")
+    starts = []
+    for worker in trial.workers.values():
+        starts += [worker.open_spans[phase] for phase in PHASES if phase in worker.open_spans]
+        starts += [worker.spans[phase].earliest("start_s") for phase in PHASES if worker.spans.get(phase)]
+    return (min(starts), now) if starts else None
+
+
+def present(recording: Recording, trial: Trial) -> Present | None:
+    """The stretch that tells how the trial runs now. None before it has begun to train."""
+    now = lifetime(recording, trial)[1]
+    if (since := _unusual_span_since(trial, now)) is not None:
+        return Present((since, now), working_tree(recording, trial, since, now))
+    if warm := after_warm_up(trial):
+        return _since_the_last_change(recording, trial, warm)
+    bounds = _warm_up(trial, now)
+    return bounds and Present(bounds, working_tree(recording, trial, *bounds))

@@ -41,6 +41,12 @@ def detected_resources() -> dict[str, float]:
     return {"CPU": cpus, "GPU": gpus if visible is None else min(gpus, len(visible))}
 
 
+def torch_gpus() -> int | None:
+    """None until torch is imported. It asks NVML, so CUDA stays as it is for a later fork."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return int(cuda.device_count()) if hasattr(cuda, "device_count") and cuda else None
+
+
 def visible_cards() -> dict[str, str | None]:
     """The variables that hide cards from this process; None for one that is not set."""
     names = {"CUDA_VISIBLE_DEVICES", _gpu_manager().get_visible_accelerator_ids_env_var()}

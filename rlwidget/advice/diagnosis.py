@@ -24,10 +24,16 @@ class Diagnosis(NamedTuple):
     unsaved: str = ""  # the end of the message, which no file may hold
     has_moving_numbers: bool = True  # if not, a new message is shown at once
     details: str = ""  # the sentences that follow the headline
+    rank: int = 0  # a `Rank`, unless its severity and its cost tell it
+    saves: float | None = None  # the largest share of the run's time that a fix can save
+    subject: str = ""  # the function or the work that it names
+    stretch: tuple[float, float] | None = None  # of the breakdown that it is read from
 
     @property
     def message(self) -> str:
         return f"{self.headline} {self.details}".rstrip()
 
     def finding(self, fixes: Iterable[Fix], trial: str | None = None) -> Finding:
-        return Finding(self.code, self.severity, self.message, tuple(fixes), trial, self.headline)
+        saves = None if self.saves is None else round(float(self.saves), 4)
+        about = self.code, self.severity, self.message
+        return Finding(*about, tuple(fixes), trial, self.headline, saves)

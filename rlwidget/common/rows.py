@@ -102,3 +102,4 @@ class ResultRow(Row):
     progress: Last  # from 0 to 1 at its fixed stop
     score: Last  # the sweep's metric or, without one, the return
     episode_return: Last
+    values: Last = math.nan  # how many the result has, beside the config

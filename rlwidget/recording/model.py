@@ -5,12 +5,13 @@ Times are seconds since `Recording.started_at`. Series are no fields: the file h
 
 import math
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from ..common.families import FAMILIES, UNKNOWN, Family
-from ..common.findings import Finding
+from ..common.findings import Finding, Severity
 from ..common.rows import CardRow, IterationRow, ProfileRow, ResultRow, ReturnRow, SpanRow, UsageRow
 from ..common.signs import Error, Pulse, ReplayBuffer, Stuck
 from ..common.states import BundleState, TrialLaunch
@@ -109,6 +110,22 @@ class Wait:
     awaits_autoscaler: bool = False  # the cluster is too small, but may grow
 
 
+class Rank(IntEnum):
+    """The order in which findings come to the first line."""
+
+    ALARM = 1  # the run is broken, or will be
+    CAUSE = 2  # it stands out in the breakdown
+    WASTE = 3  # time or resources that the breakdown has no node for
+    OVERVIEW = 4  # the largest part of the breakdown
+    NOTE = 5  # never in the first line
+
+
+def usual_rank(severity: Severity, cost: float) -> Rank:
+    if severity == "error" or cost >= 1:
+        return Rank.ALARM
+    return Rank.WASTE if cost or severity == "warning" else Rank.NOTE
+
+
 @dataclass
 class FindingPeriod:
     finding: Finding
@@ -118,9 +135,27 @@ class FindingPeriod:
     is_explained: bool = False  # by another finding, which the screen shows instead
     marks: dict[str, str] = field(default_factory=dict)  # a word for each worker that it is about
     is_from_plan: bool = False  # no rule for runs gave it, so none ends it
+    rank: int = 0  # a `Rank`; 0 for the usual one
+    subject: str = ""  # the function or the work that it names
+    stretch: tuple[Finite, Finite] | None = None  # of the breakdown that it was read from
 
     def __post_init__(self) -> None:
+        self.rank = int(self.rank or usual_rank(self.finding.severity, self.cost))
         self.unsaved = ""  # the end of its message, which may hold a secret and is no field
+
+    def stands_at(self, time: float) -> bool:
+        return self.since <= time and (self.until is None or time < self.until)
+
+    def order(self) -> tuple[float, ...]:
+        """Alarms go by their severity, and the rest by their cost. A cause precedes its effects."""
+        gravity = self.finding.gravity
+        return self.is_explained, self.rank, gravity * (self.rank == Rank.ALARM), -self.cost, gravity
+
+    @property
+    def topic(self) -> tuple[object, ...]:
+        """The same for advice that several trials share."""
+        trial = self.finding.trial if self.rank == Rank.ALARM else None
+        return self.finding.code, self.subject, trial, self.is_from_plan
 
     @property
     def in_full(self) -> Finding:
@@ -165,6 +200,9 @@ class HasStates:
     @property
     def state(self) -> str:
         return self.changes[-1].state if self.changes else "starting"
+
+    def state_at(self, time: float) -> str:
+        return next((one.state for one in reversed(self.changes) if one.time <= time), "starting")
 
 
 @dataclass

@@ -5,14 +5,15 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..common.code import Function
+from ..common.findings import Finding
 from ..common.nodes import Node
 from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.sweeps import SweepFacts
-from ..common.words import describe_error, without_home
+from ..common.words import count, describe_error, without_home
 from . import model
 from .calls import CallTree
 from .model import Amounts, BundleChange, FindingPeriod, Finite, Notice, Trial, Worker
@@ -73,6 +74,8 @@ class Recording:
     functions: list[Function] = field(default_factory=list)  # that the profile names
     sweeps: dict[str, SweepFacts] = field(default_factory=dict)
     grant: model.Grant | None = None
+    samples_between_iterations: bool = False  # then a pause with no samples was idle
+    torch_gpus: int | None = None  # how many torch sees, once NVML has shown a card on this node
 
     def __post_init__(self) -> None:
         self.lock = threading.RLock()
@@ -151,12 +154,23 @@ class Recording:
         return bool(states & {"failed", "interrupted"}) and "starting" not in states
 
     def active_findings(self) -> list[FindingPeriod]:
-        """The one that costs the most time is the first, unless another explains it."""
+        """The most important one is the first."""
         active = (period for period in self.findings if period.until is None)
-        return sorted(active, key=lambda one: (one.is_explained, -one.cost, one.finding.gravity))
+        return sorted(active, key=FindingPeriod.order)
 
     def shown_findings(self) -> list[FindingPeriod]:
         return [period for period in self.active_findings() if not period.is_explained]
+
+    def findings_told_once(self) -> list[Finding]:
+        """Those that are shown, with one for all the trials that share it."""
+        by_topic: dict[object, list[FindingPeriod]] = {}
+        for period in self.shown_findings():
+            by_topic.setdefault(period.topic, []).append(period)
+        told = []
+        for first, *others in by_topic.values():
+            more = f" The same holds for {count(len(others), 'more trial')}." if others else ""
+            told.append(replace(first.in_full, message=first.in_full.message + more))
+        return told
 
     def all_series(self) -> Iterator[tuple[SeriesKey, Series[Any]]]:
         for trial in self.trials.values():

@@ -37,6 +37,7 @@ class Poller:
         self._recording, self._guard = recording, recording.guard
         self._origin = perf_counter() - max(0.0, time() - recording.started_at)
         self._target = target
+        recording.samples_between_iterations = target.log.profiles
         self._workers = KnownWorkers(recording)
         self._events = EventRecorder(recording, self._workers, lambda file: target.cell_name(file))
         self._actors = ActorRecorder(recording, self._workers)

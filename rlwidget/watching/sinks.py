@@ -46,18 +46,18 @@ class LogSink:
 
     def __init__(self) -> None:
         self._version = -1
-        self._active: set[tuple[str | None, str]] = set()
+        self._active: set[object] = set()
         self._told: set[Notice] = set()
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         if recording.version == self._version:
             return
         self._version = recording.version
-        findings = [period.in_full for period in recording.shown_findings()]
-        for finding in findings:
-            if (finding.trial, finding.code) not in self._active:
-                logger.log(_LEVELS[finding.severity], "%s", finding)
-        self._active = {(finding.trial, finding.code) for finding in findings}
+        before, self._active = self._active, set()
+        for period in recording.shown_findings():
+            if period.topic not in before | self._active:
+                logger.log(_LEVELS[period.finding.severity], "%s", period.in_full)
+            self._active.add(period.topic)
         for notice in recording.notices:
             if notice not in self._told:
                 level = logging.WARNING if notice.is_fault or notice.is_warning else logging.INFO

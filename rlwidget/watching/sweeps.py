@@ -113,5 +113,6 @@ class SweepReporter:
             progress=max((share for share in shares if not math.isnan(share)), default=math.nan),
             score=tuning.metric(result, self.facts.metric) if self.facts.metric else episode_return,
             episode_return=episode_return,
+            values=sum(1 for key in result.keys() - {"config"} for _ in _leaves(key, result[key])),
         )
         self._log.emit(TrialReported(name, row))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..adapter import hardware
+from ..common.nodes import node_name
 from ..common.rows import CardRow
 from ..planning.needs import learner_gpus, learner_is_local
 from ..recording.model import Card, Memory
@@ -85,6 +87,8 @@ class UsageRecorder:
         self, node: str, workers: Sequence[KnownWorker], gpus: GpuReport, now: float
     ) -> None:
         cards, watched = gpus.cards, set[int]().union(*gpus.families.values())
+        if cards and node == node_name(0) and self._recording.torch_gpus is None:
+            self._recording.torch_gpus = hardware.torch_gpus()
         notes = {card.uuid: self._note(card, watched) for card in cards}
         users: dict[str, list[tuple[KnownWorker, float]]] = {card.uuid: [] for card in cards}
         gpu_use = self._gpu_use[node] = {}

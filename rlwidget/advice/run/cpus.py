@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 
+from ...accounting.causes import LEAST_SHARE
 from ...common import words
-from ...common.findings import Fix
+from ...common.findings import Fix, Severity
 from ...common.settings import settings_fix
 from ...common.words import count
 from ..diagnosis import Diagnosis
-from .bottlenecks import MEASURE
 from .recent import RecentIterations
+from .remedies.sampling import MEASURE
 
 _CPU_SETTINGS = {
     "main": "num_cpus_for_main_process",
@@ -21,23 +22,20 @@ _CROWDED = 0.3
 
 
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
-    if not recent.is_starved:
+    tree, runners = recent.tree, recent.samplers
+    waits = recent.is_starved and tree.split.core_wait > 0
+    if not waits or not recent.passes("cpu-starved", tree.split.core_wait / tree.seconds, LEAST_SHARE):
         return None
-    runners = recent.samplers
     used, waited = (recent.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
-    share, wanted = waited / (used + waited), used + waited
+    share, lost = waited / (used + waited), tree.split.core_wait / tree.seconds
+    who = f"The {count(len(runners), 'env runner')} spend {share:.0%} of their"
     if len(runners) == 1:
-        who = "main process" if runners[0].role == "main" else "env runner"
-        message = (
-            f"The {who} spends {share:.0%} of its working time waiting for a core: it gets "
-            f"{used:.1f} cores and wants {wanted:.1f}. Adding runners cannot help."
-        )
-    else:
-        message = (
-            f"The {count(len(runners), 'env runner')} spend {share:.0%} of their working time "
-            f"waiting for a core: they get {used:.1f} cores and want {wanted:.1f}. Adding runners "
-            "cannot help; fewer would do the same work with less overhead."
-        )
+        who = f"The {words.ROLE_NAMES[runners[0].role]} spends {share:.0%} of its"
+    headline = f"{who} working time waiting for a core."
+    details = (
+        f"Sampling gets {used:.1f} cores and could use {used + waited:.1f}. "
+        f"Waiting for a core takes {lost:.0%} of the run's time."
+    )
 
     def options() -> Iterator[Fix]:
         keep = max(1, round(len(runners) * used / (used + waited)))
@@ -51,10 +49,10 @@ def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
             )
         yield MEASURE
 
-    is_main = runners[0].role == "main"
-    held_up = 1.0 if is_main else recent.spent("sample_s") / recent.training_s
-    explains = ("sampling-bound", "learner-bound") if is_main else ("sampling-bound",)
-    return Diagnosis("cpu-starved", "warning", message, options(), share * held_up, explains)
+    explains = ("sampling-bound", "learner-bound")[: 2 if runners[0].role == "main" else 1]
+    return Diagnosis(
+        "cpu-starved", "warning", headline, options(), lost, explains, details=details, saves=lost
+    )
 
 
 def idle_reservation(recent: RecentIterations) -> Diagnosis | None:
@@ -73,14 +71,13 @@ def idle_reservation(recent: RecentIterations) -> Diagnosis | None:
     unused, role, reserved, used = max(idle)
     workers = recent.roles[role]
     who = "The main process" if role == "main" else count(len(workers), words.ROLE_NAMES[role])
-    message = (
-        f"{who}: {count(reserved, 'CPU')} reserved, {used:.1f} used on average. "
-        "Other trials cannot have the rest."
-    )
+    headline = f"{who}: {count(reserved, 'CPU')} reserved, {used:.1f} used on average."
+    details = "Other trials cannot have the rest."
     each = reserved / len(workers)
     less = max(1, math.ceil(2 * used / len(workers))) if each > 1 else each / 2
     options = []
     if role in _CPU_SETTINGS:
-        summary = f"{count(less, 'CPU')} each: frees CPUs for other trials; this one gets no faster"
-        options.append(settings_fix(summary, **{_CPU_SETTINGS[role]: less}))
-    return Diagnosis("idle-reservation", "warning" if unused >= 8 else "info", message, options)
+        cost = "frees CPUs for other trials; this one gets no faster"
+        options = [settings_fix(f"{count(less, 'CPU')} each", cost, **{_CPU_SETTINGS[role]: less})]
+    severity: Severity = "warning" if unused >= 8 else "info"
+    return Diagnosis("idle-reservation", severity, headline, options, details=details)

@@ -11,13 +11,14 @@ from ...planning.placement import would_fit
 from ...recording.model import FindingPeriod, Trial
 from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis
-from . import bottlenecks, cpus, gpus, grants, learning, sampling, slow_code, startup
-from .alarms import deadlock, episodes, health, memory, pending, stalls
+from . import cpus, gpus, grants, learning, sampling, speed, startup
+from .alarms import deadlock, episodes, gpu_memory, health, memory, pending, stalls, timeouts
 from .recent import RecentIterations
 
 RUN_RULES = (
     *pending.RULES,
     *gpus.RULES,
+    gpu_memory.gpu_memory,
     deadlock.sweep_deadlock,
     startup.startup_bound,
     grants.over_requested,
@@ -26,10 +27,10 @@ TRIAL_RULES = (
     stalls.stalled,
     health.worker_failed,
     episodes.no_episodes,
-    sampling.sample_timeout,
+    timeouts.sample_timeout,
     health.worker_restarted,
     memory.exceeds_memory,
-    slow_code.slow_code,
+    speed.speed,
 )
 # These wait for a few iterations after the first.
 WARM_TRIAL_RULES = (
@@ -39,7 +40,6 @@ WARM_TRIAL_RULES = (
     memory.memory_growth,
     learning.learner_threads,
     learning.samples_dropped,
-    *bottlenecks.RULES,
 )
 # A finding's numbers move all the time; its text follows this often.
 _REWORD_AFTER_S = 10.0
@@ -50,7 +50,7 @@ _SETTLED_AFTER_S = 10.0
 def _would_start(recording: Recording, trial: Trial, fix: Fix) -> bool:
     if fix.settings is None:
         return True
-    if not trial.settings:
+    if not trial.settings or all(trial.settings.get(k) == v for k, v in fix.settings.items()):
         return False
     nodes = tuple(node.emptied() for node in recording.nodes.values() if node.is_alive)
     cluster = Cluster(nodes, "connected")
@@ -59,7 +59,7 @@ def _would_start(recording: Recording, trial: Trial, fix: Fix) -> bool:
 
 def _rules(
     recording: Recording, trial: Trial | None, held: list[str]
-) -> dict[str, Callable[[], Diagnosis | None]]:
+) -> dict[str, Callable[[], Diagnosis | list[Diagnosis] | None]]:
     """By code, each ready to call."""
     if trial is None:
         return {code_of(rule): partial(rule, recording, held) for rule in RUN_RULES}
@@ -76,9 +76,10 @@ def _period(
     recording: Recording, trial: Trial | None, diagnosis: Diagnosis, is_explained: bool
 ) -> FindingPeriod:
     fixes = (fix for fix in diagnosis.options if not trial or _would_start(recording, trial, fix))
-    finding = diagnosis.finding(fixes, trial.name if trial else None)
+    finding = diagnosis.finding(dict.fromkeys(fixes), trial.name if trial else None)
     cost, marks = round(float(diagnosis.cost), 3), dict(diagnosis.marks)
-    period = FindingPeriod(finding, recording.now, None, cost, is_explained, marks)
+    about = diagnosis.rank, diagnosis.subject, diagnosis.stretch
+    period = FindingPeriod(finding, recording.now, None, cost, is_explained, marks, False, *about)
     period.unsaved = diagnosis.unsaved
     return period
 
@@ -87,7 +88,8 @@ def _stands(period: FindingPeriod, diagnosis: Diagnosis, age_s: float, reword: b
     is_recent = age_s < _REWORD_AFTER_S and diagnosis.has_moving_numbers and not reword
     is_same = is_recent or period.finding.message == diagnosis.message
     is_as_grave = period.finding.severity == diagnosis.severity and period.marks == diagnosis.marks
-    return is_same and is_as_grave and abs(period.cost - diagnosis.cost) < 0.3
+    is_of_the_same = period.subject == diagnosis.subject and diagnosis.rank in (0, period.rank)
+    return is_same and is_as_grave and is_of_the_same and abs(period.cost - diagnosis.cost) < 0.3
 
 
 def _revise(
@@ -100,12 +102,22 @@ def _revise(
     diagnoses: list[Diagnosis] = []
     for code, rule in _rules(recording, trial, list(outdated)).items():
         with _costing_only(code, revision):
-            diagnoses += filter(None, [rule()])
+            found = rule() or []
+            diagnoses += found if isinstance(found, list) else [found]
     explained = {code for diagnosis in diagnoses for code in diagnosis.explains}
+
+    def stands(diagnosis: Diagnosis) -> bool:
+        before = outdated.get(diagnosis.code)
+        if not before or before.is_explained != (diagnosis.code in explained):
+            return False
+        return _stands(before, diagnosis, recording.now - before.since, reword)
+
+    standing = {diagnosis.code for diagnosis in diagnoses if stands(diagnosis)}
+    of_the_breakdown = {diagnosis.code for diagnosis in diagnoses if diagnosis.stretch}
+    if not of_the_breakdown <= standing:  # they change together, so that their figures agree
+        standing -= of_the_breakdown
     for diagnosis in diagnoses:
-        code, before = diagnosis.code, outdated.get(diagnosis.code)
-        stands = before and _stands(before, diagnosis, recording.now - before.since, reword)
-        if before and stands and before.is_explained == (code in explained):
+        if (code := diagnosis.code) in standing:
             del outdated[code]
         else:
             with _costing_only(code, revision):

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from ...common import words
-from ...common.findings import SHARED_GPU, Fix
+from ...common.findings import SHARED_GPU, make_fix
 from ...common.resources import total
 from ...common.words import count, listing
 from ...recording.model import Card
@@ -27,11 +26,11 @@ def _recent(recording: Recording, card: Card, column: str) -> float:
     return mean_over(rows, column, start, end)
 
 
-def _named(card: Card) -> str:
+def card_name(card: Card) -> str:
     return f"{card.name} ({card.uuid[:12]}) on {card.node}"
 
 
-def _may_share_cards(recording: Recording) -> bool:
+def may_share_cards(recording: Recording) -> bool:
     """Two learners of one algorithm might land on one card, which NCCL refuses."""
     return all(trial.settings.get("num_learners", 0) < 2 for trial in recording.trials.values())
 
@@ -48,44 +47,20 @@ def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
         return None
     util, reserved, card = idle[0]
     users = listing(card.users, most=3)
-    if card.unreserved_share:
-        message = f"{_named(card)} is {util:.0%} busy, although the learner is on it ({users})."
-    else:
-        message = (
-            f"{_named(card)} is {util:.0%} busy, with {reserved:.2g} of it reserved by {users}. "
-            "Ray's count of GPUs in use is what is reserved, not what is done."
-        )
+    busy, details = f"{card_name(card)} is {util:.0%} busy", ""
+    headline = f"{busy}, although the learner is on it ({users})."
+    if not card.unreserved_share:
+        headline = f"{busy}, with {reserved:.2g} of it reserved by {users}."
+        details = "Ray's count of GPUs in use is what is reserved, not what is done."
     if len(idle) > 1:
-        message += f" The same holds for {count(len(idle) - 1, 'more card')}."
+        details = f"{details} The same holds for {count(len(idle) - 1, 'more card')}.".lstrip()
+    share = f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})"
     fixes = [
-        Fix("Feed it faster: see which phase takes the time", None, 'run.chart("phases")'),
-        Fix(
-            f"Share it among trials: {SHARED_GPU}",
-            None,
-            f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})",
-        ),
+        make_fix("See what takes the time while it waits", python='run.chart("breakdown")'),
+        make_fix("Share it among trials", SHARED_GPU, python=share),
     ]
-    is_own = len(card.users) == 1 and not card.unreserved_share and _may_share_cards(recording)
-    return Diagnosis("gpu-idle", "warning", message, fixes if is_own else fixes[:1])
-
-
-def gpu_memory(recording: Recording, held: Collection[str]) -> Diagnosis | None:
-    for card in recording.cards.values():
-        sharers = max(card.process_count, len(card.users))
-        used = card.readings.latest("memory_used_bytes")
-        full = used / card.memory_total if card.memory_total else 0
-        if card.users and sharers > 1 and full >= (0.65 if "gpu-memory" in held else 0.75):
-            message = (
-                f"{sharers} processes share {_named(card)}, and its memory is {full:.0%} full "
-                f"({words.size(used)}). GPU fractions do not limit memory: when it runs out, one "
-                "of them crashes."
-            )
-            share = int(100 / max(1, int(sharers * 0.7 / full))) / 100
-            share = share if _may_share_cards(recording) else 1
-            code = f"config.learners(num_gpus_per_learner={share})"
-            fix = Fix("Reserve a larger share each, so that fewer run at once", None, code)
-            return Diagnosis("gpu-memory", "warning", message, [fix])
-    return None
+    is_own = len(card.users) == 1 and not card.unreserved_share and may_share_cards(recording)
+    return Diagnosis("gpu-idle", "warning", headline, fixes[: 1 + is_own], details=details)
 
 
 def accelerator_label(recording: Recording, held: Collection[str]) -> Diagnosis | None:
@@ -100,11 +75,12 @@ def accelerator_label(recording: Recording, held: Collection[str]) -> Diagnosis 
     asked = total(change.held.resources for change in recording.bundle_log[-1000:])
     if not asked.get("GPU") or not (unasked := sorted(labels - asked.keys())):
         return None
-    message = (
-        f"Ray's status line shows 0.0/1.0 {listing(unasked)}. That is a label for choosing nodes, "
-        "which nothing here asks for. It says nothing about whether the GPU is used."
+    headline = f"Ray's status line shows 0.0/1.0 {listing(unasked)}."
+    details = (
+        "That is a label for choosing nodes, which nothing here asks for. It says nothing about "
+        "whether the GPU is used."
     )
-    return Diagnosis("accelerator-label", "info", message)
+    return Diagnosis("accelerator-label", "info", headline, details=details)
 
 
-RULES = (gpu_idle, gpu_memory, accelerator_label)
+RULES = (gpu_idle, accelerator_label)

@@ -2,15 +2,16 @@
 
 import math
 
-from ...common.findings import Fix
+from ...accounting.causes import largest_phase
+from ...common.findings import Fix, make_fix
 from ...common.settings import settings_fix
 from ...common.words import count, seconds
 from ...planning.needs import learner_gpus, learner_is_local
 from ...recording.model import Worker
 from ...recording.series import sum_over
 from ..diagnosis import Diagnosis
-from .bottlenecks import is_saturated, learner_bound
 from .recent import RecentIterations
+from .remedies import remedies
 
 _USEFUL_THREADS = 8
 _LARGE_MINIBATCH_S = 0.015  # in a shorter one, Python takes much of the time
@@ -42,13 +43,13 @@ def _idle_cores(recent: RecentIterations, learner: Worker, process: Worker) -> f
 def _more_threads(recent: RecentIterations, process: Worker, threads: int) -> Fix:
     is_local = learner_is_local(recent.settings)
     if is_local and recent.trial.launch == "build":
-        return Fix(f"{threads} threads", None, f"torch.set_num_threads({threads})")
+        return make_fix(f"{threads} threads", python=f"torch.set_num_threads({threads})")
     if process.process and process.process.cpu_reserved >= 2:
-        summary = "Unset OMP_NUM_THREADS before Ray starts: then each CPU gives a worker a thread"
-        return Fix(summary, None, 'os.environ.pop("OMP_NUM_THREADS")')
+        action = "Unset OMP_NUM_THREADS before Ray starts, so that each CPU gives a worker a thread"
+        return make_fix(action, python='os.environ.pop("OMP_NUM_THREADS")')
     setting = "num_cpus_for_main_process" if is_local else "num_cpus_per_learner"
-    summary = f"{count(threads, 'CPU')} for it, and so as many threads: more CPUs are reserved"
-    return settings_fix(summary, **{setting: threads})
+    action = f"{count(threads, 'CPU')} for it, and so as many threads"
+    return settings_fix(action, "more CPUs are reserved", **{setting: threads})
 
 
 def learner_threads(recent: RecentIterations) -> Diagnosis | None:
@@ -56,7 +57,8 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
     learner = recent.roles.get("learner", [main])[0]
     if not (learner and main and learner.torch_threads == 1 and recent.settings):
         return None
-    if learner_gpus(recent.settings) or not (bound := learner_bound(recent)):
+    phase = largest_phase(recent.tree)
+    if learner_gpus(recent.settings) or not phase or phase.node.kind != "learn":
         return None
     process = main if learner_is_local(recent.settings) else learner
     in_torch_s = recent.busy(learner, "forward") + recent.busy(learner, "backward")
@@ -68,16 +70,20 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
         learner.spans["backward"].after(recent.start), "count", recent.start, recent.end
     )
     each_s, threads = in_torch_s / max(passes, 1), min(idle + 1, _USEFUL_THREADS)
-    message = (
+    share = phase.seconds / recent.tree.seconds
+    headline = (
         f"The learner has one thread, beside {count(idle, 'idle core')}, and learning takes "
-        f"{bound.cost:.0%} of the time."
+        f"{share:.0%} of the time."
     )
-    options = [_more_threads(recent, process, threads), *bound.options]
+    fix = _more_threads(recent, process, threads)
     if each_s < _LARGE_MINIBATCH_S:
-        message += f" A minibatch takes only {1000 * each_s:.0f} ms, so threads may gain little."
-        return Diagnosis("learner-threads", "info", message, options[:1])
-    message += f" A minibatch takes {seconds(each_s)}."
-    return Diagnosis("learner-threads", "info", message, options, bound.cost, ("learner-bound",))
+        details = f"A minibatch takes only {1000 * each_s:.0f} ms, so threads may gain little."
+        return Diagnosis("learner-threads", "info", headline, [fix], details=details)
+    options, details = [fix, *remedies(phase, recent)], f"A minibatch takes {seconds(each_s)}."
+    saves = phase.saves(recent.tree) * (1 - 1 / threads)
+    return Diagnosis(
+        "learner-threads", "info", headline, options, saves, ("learner-bound",), details=details, saves=saves
+    )
 
 
 def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
@@ -86,19 +92,20 @@ def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
     trained = sum(sum_over(spans.after(start), "steps", start, end) for spans in updates)
     done = sum(sum_over(spans.after(start), "count", start, end) for spans in updates)
     # Samples arrive in lumps, and a learner with time to spare takes them all in the end.
-    if not (trained and done >= _LEAST_UPDATES and is_saturated(recent)):
+    if not (trained and done >= _LEAST_UPDATES and recent.largest_phase == "learn"):
         return None
     sampling, training = recent.spent("env_steps") / recent.training_s, trained / (end - start)
     if not recent.passes("samples-dropped", sampling / training, _DROPPED_RATIO):
         return None
     dropped = 1 - training / sampling
-    message = (
+    headline = f"At least {dropped:.0%} of the samples are never learned from: the learner is too slow."
+    details = (
         f"The runners sample {sampling:,.0f} env steps a second and the learner trains on "
-        f"{training:,.0f}, so at least {dropped:.0%} of the samples are never learned from."
+        f"{training:,.0f}."
     )
     runners = recent.settings.get("num_env_runners") or 0
     options = []
     if (enough := math.ceil(runners * training / sampling * 1.2)) < runners:
-        summary = f"{count(enough, 'env runner')}: frees CPUs, and fewer samples are passed over"
-        options.append(settings_fix(summary, num_env_runners=enough))
-    return Diagnosis("samples-dropped", "warning", message, options, dropped)
+        cost = "frees CPUs, and fewer samples are passed over"
+        options.append(settings_fix(count(enough, "env runner"), cost, num_env_runners=enough))
+    return Diagnosis("samples-dropped", "warning", headline, options, dropped, details=details)

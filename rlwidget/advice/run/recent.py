@@ -1,34 +1,32 @@
 """What a trial's recent iterations show. The first one is warm-up, and is left out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
+from ...accounting.causes import largest_phase
+from ...accounting.node import Node
+from ...accounting.stretches import Present, present
 from ...common.rows import SpanRow
 from ...common.settings import Settings
 from ...recording.model import Trial, Worker
-from ...recording.parts import part_shares
 from ...recording.series import Series, busy_until, mean_over
 from ...recording.store import Recording
 
-_LEAST_ITERATIONS, USUAL_ITERATIONS = 2, 5
+_LEAST_ITERATIONS, _USUAL_ITERATIONS = 2, 5
 _USUAL_WINDOW_S = 10.0
 
 
 class RecentIterations:
-    def __init__(
-        self, recording: Recording, trial: Trial, held: Iterable[str], multiple: int = 1
-    ) -> None:
+    def __init__(self, recording: Recording, trial: Trial, held: Iterable[str]) -> None:
         self.recording, self.trial = recording, trial
         self.settings: Settings = trial.settings
         self.family = trial.traits
         self.roles = trial.by_role()
         self._held = set(held)
-        rows = trial.iterations.last(min(max(50, multiple), len(trial.iterations) - 1))
+        rows = trial.iterations.last(min(50, len(trial.iterations) - 1))
         if self.family.is_pipeline and (learners := self.roles.get("learner")):
             # It warms up until the first batch has reached its learner.
             spans = learners[0].spans.get("learn")
@@ -36,16 +34,23 @@ class RecentIterations:
         lately = (
             int((rows["end_s"] > rows["end_s"][-1] - _USUAL_WINDOW_S).sum()) if len(rows) else 0
         )
-        length = min(len(rows), max(lately, USUAL_ITERATIONS, multiple))
-        self.rows = rows = rows[len(rows) - length // multiple * multiple :]
+        self.rows = rows = rows[-max(lately, _USUAL_ITERATIONS) :]
         self.is_enough = len(self.rows) >= _LEAST_ITERATIONS
         self.start = float(rows["start_s"][0]) if len(rows) else 0.0
         self.end = float(rows["end_s"][-1]) if len(rows) else 0.0
 
-    def over_whole_evaluations(self) -> RecentIterations:
-        """Over a window that is no whole number of intervals, evaluation's share would swing."""
-        interval = int(self.settings.get("evaluation_interval") or 1)
-        return RecentIterations(self.recording, self.trial, self._held, interval)
+    @cached_property
+    def present(self) -> Present | None:
+        return present(self.recording, self.trial)
+
+    @property
+    def tree(self) -> Node:
+        return self.present.tree if self.present else Node("wall", 0.0)
+
+    @cached_property
+    def largest_phase(self) -> str:
+        phase = largest_phase(self.tree)
+        return phase.node.kind if phase else ""
 
     def passes(self, code: str, value: float, threshold: float) -> bool:
         return value >= self.threshold(code, threshold)
@@ -70,11 +75,6 @@ class RecentIterations:
         if self.family.is_pipeline:  # its workers go on between the calls
             return whole * self.training_s / (self.end - self.start)
         return whole
-
-    def busy_share(self, role: str, phase: str) -> float:
-        workers = [worker for worker in self.roles.get(role, ()) if phase in worker.spans]
-        busy = sum(self.busy(worker, phase) for worker in workers)
-        return min(1.0, busy / (len(workers) * self.training_s)) if workers else math.nan
 
     def mean(self, worker: Worker, column: str) -> float:
         return mean_over(worker.usage.after(self.start), column, self.start, self.end)
@@ -106,13 +106,3 @@ class RecentIterations:
     @property
     def samplers(self) -> list[Worker]:
         return self.roles.get("env_runner") or self.roles.get("main", [])
-
-    @cached_property
-    def sampling_parts(self) -> dict[str, float]:
-        """Each part's share of the runners' sampling time."""
-        return self.parts_of(self.samplers, "sample")
-
-    def parts_of(self, workers: list[Worker], phase: str) -> dict[str, float]:
-        times = np.array([self.end])
-        shares = part_shares(self.recording, workers[:32], phase, times, self.end - self.start)
-        return {part: float(share[0]) for part, share in shares.items() if share[0] > 0}

@@ -1,25 +1,37 @@
-"""During the run: runners that are slow or late."""
+"""During the run: runners that wait for the slowest of them."""
 
-import math
 import statistics
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.findings import Fix, Severity
+from ...accounting.causes import LEAST_SHARE
+from ...common.findings import Fix, make_fix
 from ...common.settings import settings_fix
-from ...common.words import count, seconds
+from ...common.states import DIED_STATES
+from ...common.words import seconds
 from ...recording.model import Worker
 from ..diagnosis import Diagnosis
 from .recent import RecentIterations
 
 
+def _peers(recent: RecentIterations) -> list[Worker]:
+    """Runners that wait for each other. One that died or joined has sampled for less time."""
+    runners = [
+        runner
+        for runner in recent.roles.get("env_runner", [])
+        if "sample" in runner.spans and runner.spans["sample"].earliest("start_s") < recent.start
+        if not any(one.state in DIED_STATES and one.time > recent.start for one in runner.changes)
+        if runner.state_at(recent.start) not in DIED_STATES
+    ]
+    return runners if len(runners) > 1 and not recent.family.is_pipeline else []
+
+
 def straggler(recent: RecentIterations) -> Diagnosis | None:
-    runners = [w for w in recent.roles.get("env_runner", []) if "sample" in w.spans]
-    if len(runners) < 2 or recent.family.is_pipeline:
+    if not (runners := _peers(recent)):
         return None
-    return _one_is_slow(recent, runners) or _they_take_turns(recent, runners)
+    return _one_is_slow(recent) or _they_take_turns(recent, runners)
 
 
 def _rounds(recent: RecentIterations, runners: list[Worker]) -> Iterator[NDArray[np.float64]]:
@@ -43,71 +55,59 @@ def _they_take_turns(recent: RecentIterations, runners: list[Worker]) -> Diagnos
     share_cores = recent.core_wait(runners) > 0.3
     if share_cores or not recent.passes("straggler", lost, 0.15 if is_whole else 0.25):
         return None
-    message = (
-        f"The runners wait for the slowest of each round, which costs {lost:.0%} of the time: it "
-        f"samples for {seconds(slowest_s / len(rounds))}, and they for "
+    headline = f"Waiting for the slowest runner of each round takes {lost:.0%} of the time."
+    details = (
+        f"It samples for {seconds(slowest_s / len(rounds))}, and the runners for "
         f"{seconds(mean_s / len(rounds))} on average."
     )
-    options = [Fix("See which function takes the time", None, 'run.chart("flame")')]
+    fix = make_fix("See which function takes the time", python='run.chart("flame")')
     if is_whole:
-        message += ' With batch_mode="complete_episodes", each must finish its episode.'
-        summary = "Cut episodes where the batch is full: that changes what is learned a little"
-        options = [settings_fix(summary, batch_mode="truncate_episodes")]
-    return Diagnosis("straggler", "warning", message, options, lost, ("sampling-bound",))
+        details += ' With batch_mode="complete_episodes", each must finish its episode.'
+        action, cost = "Cut episodes where the batch is full", "that changes what is learned a little"
+        fix = settings_fix(action, cost, batch_mode="truncate_episodes")
+    return _straggler(recent, headline, details, fix, lost)
 
 
-def _one_is_slow(recent: RecentIterations, runners: list[Worker]) -> Diagnosis | None:
-    busy = {runner.name: recent.busy(runner, "sample") for runner in runners}
+def _busy_s(recent: RecentIterations) -> dict[str, float]:
+    return {runner.name: recent.busy(runner, "sample") for runner in _peers(recent)}
+
+
+def _lost_share(recent: RecentIterations) -> float:
+    *_, second_s, slowest_s = sorted(_busy_s(recent).values())
+    return (slowest_s - second_s) / recent.training_s
+
+
+def slow_runner(recent: RecentIterations) -> Worker | None:
+    """The one that all others wait for."""
+    if not (busy := _busy_s(recent)):
+        return None
     name = max(busy, key=busy.__getitem__)
-    slowest = busy.pop(name)
-    usual = statistics.median(busy.values())
-    lost = (slowest - max(busy.values())) / recent.training_s
-    if not (
-        recent.passes("straggler", slowest / max(usual, 1e-6), 1.8)
-        and recent.passes("straggler", lost, 0.15)
-    ):
+    ratio = busy.pop(name) / max(statistics.median(busy.values()), 1e-6)
+    is_slow = recent.passes("straggler", ratio, 1.8)
+    is_dear = recent.passes("straggler", _lost_share(recent), LEAST_SHARE)
+    return recent.trial.workers[name] if is_slow and is_dear else None
+
+
+def _one_is_slow(recent: RecentIterations) -> Diagnosis | None:
+    if not (runner := slow_runner(recent)):
         return None
-    process = recent.trial.workers[name].process
+    busy, name, process = _busy_s(recent), runner.name, runner.process
+    slowest_s, usual_s = busy.pop(name), statistics.median(busy.values())
     where = f" (pid {process.pid} on {process.node})" if process else ""
-    message = (
-        f"{name.capitalize()}{where} samples for {seconds(recent.per_iteration(slowest))} per "
-        f"iteration and the others for {seconds(recent.per_iteration(usual))}. They all wait "
-        f"for it: at their pace, training would be at most {1 / (1 - min(lost, 0.99)):.1f}× faster."
+    headline = (
+        f"{name.capitalize()}{where} samples for {seconds(recent.per_iteration(slowest_s))} per "
+        f"iteration and the others for {seconds(recent.per_iteration(usual_s))}."
     )
-    options = [Fix("See which part of its sampling is slow", None, _parts_of(name))]
-    return Diagnosis("straggler", "warning", message, options, lost, ("sampling-bound",))
+    python = f'run.spans.query("worker == {name!r}").groupby("phase").busy_s.sum()'
+    fix = make_fix("See which part of its sampling is slow", python=python)
+    return _straggler(recent, headline, "They all wait for it.", fix, _lost_share(recent))
 
 
-def _parts_of(worker: str) -> str:
-    return f'run.spans.query("worker == {worker!r}").groupby("phase").busy_s.sum()'
-
-
-def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
-    timeout, main = recent.settings.get("sample_timeout_s"), recent.trial.workers.get("main")
-    runners = recent.roles.get("env_runner", [])
-    if not timeout or recent.family.is_pipeline or not main or "sample" not in main.spans:
-        return None
-    waits = main.spans["sample"].last(3)
-    if not (waits["busy_s"] / waits["count"] >= timeout).any():
-        return None
-
-    def longest(worker: Worker) -> float:
-        running = recent.recording.now - worker.open_spans.get("sample", math.inf)
-        if "sample" not in worker.spans:
-            return running
-        rows = worker.spans["sample"].last(3)
-        return float(max([running, *rows["busy_s"] / rows["count"]]))
-
-    late = [took for worker in runners if (took := longest(worker)) >= 0.95 * timeout]
-    if not late:
-        return None
-    message = (
-        f"{len(late)} of {count(len(runners), 'env runner')} took longer than sample_timeout_s "
-        f"({seconds(timeout)}), up to {seconds(max(late))}. RLlib drops late samples"
-        + (", so nothing is learned." if len(late) == len(runners) else ".")
+def _straggler(
+    recent: RecentIterations, headline: str, details: str, fix: Fix, lost: float
+) -> Diagnosis:
+    saves = lost * recent.training_s / (recent.end - recent.start)
+    explains = ("sampling-bound",)
+    return Diagnosis(
+        "straggler", "warning", headline, [fix], saves, explains, details=details, saves=saves
     )
-    longer = math.ceil(3 * max(late))
-    options = [settings_fix(f"Wait up to {longer:,} s for a sample", sample_timeout_s=longer)]
-    severity: Severity = "error" if len(late) == len(runners) else "warning"
-    cost = len(late) / len(runners)
-    return Diagnosis("sample-timeout", severity, message, options, cost, ("sampling-bound",))

@@ -1,29 +1,25 @@
-"""During the run: time that goes into starting again, restoring and checkpoints."""
+"""During the run: the time that trials take to start, over a whole sweep."""
 
 from collections.abc import Collection, Iterator
 
-from ...common.findings import Fix
-from ...common.words import count, listing, seconds
-from ...recording.model import Trial, Worker
+from ...common.findings import make_fix
+from ...common.words import count, seconds
+from ...recording.model import Rank, Trial, Worker
 from ...recording.store import Recording
+from ...recording.trials import restoring_s, seconds_by_state
 from ..diagnosis import Diagnosis
 
 _LARGE_SHARE, _LEAST_S = 0.3, 3.0
 _DONE = ("finished", "stopped")
-_FEWER_CHECKPOINTS = (
-    "Checkpoint less often: a failure then loses more",
-    "tune.CheckpointConfig(checkpoint_frequency={every})  # or save every {every} iterations",
+_FEWER_STARTS = make_fix(
+    "Let a trial run longer between pauses",
+    "that changes the search; reuse_actors=True needs a reset_config, which RLlib's algorithms lack",
+    python="PopulationBasedTraining(perturbation_interval=...)  # larger than now",
 )
-_FEWER_STARTS = Fix(
-    "Let a trial run longer between pauses, which changes the search: reuse_actors=True would "
-    "need a reset_config, which RLlib's algorithms lack",
-    None,
-    "PopulationBasedTraining(perturbation_interval=...)  # larger than now",
-)
-_FEWER_PROCESSES = Fix(
-    "No remote runners, so that a trial starts one process: sampling may take longer",
-    None,
-    "config.env_runners(num_env_runners=0)",
+_FEWER_PROCESSES = make_fix(
+    "No remote runners, so that a trial starts one process",
+    "sampling may take longer",
+    python="config.env_runners(num_env_runners=0)",
 )
 
 
@@ -43,34 +39,22 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
     """What happens once is left out: every run must start, and its share only falls."""
     trials = list(_trained(recording))
     is_sweep = sum(trial.launch == "tune" and trial.state in _DONE for trial, _ in trials) > 1
-    lost = dict.fromkeys(("starting", "restoring", "checkpointing"), 0.0)
-    training_s = iterations = restarts = checkpoints = 0.0
+    lost_s = running_s = restarts = 0.0
     for trial, main in trials:
-        training_s += trial.iterations.column("total_s").sum()
-        iterations += trial.iterations.column("count").sum()
+        running_s += seconds_by_state(trial, recording.now)["running"] - restoring_s(trial)
         build_s, builds = _spent(main, "build")
         restarts += max(0, builds - 1)
         if builds > 1 or (is_sweep and trial.state in _DONE):
-            lost["starting"] += build_s + _spent(main, "import")[0]
-            lost["restoring"] += _spent(main, "restore")[0]
-        checkpoint_s, times = _spent(main, "checkpoint")
-        lost["checkpointing"] += checkpoint_s if times > 1 else 0
-        checkpoints += times
-    lost_s = sum(lost.values())
-    share = lost_s / max(lost_s + training_s, 1e-9)
+            lost_s += build_s + _spent(main, "import")[0] + restoring_s(trial)
+    share = float(lost_s / max(lost_s + running_s, 1e-9))
     if lost_s < _LEAST_S or share < _LARGE_SHARE * (0.8 if "startup-bound" in held else 1):
         return None
-    named = {what: spent for what, spent in lost.items() if spent > 0.1 * lost_s}
-    message = (
-        f"{listing(named).capitalize()} {'take' if len(named) > 1 else 'takes'} {share:.0%} of the "
-        f"time: {seconds(lost_s)}, against {seconds(training_s)} of training."
-    )
+    headline = f"Starting trials takes {share:.0%} of their time."
+    details = f"That is {seconds(lost_s)}, against {seconds(running_s)} of running."
     if restarts:
-        message += f" Trials have started again {count(restarts, 'time')}."
-    if max(lost, key=lost.__getitem__) == "checkpointing":
-        every = round(10 * max(1, iterations / checkpoints))
-        options = [Fix(_FEWER_CHECKPOINTS[0], None, _FEWER_CHECKPOINTS[1].format(every=every))]
-    else:
-        options = [_FEWER_STARTS] if restarts else []
-        options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t, _ in trials)
-    return Diagnosis("startup-bound", "info", message, options, float(share))
+        details += f" Trials have started again {count(restarts, 'time')}."
+    options = [_FEWER_STARTS] if restarts else []
+    options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t, _ in trials)
+    return Diagnosis(
+        "startup-bound", "info", headline, options, share, details=details, rank=Rank.CAUSE, saves=share
+    )

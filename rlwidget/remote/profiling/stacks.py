@@ -73,7 +73,7 @@ class StackTally:
         self._windows: dict[tuple[Activity, bool], _Window] = {}
 
     def stack_of(self, frames: Sequence[Frame], *, from_users_code: bool = False) -> Stack:
-        """`from_users_code` leaves out what called that, such as the notebook's kernel."""
+        """`from_users_code` leaves out what called that, and takes all that it calls for work."""
         if len(self._stacks) > _MOST_REMEMBERED:
             self._stacks, self._told = {}, set()
         key = tuple([(id(code), position) for code, position, _ in frames])
@@ -81,7 +81,7 @@ class StackTally:
             places = places_of(frames)
             while from_users_code and places and places[0].function.owner != "user":
                 del places[0]
-            self._stacks[key] = self._describe(places), [code for code, _, _ in frames]
+            self._stacks[key] = self._describe(places, from_users_code), [code for code, _, _ in frames]
         return self._stacks[key][0]
 
     def inside(self, stack: Stack, function: Function) -> Stack:
@@ -95,14 +95,14 @@ class StackTally:
             self._untold.append(Call(number, caller, place))
         return number
 
-    def _describe(self, places: list[Place]) -> Stack:
+    def _describe(self, places: list[Place], is_users: bool) -> Stack:
         functions = [place.function for place in places]
-        if waits_for_workers(functions):
+        if not is_users and waits_for_workers(functions):
             return Stack(0, is_waiting=True)
         number = 0
         for place in places:
             number = self._call(number, place)
-        return Stack(number, is_users=bool(answerable(functions)))
+        return Stack(number, is_users=is_users or bool(answerable(functions)))
 
     def add(self, sample: Sample, spent: Spent, *, by_timer: bool) -> None:
         if sample.activity is None or not sample.is_work or not spent.seconds:

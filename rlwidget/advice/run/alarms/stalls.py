@@ -11,19 +11,15 @@ from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
 from ....recording.model import Trial, Worker
 from ....recording.series import mean_over
 from ...diagnosis import Diagnosis
+from .. import speed
 from ..recent import RecentIterations
 
 _LONG_PATIENCE_S = 60.0  # an import, a large backward pass or rendering a video may take long
 _CURRENT_S = 3.0  # a report comes each second
 _BLOCKED_CPU_SHARE = 0.15
 _EXPLAINS = (
-    "slow-code",
-    "straggler",
-    "sample-timeout",
-    "sampling-bound",
-    "learner-bound",
-    "evaluation-bound",
-    "idle-reservation",
+    *speed.CODES.values(),
+    *("slowed-down", "straggler", "sample-timeout", "idle-reservation"),
 )
 
 

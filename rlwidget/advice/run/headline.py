@@ -1,0 +1,90 @@
+"""The only place that chooses a first line. Every view is sent its result.
+
+An alarm comes first. Then a sweep has its counts, and any other run what its breakdown says.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...common.findings import Severity
+from ...common.words import count
+from ...recording.model import FindingPeriod, Rank, Trial
+from ...recording.store import Recording
+from .sweep_progress import shown_sweep, sweep_line
+
+NOW = math.inf
+_WITHOUT_ITERATIONS = {
+    "pending": "Waiting for resources.",
+    "starting": "Starting the workers.",
+    "running": "No iteration has finished yet.",
+    "paused": "It was paused before any iteration ended.",
+    "finished": "It finished, and no iteration was recorded.",
+    "failed": "It failed before any iteration ended.",
+    "stopped": "It was stopped before any iteration ended.",
+    "interrupted": "It was interrupted before any iteration ended.",
+    "never-started": "It never started.",
+}
+_WHEN_WATCHING_ENDED = {
+    "pending": "It was waiting for resources when watching ended.",
+    "starting": "Its workers were starting when watching ended.",
+    "running": "No iteration ended while it was watched.",
+}
+
+
+class FirstLine(NamedTuple):
+    text: str
+    severity: Severity | None = None  # of its finding
+    trial: str | None = None  # that it is about
+
+
+def _lead(periods: Iterable[FindingPeriod], time: float, last: Rank) -> FindingPeriod | None:
+    standing = (one for one in periods if one.stands_at(time) and not one.is_explained)
+    return min((one for one in standing if one.rank <= last), key=FindingPeriod.order, default=None)
+
+
+def _of_finding(period: FindingPeriod, before: str = "") -> FirstLine:
+    finding = period.finding
+    return FirstLine(before + (finding.headline or finding.message), finding.severity, finding.trial)
+
+
+def _without_finding(trial: Trial, time: float, *, is_over: bool) -> str:
+    if trial.launch == "unknown":
+        return "The RLlib workers in this cluster, and their load. Phases need the algorithm."
+    rows = trial.iterations
+    if done := rows.column("count")[rows.column("end_s") <= time].sum():
+        return f"{count(done, 'iteration')} done. The breakdown has no verdict before the third."
+    if trial.results.earliest("end_s") <= time:
+        return "It reports to Tune, but no iteration of an RLlib algorithm has been seen in it."
+    state = trial.state_at(time)
+    said = (_WITHOUT_ITERATIONS | _WHEN_WATCHING_ENDED) if is_over else _WITHOUT_ITERATIONS
+    return said.get(state, f"No iteration was recorded ({state.replace('-', ' ')}).")
+
+
+def of_trial(
+    recording: Recording, trial: Trial, periods: Iterable[FindingPeriod], time: float = NOW
+) -> FirstLine:
+    """`periods` are the recording's findings, or at least those of this trial and of no trial."""
+    owners = (trial.name,) if shown_sweep(recording) else (trial.name, None)
+    if lead := _lead((one for one in periods if one.finding.trial in owners), time, Rank.OVERVIEW):
+        return _of_finding(lead)
+    is_over = recording.ended and time == NOW
+    return FirstLine(_without_finding(trial, time, is_over=is_over), trial=trial.name)
+
+
+def of_run(recording: Recording, time: float = NOW) -> FirstLine:
+    sweep = shown_sweep(recording)
+    lead = _lead(recording.findings, time, Rank.CAUSE if sweep else Rank.OVERVIEW)
+    if sweep and not (lead and lead.rank == Rank.ALARM):
+        counts = sweep_line(recording, sweep, time)
+        if lead:
+            return _of_finding(lead, f"{counts} ")
+        return FirstLine(counts)
+    if lead:
+        trial = lead.finding.trial
+        return _of_finding(lead, f"{trial}: " if trial and len(recording.trials) > 1 else "")
+    if recording.trials:
+        return of_trial(recording, next(reversed(recording.trials.values())), (), time)
+    if recording.ended and time == NOW:
+        return FirstLine("Nothing was built, trained or fitted.")
+    return FirstLine("Nothing has been built, trained or fitted yet.")
