@@ -13,7 +13,7 @@ from ..common.words import count, describe_error, listing
 from ..planning.original import Original, OriginalCheckpoint, OriginalDict, OriginalFile
 from ..planning.problems import quoted_problem
 from ..planning.source import OWN_SPACE, Reading, Source, forget
-from . import layouts, saved_values, setting_names
+from . import nested_dicts, saved_values, setting_names
 from .config_files import Found, read_config_file
 
 _T = TypeVar("_T")
@@ -93,7 +93,7 @@ def _from_file(found: Found, algorithm: object) -> Source:
     return replace(source, original=original)
 
 
-def _algorithm_of(experiment: layouts.Experiment, found: Found | None) -> tuple[object, str]:
+def _algorithm_of(experiment: nested_dicts.Experiment, found: Found | None) -> tuple[object, str]:
     """With how that is known, unless it is stated."""
     if saved_values.is_unresolved(stated := experiment.algorithm):
         raise ValueError(f'Its algorithm is {stated!r:.60}. Pass algorithm="PPO", say.')
@@ -126,14 +126,14 @@ def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> I
 
 def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) -> Source:
     tree = _copied(dict(given))
-    experiment = layouts.find_experiment(
+    experiment = nested_dicts.find_experiment(
         saved_values.with_references(tree, tree) if found else tree
     )
     algorithm, how_known = (algorithm, "") if algorithm else _algorithm_of(experiment, found)
     cls = configs.algorithm_class(algorithm)
     is_setting = _setting_test(cls)
-    saved, original = layouts.flat_settings(experiment, is_setting)
-    layouts.check_understood(saved, is_setting)
+    saved, original = nested_dicts.flat_settings(experiment, is_setting)
+    nested_dicts.check_understood(saved, is_setting)
     restorer = saved_values.Restorer(cls.get_default_config(), bool(found), configs.is_dump(saved))
     settings = restorer.settings(saved)
     how_many = count(len(settings), "setting") + " that differ from the defaults" * restorer.is_dump
@@ -156,7 +156,7 @@ def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) ->
 
 def read_trial(settings: Settings, algorithm: object) -> Source:
     """As RLlib reads what Tune hands it: only the top level counts."""
-    settings = _copied(layouts.named(settings))
+    settings = _copied(nested_dicts.named(settings))
     settings.pop("algorithm", None)
     original = OriginalDict(homes=dict.fromkeys(settings, ()))
     with configs.quietly():
@@ -165,11 +165,11 @@ def read_trial(settings: Settings, algorithm: object) -> Source:
 
 def _from_space(space: Settings, algorithm: object) -> Source:
     source = read_trial(space, algorithm)
-    layouts.check_understood(space, _setting_test(source.algorithm))
+    nested_dicts.check_understood(space, _setting_test(source.algorithm))
     return source
 
 
-def _setting_test(cls: type[Algorithm]) -> layouts.IsSetting:
+def _setting_test(cls: type[Algorithm]) -> nested_dicts.IsSetting:
     return {*configs.setting_names(cls.get_default_config()), *configs.RENAMED}.__contains__
 
 

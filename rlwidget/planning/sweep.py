@@ -6,13 +6,15 @@ import math
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count, islice
+from itertools import accumulate, count, islice, takewhile
 
 from ..adapter import search_spaces
-from ..common.resources import covers, shortfall
+from ..common.nodes import Node
+from ..common.resources import Resources, covers
 from ..common.states import Verdict
 from .axes import Axis, axes_of, rank, searched_config, with_value
 from .outcome import VERDICTS, Outcome, request_key
+from .schedule import Schedule
 from .scheduler import Scheduler
 from .source import Source
 
@@ -103,70 +105,52 @@ class _Grid:
             yield next(turns[tuple(cell)])
 
 
-class _Room:
-    """The cluster during one wave."""
+class _Nodes:
+    """The cluster during one wave. What its totals have room for may still fit on no node."""
 
-    def __init__(self, first: Outcome) -> None:
-        self._nodes, self._left = first.cluster.nodes, first.cluster.free
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._nodes = nodes
+        self.clear()
+
+    def clear(self) -> None:
         self._scheduler = Scheduler(self._nodes, range(len(self._nodes)))
         self._refused: set[Outcome] = set()
-        self.running: list[Outcome] = []
         self.steps = len(self._nodes)
 
     def _place(self, trial: Outcome) -> bool:
         self.steps += len(trial.bundles)
         return self._scheduler.place_group(trial.placer.demand, trial.strategy or "PACK").complete
 
-    def takes(self, trial: Outcome) -> bool:
+    def takes(self, trial: Outcome, free: Resources, beside: Sequence[Outcome]) -> bool:
         if trial.verdict != "fits" or trial in self._refused:
             return False
-        if not covers(self._left, trial.demand):
-            self._refused.add(trial)
-            return False
-        if not self._place(trial) and self.running:  # alone, Ray tries until it fits
-            self._refused.add(trial)
+        if covers(free, trial.demand):
+            if self._place(trial) or not beside:  # alone, Ray tries until it fits
+                return True
+            # Start over, without those of its bundles that were placed.
             self._scheduler = Scheduler(self._nodes, range(len(self._nodes)))
-            for placed in self.running:
+            for placed in beside:
                 self._place(placed)
-            return False
-        self._left = shortfall(self._left, trial.demand)
-        self.running.append(trial)
-        return True
+        self._refused.add(trial)
+        return False
 
 
-class _Fit:
-    """Tune makes trials while it has places for them, and Ray starts each that has room."""
-
-    def __init__(self, first: Outcome, queue: Iterator[Outcome]) -> None:
-        tuning = first.source.tuning
-        self._first, self._queue, self._pending = first, queue, list[Outcome]()
-        self._limit = tuning.limit or math.inf
-        self._most_pending = tuning.pending_places(first.cluster.total.get("CPU", 0))
-        self.places = int(min(self._limit, self._most_pending))
-        self.waves: list[list[Outcome]] = []
-        self.made, self.steps, self.is_cut_short = 0, 0, False
-
-    def _next_wave(self) -> list[Outcome]:
-        room = _Room(self._first)
-        self._pending = [trial for trial in self._pending if not room.takes(trial)]
-        while (
-            len(self._pending) < self._most_pending
-            and len(self._pending) + len(room.running) < self._limit
-            and room.steps < 4 * _MOST_STEPS
-            and (trial := next(self._queue, None))
-        ):
-            self.made += 1
-            if not room.takes(trial):
-                self._pending.append(trial)
-        self.steps += room.steps + len(self._pending) // 8
-        return room.running
-
-    def run(self) -> None:
-        while wave := self._next_wave():
-            self.waves.append(wave)
-            if self.made > _MOST_TRIALS or self.steps > _MOST_STEPS:
-                self.is_cut_short = True
-                return
+def _played(
+    first: Outcome, queue: Iterator[Outcome], limit: float, most_pending: float
+) -> tuple[list[list[Outcome]], bool]:
+    """The waves, and whether they were cut short."""
+    nodes = _Nodes(first.cluster.nodes)
+    schedule = Schedule(first.cluster.free, limit, nodes.takes)
+    queue = takewhile(lambda _: nodes.steps < 4 * _MOST_STEPS, queue)  # one wave may be endless
+    waves, started, steps = [], 0, 0
+    for wave in schedule.waves(queue, most_pending):
+        waves.append(wave)
+        started += len(wave)
+        steps += nodes.steps + len(schedule.pending) // 8
+        if started + len(schedule.pending) > _MOST_TRIALS or steps > _MOST_STEPS:
+            return waves, True
+        nodes.clear()
+    return waves, False
 
 
 def waves_of(source: Source, outcomes: Sequence[Outcome]) -> Waves:
@@ -188,15 +172,17 @@ def waves_of(source: Source, outcomes: Sequence[Outcome]) -> Waves:
     else:
         queue = islice(_in_turn(fitting), max(1, startable or 0) if trials else trials)
         queue_of_kinds = (kinds[keys[one]] for one in (queue if fitting else ()))
-    fit = _Fit(outcomes[0], queue_of_kinds)
-    fit.run()
-    sizes = [len(wave) for wave in fit.waves]
+    first = outcomes[0]
+    limit = first.source.tuning.limit or math.inf
+    most_pending = first.source.tuning.pending_places(first.cluster.total.get("CPU", 0))
+    played, is_cut_short = _played(first, queue_of_kinds, limit, most_pending)
+    sizes = [len(wave) for wave in played]
     waves, blocked = len(sizes), 0
-    if startable is not None and fit.is_cut_short:
+    if startable is not None and is_cut_short:
         waves = math.ceil(startable * len(sizes) / sum(sizes))
     elif startable is not None and is_exact:
         blocked, startable = startable - sum(sizes), sum(sizes)
     at_once, counted = max(sizes, default=0), None if trials is None else waves
     sweep = Sweep(trials, startable, at_once, counted, round(shares["fits"], 4), is_exact)
-    fullest = max(fit.waves, key=len, default=[])
-    return Waves(sweep, shares, fullest, min(sizes[:-1], default=at_once), blocked, fit.places)
+    fullest, places = max(played, key=len, default=[]), int(min(limit, most_pending))
+    return Waves(sweep, shares, fullest, min(sizes[:-1], default=at_once), blocked, places)

@@ -1,16 +1,18 @@
-"""What every search has: a budget of time, a way to be cancelled, and an end that cleans up."""
+"""The loop of every search: propose, measure and confirm, within a budget of time."""
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import perf_counter
-from typing import Literal
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from ..adapter import connection
 from ..common.pacing import Pace
 from ..common.resources import is_quantity
 from ..common.words import describe_error, seconds
 from ..planning.cluster import settled_cluster
+from .candidates import Status
 from .measuring import Cancelled, Failed, Measurer, OutOfTime
 
 _CLEAN_UP_S = 0.3
@@ -18,10 +20,23 @@ _CLEAN_UP_S = 0.3
 EarlyEnd = Literal["stopped", "crashed", "no-time", "original-too-slow", "original-failed"]
 
 
-class Budgeted:
+class _Measurable(Protocol):
+    status: Status
+    reason: str
+    runs: list[Any]
+
+
+C = TypeVar("C", bound=_Measurable)
+
+
+class Budgeted(Generic[C]):
     """A subclass checks its arguments when made; `run` then raises nothing."""
 
+    original: C
+    winner: C
+    candidates: list[C]  # the original is first
     _measurer: Measurer
+    _most_tries: int
 
     def __init__(
         self, budget_s: float, on_change: Callable[[], None], started: float | None
@@ -36,13 +51,22 @@ class Budgeted:
         self._cancelled = threading.Event()
         self._tick_pace = Pace(0.5, 0.02)
 
-    def _measure_original(self) -> None:
+    def _learn_costs(self) -> None:
         raise NotImplementedError
 
-    def _search(self) -> None:
+    def _propose(self) -> tuple[C, str, float] | None:
+        """The next one to try, its label, and how many seconds it may take."""
         raise NotImplementedError
 
-    def _conclude(self) -> None:
+    def _run_once(self, candidate: C, allowed_s: float) -> None:
+        """Adds to its runs, or raises `Failed`."""
+        raise NotImplementedError
+
+    def _judge(self, candidate: C) -> None:
+        """After its first run."""
+
+    def _confirm(self) -> None:
+        """The best of several noisy runs flatters itself, so it has to run again."""
         raise NotImplementedError
 
     @property
@@ -100,11 +124,47 @@ class Budgeted:
         if needs_start:
             connection.start_ray()
         try:
-            self._measure_original()
+            self._measure(self.original, self._left_s, "Measuring the original")
         except Failed as failure:
             is_late = isinstance(failure, OutOfTime)
             self.early_end = "original-too-slow" if is_late else "original-failed"
             self.error = str(failure)
+
+    def _search(self) -> None:
+        self._learn_costs()
+        for _ in range(self._most_tries):
+            if not (proposal := self._propose()):
+                break
+            candidate, label, allowed_s = proposal
+            self.candidates.append(candidate)
+            with suppress(Failed):  # its row says why
+                self._measure(candidate, min(self._left_s, allowed_s), f"Measuring {label}")
+                self._judge(candidate)
+        self._confirm()
+
+    def _measure(self, candidate: C, allowed_s: float, doing: str) -> None:
+        self.doing = doing
+        self.on_change()
+        try:
+            self._run_once(candidate, allowed_s)
+        except Failed as failure:
+            if not candidate.runs or not isinstance(failure, OutOfTime):
+                candidate.status, candidate.reason = "failed", str(failure)
+            raise
+
+    def _repeat(self, some: Sequence[C], cost_s: float, doing: str, reserve_s: float = 0) -> bool:
+        """Whether there was time to measure each once more, and none failed."""
+        if cost_s < self._left_s - reserve_s:
+            with suppress(Failed):
+                for one in some:
+                    self._measure(one, self._left_s - reserve_s / 2, doing)
+                return True
+        return False
+
+    def _conclude(self) -> None:
+        self.candidates = [one for one in self.candidates if one.status != "measuring"]
+        if self.winner.status == "failed":
+            self.winner = self.original
 
     def _finish(self) -> None:
         self._conclude()

@@ -14,6 +14,7 @@ from ..planning.needs import learner_cpus
 from ..remote.bench.timing import Timing
 
 Phases = dict[str, float]
+Status = Literal["measuring", "measured", "failed", "rejected"]
 _NATIVE = "vector_entry_point"
 
 
@@ -103,7 +104,7 @@ def rate_of(run: Timing) -> float:
 class Candidate:
     knobs: Knobs
     settings: Settings
-    status: Literal["measuring", "measured", "failed", "rejected"] = "measuring"
+    status: Status = "measuring"
     reason: str = ""  # only to be shown
     predicted: float = math.nan
     runs: list[Timing] = field(default_factory=list)

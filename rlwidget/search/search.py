@@ -12,17 +12,11 @@ from ..remote.bench.timing import EnvProfile, Profile
 from . import choosing, trade_offs
 from .budgeted import Budgeted
 from .candidates import Candidate, Knobs, rate_of
-from .choosing import (
-    LEAST_PAIRS,
-    beats_the_noise,
-    is_settled,
-    pairs_to_expect,
-)
-from .measuring import Failed, Measurer, OutOfTime
+from .choosing import LEAST_PAIRS, beats_the_noise, is_settled, pairs_to_expect
+from .measuring import Failed, Measurer
 from .model import Model
 from .space import starting_point
 
-_MOST_TRIES = 12
 _CLEAR_TRADE = 1.15  # over the winner, since a trade-off is measured once
 _SURE_GAIN = 1.5  # even from one run
 _REBUILD_S = 0.8  # of an algorithm in warm processes, with stopping it
@@ -31,7 +25,9 @@ _CHECKING_SHARE, _MOST_CHECKING_S = 0.25, 20.0
 _MARGIN = 1.25  # on the time kept for confirming, which is an estimate
 
 
-class Search(Budgeted):
+class Search(Budgeted[Candidate]):
+    _most_tries = 12
+
     def __init__(
         self,
         source: Source,
@@ -45,9 +41,8 @@ class Search(Budgeted):
         super().__init__(budget_s, on_change, started)
         self.source = source
         self.space, self.start_fix = starting_point(source, launch, keep, max_envs)
-        self.original = Candidate(self.space.original, {})
+        self.original = self.winner = Candidate(self.space.original, {})
         self.candidates = [self.original]
-        self.winner = self.original
         self.pairs: list[float] = []  # the winner's speed over the original's, measured in turns
         self.unconfirmed: Candidate | None = None  # a little faster, with no time to run it again
         self.unaffordable: Candidate | None = None  # the best that there was no time for
@@ -80,20 +75,9 @@ class Search(Budgeted):
         faster = [one for one in traded if one.rate > _CLEAR_TRADE * self.winner.rate]
         return sorted(faster, key=lambda one: -one.rate)
 
-    def _conclude(self) -> None:
-        self.candidates = [c for c in self.candidates if c.status != "measuring"]
-        self._drop_a_winner_inside_the_noise()
-
-    def _measure_original(self) -> None:
-        self._measure(self.original, self._left_s, "Measuring the original")
-
     def _search(self) -> None:
-        self.space.learn_episodes(self.original.runs[0]["episode_steps"])
-        self._learn_costs()
-        self._explore()
-        self._run_off()
-        self._confirm()
-        self._drop_a_winner_inside_the_noise()
+        super()._search()
+        self._conclude()  # what follows depends on who has won
         if self.winner is self.original:
             self._find_hottest()
         self._try_less_learning()
@@ -118,20 +102,14 @@ class Search(Budgeted):
                     candidate.status, candidate.reason = "rejected", effect
                     self.with_less_learning.append(candidate)
 
-    def _measure(self, candidate: Candidate, allowed_s: float, doing: str) -> None:
-        self.doing = doing
-        self.on_change()
-        try:
-            result = self._measurer.train(candidate.knobs, candidate.settings, allowed_s)
-            if not result["env_steps"]:
-                raise Failed("It sampled no steps.")
-        except Failed as failure:
-            if not candidate.runs or not isinstance(failure, OutOfTime):
-                candidate.status, candidate.reason = "failed", str(failure)
-            raise
+    def _run_once(self, candidate: Candidate, allowed_s: float) -> None:
+        result = self._measurer.train(candidate.knobs, candidate.settings, allowed_s)
+        if not result["env_steps"]:
+            raise Failed("It sampled no steps.")
         candidate.record(result, self.space.workload().eval_interval)
 
     def _learn_costs(self) -> None:
+        self.space.learn_episodes(self.original.runs[0]["episode_steps"])
         self.doing = "Timing the env and the model"
         self._refit()
         knobs = self.space.original
@@ -231,68 +209,48 @@ class Search(Budgeted):
             self._checking_s -= costs_s[candidate.knobs]
         return candidate
 
-    def _explore(self) -> None:
-        for _ in range(_MOST_TRIES):
-            if not (candidate := self._next()):
-                return
-            cost_s = self._cost_s(candidate.knobs)
-            spare_s = max(self._left_s - self._reserve_s() / 2, 1.5 * cost_s)
-            allowed_s = min(self._left_s, spare_s, 8 + 2.5 * cost_s)
-            self.candidates.append(candidate)
-            label = candidate.knobs.label(self.space.original)
-            try:
-                self._measure(candidate, allowed_s, f"Measuring {label}")
-            except Failed:
-                continue
-            reason = choosing.objection(candidate, self.original, self.space.base.family)
-            if not self.space.suits(candidate.knobs):
-                reason = trade_offs.shorter_fragments(self.space, candidate.knobs)
-            if reason:
-                candidate.status, candidate.reason = "rejected", reason
-            self._refit()
-            assert self.model
-            self.winner = choosing.best_of(self.model, self.candidates)
+    def _propose(self) -> tuple[Candidate, str, float] | None:
+        if not (candidate := self._next()):
+            return None
+        cost_s = self._cost_s(candidate.knobs)
+        spare_s = max(self._left_s - self._reserve_s() / 2, 1.5 * cost_s)
+        return candidate, candidate.label(self.space.original), min(spare_s, 8 + 2.5 * cost_s)
+
+    def _judge(self, candidate: Candidate) -> None:
+        reason = choosing.objection(candidate, self.original, self.space.base.family)
+        if not self.space.suits(candidate.knobs):
+            reason = trade_offs.shorter_fragments(self.space, candidate.knobs)
+        if reason:
+            candidate.status, candidate.reason = "rejected", reason
+        self._refit()
+        assert self.model
+        self.winner = choosing.best_of(self.model, self.candidates)
 
     def _run_off(self) -> None:
         """The model takes a gap between neighbours for noise. Second runs show whether it is."""
         assert self.model
         if not (rival := choosing.rival_of(self.model, self.winner, self.candidates)):
             return
-        reserve_s = self._reserve_s()
-        if self._cost_s(rival.knobs) + self._cost_s(self.winner.knobs) > self._left_s - reserve_s:
-            return
-        try:
-            for one in (rival, self.winner):
-                self._measure(one, self._left_s - reserve_s / 2, "Comparing the best two")
-        except Failed:
-            return
-        self.winner = (
-            choosing.rival_of(self.model, self.winner, [self.original, rival]) or self.winner
-        )
+        cost_s = self._cost_s(rival.knobs) + self._cost_s(self.winner.knobs)
+        if self._repeat([rival, self.winner], cost_s, "Comparing the best two", self._reserve_s()):
+            still_ahead = choosing.rival_of(self.model, self.winner, [self.original, rival])
+            self.winner = still_ahead or self.winner
 
     def _confirm(self) -> None:
-        """The best of several noisy runs flatters itself, so the speed-up comes from new ones."""
+        self._run_off()
         winner, original = self.winner, self.original
-        while (
-            winner is not original
-            and not is_settled(self.ratios)
-            and self._pair_s(winner.knobs) < self._left_s
-        ):
+        while winner is not original and not is_settled(self.ratios):
             # Each goes first in turn, so that a machine's drift favours neither.
             order = (original, winner) if len(self.pairs) % 2 else (winner, original)
-            try:
-                for one in order:
-                    self._measure(one, self._left_s, "Measuring the best again")
-            except Failed:
+            if not self._repeat(order, self._pair_s(winner.knobs), "Measuring the best again"):
                 break
             self.pairs.append(rate_of(winner.runs[-1]) / rate_of(original.runs[-1]))
         self._refit()
 
-    def _drop_a_winner_inside_the_noise(self) -> None:
-        if self.winner is self.original:
+    def _conclude(self) -> None:
+        super()._conclude()
+        if self.winner is self.original or beats_the_noise(self.ratios, self.space.base.family):
             return
-        has_failed = self.winner.status == "failed"
-        if has_failed or not beats_the_noise(self.ratios, self.space.base.family):
-            if not has_failed and len(self.pairs) < LEAST_PAIRS and min(self.ratios) > 1:
-                self.unconfirmed = self.winner
-            self.winner = self.original
+        if len(self.pairs) < LEAST_PAIRS and min(self.ratios) > 1:
+            self.unconfirmed = self.winner
+        self.winner = self.original

@@ -1,14 +1,14 @@
 """How long a sweep has to go: the rest of its trials, played through at the pace seen so far."""
 
-import heapq
 import math
 from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from ...common.resources import covers, shortfall, total
+from ...common.resources import total
 from ...common.states import ENDED_STATES
 from ...common.sweeps import SweepFacts
+from ...planning.schedule import Schedule
 from ...recording.model import Amounts, Trial
 from ...recording.store import Recording
 from ...recording.trials import members, reservations, seconds_by_state
@@ -25,7 +25,7 @@ class TimeLeft(NamedTuple):
 
 class _Job(NamedTuple):
     seconds: float
-    needs: Amounts
+    demand: Amounts
 
 
 def _started_at(trial: Trial) -> float:
@@ -113,23 +113,6 @@ def _most_at_once(trials: Sequence[Trial]) -> int:
     return most
 
 
-def _play(running: list[_Job], queue: list[_Job], room: Amounts, places: float) -> float:
-    """Each starts as soon as it has room, in order."""
-    ends = sorted((job.seconds, at, job.needs) for at, job in enumerate(running))
-    free, time, started = shortfall(room, total(job.needs for job in running)), 0.0, len(ends)
-    while queue or ends:
-        waiting = []
-        for job in queue:
-            if not ends or (len(ends) < places and covers(free, job.needs)):
-                free, started = shortfall(free, job.needs), started + 1
-                heapq.heappush(ends, (time + job.seconds, started, job.needs))
-            else:
-                waiting.append(job)
-        time, _, needs = heapq.heappop(ends)
-        free, queue = total([free, needs]), waiting
-    return time
-
-
 def _played_s(recording: Recording, trials: list[Trial], facts: SweepFacts, pace: _Pace) -> float:
     reserved = reservations(recording)
     needs = [reserved[trial.name] for trial in trials if trial.name in reserved] or [{}]
@@ -145,7 +128,8 @@ def _played_s(recording: Recording, trials: list[Trial], facts: SweepFacts, pace
     most, places = max(1, _most_at_once(trials)), facts.limit or math.inf
     if all(one == needs[0] for one in needs):  # then experience knows best, of others' work too
         places = most
-    return _play(running, queue, room, places) + (to_make - played) * usual_s / most
+    played_s = Schedule[_Job](room, places).duration_s(running, queue, lambda job: job.seconds)
+    return played_s + (to_make - played) * usual_s / most
 
 
 def time_left(recording: Recording, sweep: str) -> TimeLeft | None:

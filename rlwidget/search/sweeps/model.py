@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from ...planning.schedule import equal_waves
 from ...remote.bench.side_by_side import WaveTiming
 from ...remote.bench.timing import Profile
 from ..costs import StepCosts
@@ -90,7 +91,7 @@ class SweepModel:
     def duration(self, layout: Layout, runs: Sequence[WaveTiming] | None = None) -> Duration:
         """From these runs of it, or its own, or with none from the model alone."""
         start_s, step_s, doubt = self.forecast(layout)
-        waves, rest = divmod(self._layouts.trials, layout.at_once)
+        waves, rest = equal_waves(self._layouts.trials, layout.at_once)
         starts, trainings = float(waves), float(waves)
         if rest:  # a last wave with fewer trials is quicker
             last_start_s, last_step_s, _ = self.forecast(layout._replace(at_once=rest))

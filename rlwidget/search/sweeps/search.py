@@ -4,19 +4,18 @@ import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ...common.settings import Settings
 from ...planning.source import Source
 from ...remote.bench.side_by_side import WaveTiming
 from ...remote.bench.timing import Profile
 from ..budgeted import Budgeted
+from ..candidates import Status
 from ..choosing import LEAST_GAIN
-from ..measuring import Failed, Measurer, OutOfTime
+from ..measuring import Failed, Measurer
 from .layouts import Layout, Layouts
 from .model import SweepModel
 
-_MOST_TRIES = 8
 _HOPE = 0.7  # how many standard deviations of luck a layout is granted, to be worth a try
 
 
@@ -24,13 +23,15 @@ _HOPE = 0.7  # how many standard deviations of luck a layout is granted, to be w
 class Tried:
     layout: Layout
     settings: Settings
-    status: Literal["measuring", "measured", "failed"] = "measuring"
+    status: Status = "measuring"
     reason: str = ""  # only to be shown
     predicted_s: float = math.nan  # before it was measured
     runs: list[WaveTiming] = field(default_factory=list)
 
 
-class SweepSearch(Budgeted):
+class SweepSearch(Budgeted[Tried]):
+    _most_tries = 8
+
     def __init__(
         self,
         source: Source,
@@ -59,17 +60,10 @@ class SweepSearch(Budgeted):
         """Of the whole sweep. NaN if it was not measured."""
         return self.model.duration(tried.layout).total_s if self.model and tried.runs else math.nan
 
-    def _measure(self, tried: Tried, allowed_s: float, doing: str) -> None:
-        self.doing = doing
-        self.on_change()
-        try:
-            run = self._measurer.wave(tried.settings, tried.layout.at_once, allowed_s)
-        except Failed as failure:
-            if not tried.runs or not isinstance(failure, OutOfTime):
-                tried.status, tried.reason = "failed", str(failure)
-            raise
-        tried.status = "measured"
-        tried.runs.append(run)
+    def _run_once(self, candidate: Tried, allowed_s: float) -> None:
+        run = self._measurer.wave(candidate.settings, candidate.layout.at_once, allowed_s)
+        candidate.status = "measured"
+        candidate.runs.append(run)
         self._refit()
 
     def _refit(self) -> None:
@@ -79,9 +73,6 @@ class SweepSearch(Budgeted):
         is_faster = LEAST_GAIN * self.seconds(best) < self.seconds(self.original)
         self.winner = best if is_faster else self.original
 
-    def _measure_original(self) -> None:
-        self._measure(self.original, self._left_s, "Measuring the original")
-
     def _cost_s(self, layout: Layout) -> float:
         """Its start, an iteration to warm up, those that count, and the wait for the last."""
         assert self.model
@@ -89,7 +80,7 @@ class SweepSearch(Budgeted):
         iteration_s = step_s * (self.layouts.space.base.batch_size or 1)
         return 1.1 * start_s + 2 * iteration_s + max(iteration_s, 4) + 2
 
-    def _next(self) -> Tried | None:
+    def _propose(self) -> tuple[Tried, str, float] | None:
         assert self.model
         tried = {one.layout for one in self.candidates}
         failed = [one.layout for one in self.candidates if one.status == "failed"]
@@ -107,12 +98,13 @@ class SweepSearch(Budgeted):
             total_s, doubt = durations[layout].total_s, durations[layout].doubt
             is_promising = total_s * math.exp(-_HOPE * doubt) < bar
             if is_promising and (settings := self.layouts.settings(layout)) is not None:
-                if self._cost_s(layout) < self._left_s:
-                    return Tried(layout, settings, predicted_s=total_s)
+                if (cost_s := self._cost_s(layout)) < self._left_s:
+                    candidate = Tried(layout, settings, predicted_s=total_s)
+                    return candidate, layout.label, 20 + 2.5 * cost_s
                 self.unaffordable = self.unaffordable or layout
         return None
 
-    def _time_the_env(self) -> None:
+    def _learn_costs(self) -> None:
         space = self.layouts.space
         if space.base.is_new_stack:  # the old stack's runners cannot be asked for a number of steps
             self.doing = "Timing the env and the model"
@@ -122,22 +114,7 @@ class SweepSearch(Budgeted):
                 self._profile = self._measurer.profile(knobs, {"num_env_runners": 0}, allowed_s)
                 self._refit()
 
-    def _search(self) -> None:
-        self._time_the_env()
-        for _ in range(_MOST_TRIES):
-            if not (tried := self._next()):
-                break
-            self.candidates.append(tried)
-            allowed_s = min(self._left_s, 20 + 2.5 * self._cost_s(tried.layout))
-            with suppress(Failed):  # its row says why
-                self._measure(tried, allowed_s, f"Measuring {tried.layout.label}")
-        # The best of several noisy runs flatters itself.
-        for again in (self.winner, self.original)[: 1 + (self.winner is not self.original)]:
-            if self._cost_s(again.layout) < self._left_s:
-                with suppress(Failed):
-                    self._measure(again, self._left_s, "Measuring the best again")
-
-    def _conclude(self) -> None:
-        self.candidates = [one for one in self.candidates if one.status != "measuring"]
-        if self.winner.status == "failed":
-            self.winner = self.original
+    def _confirm(self) -> None:
+        again = [self.winner] if self.winner is self.original else [self.winner, self.original]
+        for one in again:  # singly, since the model gains from either run alone
+            self._repeat([one], self._cost_s(one.layout), "Measuring the best again")
