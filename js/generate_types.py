@@ -1,4 +1,4 @@
-"""Writes `src/state.ts` from the types in `rlwidget/ui/state.py`."""
+"""Writes `src/state.ts` from the types in `rlwidget/ui/state/schema.py`."""
 
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from rlwidget.common.rows import Row
-from rlwidget.ui import state
+from rlwidget.ui.state import schema
 
 TARGET = Path(__file__).parent / "src" / "state.ts"
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null"}
@@ -17,7 +17,7 @@ def spelled(hint: object) -> str:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         inner, note = arguments
-        return f"Series<{spelled(note)}>" if inner is state.Series else spelled(inner)
+        return f"Series<{spelled(note)}>" if inner is schema.Series else spelled(inner)
     if origin is Literal:
         return " | ".join(f'"{value}"' for value in arguments)
     if origin in (Union, UnionType):
@@ -39,7 +39,7 @@ def interface(declared: type) -> str:
         may_be_unknown = Row in declared.__mro__ and name not in get_type_hints(Row)
         lines.append(f"  {name}{mark}: {spelled(hint)}{' | null' if may_be_unknown else ''};")
     name = declared.__name__
-    if declared is state.Series:
+    if declared is schema.Series:
         name = "Series<Row>"
         lines.append("  /** Never sent: it tells the compiler what the rows decode to. */")
         lines.append("  decoded?: Row;")
@@ -47,8 +47,10 @@ def interface(declared: type) -> str:
 
 
 def typescript() -> str:
-    declared = [one for one in vars(state).values() if is_typeddict(one) or is_dataclass(one)]
-    header = "// Made by `make bundle` from rlwidget/ui/state.py, which documents the fields."
+    declared = [one for one in vars(schema).values() if is_typeddict(one) or is_dataclass(one)]
+    header = (
+        "// Made by `make bundle` from rlwidget/ui/state/schema.py, which documents the fields."
+    )
     return "\n\n".join([header, *map(interface, declared)]) + "\n"
 
 

@@ -12,11 +12,11 @@ from .common.words import describe_error
 from .inputs.configs import read_source
 from .plans import Plan
 from .speed import SpeedUp
-from .ui.editor import EDITABLE, Editor, from_numpy
 from .ui.notebook import hosts
 from .ui.notebook.cluster_follower import follower
 from .ui.notebook.view import View
-from .ui.state import PlannerRequest, Refusal, Replies
+from .ui.planner.editor import EDITABLE, Editor, from_numpy
+from .ui.state.schema import PlannerRequest, Refusal, Replies
 from .ui.static.assets import to_json
 from .ui.static.summary import plan_summary
 

@@ -16,7 +16,7 @@ from .common.states import Verdict
 from .inputs.clusters import resolve_cluster
 from .inputs.configs import read_source
 from .planning.sweep import Sweep
-from .ui.plan_state import plan_state, plan_text, plan_title
+from .ui.state.plan import plan_state, plan_text, plan_title
 
 
 class PlanError(RuntimeError):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
+from .accounting.table import breakdown_table
 from .adapter import algorithms, configs, connection
 from .adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from .advice.run.findings import review
@@ -22,7 +23,7 @@ from .recording.hotspots import hotspots
 from .recording.store import Recording
 from .ui.notebook import hosts
 from .ui.notebook.run_display import RunDisplay
-from .ui.run_text import run_text
+from .ui.text.run import run_text
 from .watching.file_session import FileSession, FileTarget
 from .watching.session import BaseSession, Fresh, Session
 from .watching.sinks import FileSink, LogSink
@@ -205,6 +206,11 @@ class Run:
         return self._read(frames.spans)
 
     @property
+    def breakdown(self) -> pd.DataFrame:
+        """Each trial's wall time as a tree. A row is a node, and children add up to their parent."""
+        return self._read(breakdown_table)
+
+    @property
     def hotspots(self) -> pd.DataFrame:
         """Each function's time by role and phase, from samples; the most time of its own first."""
         return self._read(hotspots)
@@ -226,7 +232,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        """The findings that hold now, or held when the run ended; the dearest first."""
+        """The findings that hold now, or held when the run ended; the most important first."""
         periods = self._read(Recording.active_findings, Fresh.FINDINGS)
         return [period.in_full for period in periods]
 
@@ -242,9 +248,9 @@ class Run:
     def chart(
         self, kind: str = "timeline", trial: str | None = None, x: str = "env_steps"
     ) -> alt.Chart:
-        """A "timeline", "phases", "flame", "usage", "bundles" or "return" chart.
+        """A "timeline", "phases", "breakdown", "flame", "usage", "bundles" or "return" chart.
 
-        The first four are of one trial, or of the last 12. `x` is what returns are drawn against:
+        The first five are of one trial, or of the last 12. `x` is what returns are drawn against:
         "env_steps" or "time".
         """
         from .ui.static.charts import run_chart
@@ -277,7 +283,7 @@ class Run:
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One interactive page that needs no network and no kernel; written to `path` if given."""
-        from .ui.run_state import RunState
+        from .ui.state.run import RunState
         from .ui.static.export import export_page
         from .ui.static.summary import dated_run_summary
 

@@ -17,7 +17,7 @@ from .search.predicting import Prediction
 from .search.search import Search
 from .search.sweeps.search import SweepSearch
 from .ui.notebook import hosts
-from .ui.results import OfRun, OfSweep, TradeOff
+from .ui.planner.results import OfRun, OfSweep, TradeOff
 
 if TYPE_CHECKING:
     import altair as alt

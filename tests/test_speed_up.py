@@ -21,8 +21,9 @@ from ray.rllib.utils.framework import get_device
 from ray.train.constants import DEFAULT_STORAGE_PATH
 
 import rlwidget
-from rlwidget.remote.bench.hottest import find_hottest
+from rlwidget.remote.bench.samples import sample_phase
 from rlwidget.remote.bench.timing import profile_sampling
+from rlwidget.search.hottest import hottest_in
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ class TestForReal:
     @pytest.mark.oldest
     def test_the_hottest_function_of_sampling(self):
         with built(small_ppo(wait_s=0.02)) as algo:
-            assert find_hottest(algo, "sample")["function"] == "Scripted.step"
+            assert hottest_in(sample_phase(algo, "sample"), "sample")["function"] == "Scripted.step"
 
     def test_other_work_counts_only_while_it_runs(self):
         config = small_ppo(runners=1)

@@ -1,4 +1,4 @@
-// Made by `make bundle` from rlwidget/ui/state.py, which documents the fields.
+// Made by `make bundle` from rlwidget/ui/state/schema.py, which documents the fields.
 
 export interface CardRow {
   start_s: number;
@@ -34,6 +34,7 @@ export interface ResultRow {
   progress: number | null;
   score: number | null;
   episode_return: number | null;
+  values: number | null;
 }
 
 export interface ReturnRow {
@@ -290,11 +291,30 @@ export interface RoleState {
   lanes: Array<LaneState>;
 }
 
-export interface PartsState {
-  time: number;
+export interface BreakdownRow {
+  depth: number;
+  kind: string;
+  name: string;
+  where: string;
+  seconds: number;
+  share: number;
+  mostly: string;
   phase: string;
-  shares: Record<string, number>;
-  connectors: Record<string, number>;
+  profiles: Array<string>;
+}
+
+export interface BreakdownState {
+  time: number;
+  start: number;
+  end: number;
+  title: string;
+  rows: Array<BreakdownRow>;
+}
+
+export interface FirstLineState {
+  time: number;
+  text: string;
+  severity: "error" | "warning" | "info" | null;
 }
 
 export interface TrialState {
@@ -310,13 +330,14 @@ export interface TrialState {
   iterations: Series<IterationRow>;
   results: Series<ResultRow>;
   returns: Record<string, Series<ReturnRow>>;
-  parts: Array<PartsState>;
+  breakdowns: Array<BreakdownState>;
+  first_lines: Array<FirstLineState>;
   roles: Array<RoleState>;
 }
 
 export interface SweepState {
   name: string;
-  headline: string;
+  counts: string;
   to_be_made: string;
   settings: Array<string>;
   metric: string;
@@ -328,6 +349,7 @@ export interface SweepState {
 export interface TrialNews {
   changes: Array<Change>;
   note: string;
+  first_lines: Array<FirstLineState>;
 }
 
 export interface CardState {
@@ -335,7 +357,7 @@ export interface CardState {
   readings: Series<CardRow>;
 }
 
-export interface LayoutState {
+export interface PlacementState {
   time: number;
   holds_any: boolean;
   map: NodeMap;
@@ -345,7 +367,6 @@ export interface PeriodState {
   finding: FindingState;
   since: number;
   until: number | null;
-  cost: number;
   marks: Record<string, string>;
 }
 
@@ -358,9 +379,10 @@ export interface Snapshot {
   trial_count: number;
   trials: Array<TrialState>;
   sweep: SweepState | null;
-  layouts: Array<LayoutState>;
+  placements: Array<PlacementState>;
   cards: Array<CardState>;
   findings: Array<PeriodState>;
+  first_lines: Array<FirstLineState>;
   flames: FlameTree;
   notices: Array<Notice>;
 }
@@ -372,6 +394,7 @@ export interface Tail {
   open: Record<number, Record<string, number>>;
   news: Record<string, TrialNews>;
   sweep: SweepState | null;
+  first_lines: Array<FirstLineState>;
 }
 
 export interface Focus {

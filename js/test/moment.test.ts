@@ -28,14 +28,22 @@ test("an old reading is unknown, not the last value", () => {
 });
 
 test("a trial that has ended since the snapshot waits for no bundle", () => {
-  const layouts = [{ time: 9, map: { unplaced: [{ trial: "a" }, { trial: "b" }] } }];
+  const placements = [{ time: 9, map: { unplaced: [{ trial: "a" }, { trial: "b" }] } }];
   const news = { a: { changes: [{ time: 10.5, state: "finished" }] } };
-  const moment = new Moment({ ...snapshot, layouts }, { sequence: 2, now: 11, news }, null);
-  assert.deepEqual(moment.layout().unplaced, [{ trial: "b" }]);
+  const moment = new Moment({ ...snapshot, placements }, { sequence: 2, now: 11, news }, null);
+  assert.deepEqual(moment.placement().unplaced, [{ trial: "b" }]);
 });
 
 test("a replay shows the findings as they stood", () => {
   const codes = (cursor) =>
     new Moment(snapshot, null, cursor).findings().map(({ finding }) => finding.code);
   assert.deepEqual([1, 3, 7, null].map(codes), [[], ["early"], ["late"], ["late"]]);
+});
+
+test("the first line is Python's: the tail's now, and in a replay the one of that time", () => {
+  const lines = [0, 4].map((time) => ({ time, text: `from ${time}` }));
+  const tail = { sequence: 2, now: 11, first_lines: [{ time: 0, text: "now" }] };
+  const text = (cursor) =>
+    new Moment({ ...snapshot, first_lines: lines }, tail, cursor).firstLine().text;
+  assert.deepEqual([1, 5, null].map(text), ["from 0", "from 4", "now"]);
 });

@@ -186,7 +186,10 @@ class _Accountant:
             return Node("sample", loop_s)
         saturated = [stage for stage in stages if stage.seconds >= SATURATED * whole_s]
         pace = saturated[-1] if saturated else max(stages, key=lambda stage: stage.seconds)
-        others_s = max((stage.seconds for stage in stages if stage not in saturated and stage is not pace), default=0.0)
+        others_s = max(
+            (stage.seconds for stage in stages if stage not in saturated and stage is not pace),
+            default=0.0,
+        )
         nodes = [node.times(loop_s / whole_s) for node in pace.nodes()]
         rest = Node("transfer", max(0.0, loop_s - seconds_of(nodes)))
         node = with_children(Node(pace.phase, loop_s), [*nodes, rest])

@@ -120,7 +120,9 @@ def parts_of(cause: Cause, root: Node) -> list[Cause]:
         is_named = part.node.kind in ("function", "class", "gc")
         return is_named and part.seconds >= max(cause.seconds / 5, _LEAST_S)
 
-    return _deepest(Node("rest", root.seconds, [c for n in cause.nodes for c in n.children]), is_large)[:2]
+    return _deepest(
+        Node("rest", root.seconds, [c for n in cause.nodes for c in n.children]), is_large
+    )[:2]
 
 
 def largest_phase(root: Node) -> Cause | None:

@@ -133,7 +133,10 @@ class CriticalPath:
             # The card's time for a part is not the host's, so no function may be given it.
             return [Node(part, seconds) for part, (seconds, _) in timed.items()]
         # Parts are told when their span ends. Until then, and in evaluation, samples tell them.
-        is_open = any(self.workers[at].open_spans.get(self.phase, math.inf) <= self._stretch[0] for at in self._read)
+        is_open = any(
+            self.workers[at].open_spans.get(self.phase, math.inf) <= self._stretch[0]
+            for at in self._read
+        )
         if not timed_s or is_open:
             timed = _by_samples(by_part, read_s)
         else:
@@ -158,7 +161,9 @@ class CriticalPath:
         return [node.times(self.seconds / read_s) for node in nodes]
 
 
-def _by_samples(by_part: dict[str, list[Sampled]], whole_s: float) -> dict[str, tuple[float, float]]:
+def _by_samples(
+    by_part: dict[str, list[Sampled]], whole_s: float
+) -> dict[str, tuple[float, float]]:
     def seconds(samples: list[Sampled], in_child: bool) -> float:
         return sum(one.seconds for one in samples if one.stack.in_child == in_child)
 

@@ -22,7 +22,9 @@ def _shares(worker: Worker, phase: str, start: float, end: float) -> Split:
     # Outside the phase, the main process does other work, and a worker rests.
     if not (whole := float(weights.sum() if worker.role == "main" else weights @ inside)):
         return Split()
-    used, waited = (float(readings[one] @ weights) / whole for one in ("cpu_cores", "cpu_wait_cores"))
+    used, waited = (
+        float(readings[one] @ weights) / whole for one in ("cpu_cores", "cpu_wait_cores")
+    )
     active = used + (0 if math.isnan(waited) else waited)
     return Split(used, max(0.0, 1 - active), waited).times(1 / max(active, 1))
 

@@ -119,9 +119,7 @@ def what_grew(before: Node, after: Node) -> tuple[Cause, float] | None:
         machine = max(1.0, rest_after / rest_before) if rest_before > 0 else 1.0
         if cause.seconds > _LEAST_RATIO**2 * machine * was.seconds:
             grown.append((cause, min(share, 1.0)))
-    return max(
-        grown, key=lambda one: (bool(one[0].node.place), len(one[0].paths[0])), default=None
-    )
+    return max(grown, key=lambda one: (bool(one[0].node.place), len(one[0].paths[0])), default=None)
 
 
 def working_tree(recording: Recording, trial: Trial, start: float, end: float) -> Node:
@@ -164,7 +162,9 @@ def _warm_up(trial: Trial, now: float) -> tuple[float, float] | None:
     starts = []
     for worker in trial.workers.values():
         starts += [worker.open_spans[phase] for phase in PHASES if phase in worker.open_spans]
-        starts += [worker.spans[phase].earliest("start_s") for phase in PHASES if worker.spans.get(phase)]
+        starts += [
+            worker.spans[phase].earliest("start_s") for phase in PHASES if worker.spans.get(phase)
+        ]
     return (min(starts), now) if starts else None
 
 
@@ -177,3 +177,11 @@ def present(recording: Recording, trial: Trial) -> Present | None:
         return _since_the_last_change(recording, trial, warm)
     bounds = _warm_up(trial, now)
     return bounds and Present(bounds, working_tree(recording, trial, *bounds))
+
+
+def as_last_read(recording: Recording, trial: Trial) -> tuple[float, float] | None:
+    """The stretch that the trial's findings are of or, if it has none, the present one."""
+    own = (one for one in reversed(recording.findings) if one.finding.trial == trial.name)
+    if read := next((one.stretch for one in own if one.until is None and one.stretch), None):
+        return read
+    return now.bounds if (now := present(recording, trial)) else None

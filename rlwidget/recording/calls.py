@@ -2,9 +2,9 @@
 
 from ..common.code import Function, Place, answerable, connector_in, part_of
 from ..common.rows import CallRow
-from .series import Layout, Series
+from .series import Series, Table
 
-CALLS = Layout.of("calls", CallRow)
+CALLS = Table.of("calls", CallRow)
 # Beyond these, a new call's time goes to its caller. The user's own code has room the longest.
 _MOST_CALLS, _MOST_WITH_USERS = 30_000, 40_000
 _DEEPEST = 100  # no tracer sends more, but a file may come from anyone
@@ -37,7 +37,7 @@ class CallTree:
 
     def restore(self, rows: Series[CallRow]) -> None:
         """From a file. If some of it is lost, the calls before the gap are kept."""
-        self.rows = Series(rows.layout)
+        self.rows = Series(rows.table)
         for call, caller, function, line in rows.rows()[
             ["call", "caller", "function", "line"]
         ].tolist():

@@ -18,14 +18,14 @@ from ..common.states import BundleState, TrialLaunch
 from ..common.sweeps import Plain
 from ..common.words import ROLES, worker_name
 from .profiles import PROFILE
-from .series import Layout, Series, sum_over
+from .series import Series, Table, sum_over
 
-SPANS = Layout.of("spans", SpanRow)
-USAGE = Layout.of("usage", UsageRow)
-CARDS = Layout.of("cards", CardRow)
-ITERATIONS = Layout.of("iterations", IterationRow)
-RESULTS = Layout.of("results", ResultRow)
-RETURNS = Layout.of("returns", ReturnRow)
+SPANS = Table.of("spans", SpanRow)
+USAGE = Table.of("usage", UsageRow)
+CARDS = Table.of("cards", CardRow)
+ITERATIONS = Table.of("iterations", IterationRow)
+RESULTS = Table.of("results", ResultRow)
+RETURNS = Table.of("returns", ReturnRow)
 
 # A file may come from anyone, and these must be neither NaN nor infinite.
 Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
@@ -149,7 +149,13 @@ class FindingPeriod:
     def order(self) -> tuple[float, ...]:
         """Alarms go by their severity, and the rest by their cost. A cause precedes its effects."""
         gravity = self.finding.gravity
-        return self.is_explained, self.rank, gravity * (self.rank == Rank.ALARM), -self.cost, gravity
+        return (
+            self.is_explained,
+            self.rank,
+            gravity * (self.rank == Rank.ALARM),
+            -self.cost,
+            gravity,
+        )
 
     @property
     def topic(self) -> tuple[object, ...]:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from ..common.code import Function
 from ..common.rows import ProfileRow
 from .calls import CallTree
-from .series import Layout, Rows, Series, share_inside
+from .series import Rows, Series, Table, share_inside
 
 Seconds = NDArray[np.float64]
 
 
-class _Resampled(Layout[ProfileRow]):
+class _Resampled(Table[ProfileRow]):
     def summarise(self, rows: Rows, most: int) -> Rows:
         """A sample of the samples. Their total stays, and no stack is favoured."""
         if len(rows) <= most or not (total := float(rows["seconds"].sum())) > 0:
@@ -38,7 +38,7 @@ class _Resampled(Layout[ProfileRow]):
         return drawn
 
 
-PROFILE = _Resampled("profile", Layout.of("profile", ProfileRow).rules)
+PROFILE = _Resampled("profile", Table.of("profile", ProfileRow).rules)
 
 
 class Stack(NamedTuple):

@@ -18,13 +18,13 @@ from .calls import CALLS
 from .migration import from_version_1, with_headlines_and_costs
 from .model import CARDS, ITERATIONS, RESULTS, RETURNS, SPANS, USAGE
 from .profiles import PROFILE
-from .series import Layout, Series
+from .series import Series, Table
 from .store import Recording, SeriesKey, logger, series_key
 from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
-_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, PROFILE, CALLS)
-_KNOWN_RULES = {layout.table: layout.rules for layout in _LAYOUTS}
+_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, PROFILE, CALLS)
+_KNOWN_RULES = {table.name: table.rules for table in _TABLES}
 _PIECE_BYTES = 1 << 20
 _SEAM = b"\0\0\0\0\x78\x01"
 _MOST_DEFLATION = 1032  # zlib packs no tighter, so a larger claim is damage
@@ -83,17 +83,17 @@ class _Inflater:
 
 
 def _read_rows(inflater: _Inflater, contents: Contents, size: int) -> Found:
-    layouts: dict[str, Layout[Any]] = {}
+    tables: dict[str, Table[Any]] = {}
     for table, rules in contents.tables.items():
         unknown = {name: rules[name] for name in rules if name not in _KNOWN_RULES.get(table, ())}
-        layouts[table] = Layout(table, _KNOWN_RULES.get(table, {}) | unknown)
+        tables[table] = Table(table, _KNOWN_RULES.get(table, {}) | unknown)
     if size != sum(8 * b.rows * len(contents.tables[b.table]) for b in contents.series):
         raise ValueError(_WRONG_SIZE)
     found: Found = {}
     for block in contents.series:
         columns = np.dtype([(name, "<f8") for name in contents.tables[block.table]])
         series = found.setdefault(
-            series_key(block.table, block.labels), Series(layouts[block.table])
+            series_key(block.table, block.labels), Series(tables[block.table])
         )
         at_once = 1 + _PIECE_BYTES // columns.itemsize
         for first in range(0, block.rows, at_once):
@@ -208,7 +208,7 @@ class Frames:
 
 def _of_known_calls(samples: Series[Any], call_count: int) -> Series[Any]:
     """A damaged file may have lost the others."""
-    rows, known = samples.rows(), Series(samples.layout)
+    rows, known = samples.rows(), Series(samples.table)
     if not ((rows["call"] >= 0) & (rows["seconds"] >= 0) & (rows["seconds"] < 1e18)).all():
         raise ValueError("a sample has no stack or no time")
     known.extend(rows[rows["call"] < call_count])

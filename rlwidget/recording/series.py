@@ -18,19 +18,19 @@ Rows = NDArray[np.void]  # a structured array: rows["end_s"] is a column
 R = TypeVar("R", bound=Row)
 
 
-class Layout(Generic[R]):
+class Table(Generic[R]):
     """The columns of one table, each with the rule that summarises it."""
 
-    def __init__(self, table: str, rules: Mapping[str, str]) -> None:
-        self.table, self.rules = table, dict(rules)
+    def __init__(self, name: str, rules: Mapping[str, str]) -> None:
+        self.name, self.rules = name, dict(rules)
         self.names = tuple(rules)
         self.dtype = np.dtype([(name, np.float64) for name in rules])
         self.values_of = attrgetter(*rules)
 
     @staticmethod
-    def of(table: str, row: type[R]) -> Layout[R]:
+    def of(table: str, row: type[R]) -> Table[R]:
         hints = get_type_hints(row, include_extras=True)
-        return Layout(table, {name: get_args(hint)[1] for name, hint in hints.items()})
+        return Table(table, {name: get_args(hint)[1] for name, hint in hints.items()})
 
     @np.errstate(invalid="ignore")  # returns of both infinities have no mean
     def summarise(self, rows: Rows, most: int) -> Rows:
@@ -60,25 +60,25 @@ class Layout(Generic[R]):
 
 
 class Series(Generic[R]):
-    def __init__(self, layout: Layout[R]) -> None:
-        self.layout = layout
+    def __init__(self, table: Table[R]) -> None:
+        self.table = table
         self.appended = 0  # rows ever added, which marks a place across trimming
         self._whole = 0  # rows at the end that have not been summarised
-        self._width = len(layout.names)
+        self._width = len(table.names)
         self._values = array("d")
 
     def __len__(self) -> int:
         return len(self._values) // self._width
 
     def append(self, row: R) -> None:
-        self._values.extend(array("d", self.layout.values_of(row)))
+        self._values.extend(array("d", self.table.values_of(row)))
         self.appended += 1
         self._whole += 1
 
     def extend(self, rows: Rows) -> None:
         """Columns go by name, and one that `rows` lacks is unknown."""
-        if rows.dtype != self.layout.dtype:
-            given, rows = rows, np.full(len(rows), np.nan, self.layout.dtype)
+        if rows.dtype != self.table.dtype:
+            given, rows = rows, np.full(len(rows), np.nan, self.table.dtype)
             for name in given.dtype.names or ():
                 rows[name] = given[name]
         self._values.frombytes(rows.tobytes())
@@ -86,24 +86,24 @@ class Series(Generic[R]):
         self._whole += len(rows)
 
     def rows(self, first: int = 0) -> Rows:
-        return np.frombuffer(self._values[first * self._width :], self.layout.dtype)
+        return np.frombuffer(self._values[first * self._width :], self.table.dtype)
 
     def column(self, name: str) -> NDArray[np.float64]:
-        return np.frombuffer(self._values[self.layout.names.index(name) :: self._width])
+        return np.frombuffer(self._values[self.table.names.index(name) :: self._width])
 
     def last(self, count: int) -> Rows:
         return self.rows(max(0, len(self) - count))
 
     def earliest(self, name: str) -> float:
-        return self._values[self.layout.names.index(name)] if self._values else math.nan
+        return self._values[self.table.names.index(name)] if self._values else math.nan
 
     def latest(self, name: str) -> float:
-        column = self.layout.names.index(name)
+        column = self.table.names.index(name)
         return self._values[column - self._width] if self._values else math.nan
 
     def after(self, time: float) -> Rows:
         """The rows that end after `time`."""
-        column = self.layout.names.index("end_s")
+        column = self.table.names.index("end_s")
 
         def end_of(row: int) -> float:
             return self._values[row * self._width + column]
@@ -118,7 +118,7 @@ class Series(Generic[R]):
     def trim(self, most: int) -> None:
         if len(self) > most:
             rows, kept = self.rows(), most // 2
-            older = self.layout.summarise(rows[:-kept], most // 4)
+            older = self.table.summarise(rows[:-kept], most // 4)
             self._values = array("d", older.tobytes() + rows[-kept:].tobytes())
             self._whole = min(self._whole, kept)
 

@@ -161,7 +161,7 @@ class Recording:
     def shown_findings(self) -> list[FindingPeriod]:
         return [period for period in self.active_findings() if not period.is_explained]
 
-    def findings_told_once(self) -> list[Finding]:
+    def findings_told_once(self, *, in_full: bool = True) -> list[Finding]:
         """Those that are shown, with one for all the trials that share it."""
         by_topic: dict[object, list[FindingPeriod]] = {}
         for period in self.shown_findings():
@@ -169,7 +169,8 @@ class Recording:
         told = []
         for first, *others in by_topic.values():
             more = f" The same holds for {count(len(others), 'more trial')}." if others else ""
-            told.append(replace(first.in_full, message=first.in_full.message + more))
+            finding = first.in_full if in_full else first.finding
+            told.append(replace(finding, message=finding.message + more))
         return told
 
     def all_series(self) -> Iterator[tuple[SeriesKey, Series[Any]]]:

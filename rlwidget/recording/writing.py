@@ -61,7 +61,7 @@ class Frame:
                 if rows is None:
                     self.has_gaps = True
                 elif len(rows):
-                    contents.tables[key.table] = series.layout.rules
+                    contents.tables[key.table] = series.table.rules
                     contents.series.append(Block(key.table, dict(sorted(key.labels)), len(rows)))
                     blocks.append(rows.astype(rows.dtype.newbyteorder("<"), copy=False))
             document = msgspec.to_builtins(recording, enc_hook=lambda number: number.item())

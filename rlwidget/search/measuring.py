@@ -14,11 +14,12 @@ from ..common.settings import Settings
 from ..common.words import seconds
 from ..planning.needs import learner_gpus
 from ..planning.outcome import Outcome
-from ..remote.bench.hottest import Hottest
+from ..remote.bench.samples import PlainSample
 from ..remote.bench.side_by_side import WaveTiming
 from ..remote.bench.timing import EnvProfile, Reply, Timing
 from ..remote.shipping import start_actor
 from .candidates import Knobs
+from .hottest import Hottest, hottest_in
 
 _TICK_S = 0.05
 # A profile is of one runner, so nothing else needs a process.
@@ -103,7 +104,8 @@ class Measurer:
             settings |= (
                 {"gym_env_vectorize_mode": self._base.sync_vector_mode} if knobs.is_async else {}
             )
-        return cast(Hottest, self._run("hottest", knobs, settings, allowed_s, phase))
+        samples = self._run("samples", knobs, settings, allowed_s, phase)
+        return hottest_in(cast(list[PlainSample], samples), phase)
 
     def wave(self, settings: Settings, trials: int, allowed_s: float) -> WaveTiming:
         base, config = self._base, self._for_measuring(settings)

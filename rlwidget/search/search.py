@@ -7,12 +7,12 @@ from statistics import fmean
 
 from ..common.settings import Settings, merged
 from ..planning.source import Source
-from ..remote.bench.hottest import Hottest
 from ..remote.bench.timing import EnvProfile, Profile
 from . import choosing, trade_offs
 from .budgeted import Budgeted
 from .candidates import Candidate, Knobs, rate_of
 from .choosing import LEAST_PAIRS, beats_the_noise, is_settled, pairs_to_expect
+from .hottest import Hottest
 from .measuring import Failed, Measurer
 from .model import Model
 from .space import starting_point

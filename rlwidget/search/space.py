@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import product
 
 from ..adapter import configs, connection
-from ..advice.plan.advised import Advised as Planned
-from ..advice.plan.advised import fitted
+from ..advice.plan.advised import Advised, fitted
 from ..advice.plan.rollouts import BATCH_TOLERANCE, keeps_async_batch, steps_for_an_episode
 from ..common.resources import is_quantity
 from ..common.settings import EVAL_OVERRIDES, Settings, in_rllib_terms
@@ -236,7 +235,7 @@ def starting_point(
         raise ValueError(f"max_envs must be None or 1 or more, not {max_envs!r}.")
     source.fresh_config()  # raises for a function of which only its resources are known
     kept = _kept_names(source, keep)
-    planned = Planned.of(source, cluster_to_measure_on(), launch)
+    planned = Advised.of(source, cluster_to_measure_on(), launch)
     if planned.is_search_space:
         raise ValueError("The config holds a search space. Give speed_up its Tuner, or one config.")
     if planned.verdict == "invalid":

@@ -13,7 +13,7 @@ from helpers import FRAMES, RECORDINGS, assert_same
 import rlwidget
 from rlwidget.common.findings import Finding, Fix
 from rlwidget.recording.model import FindingPeriod
-from rlwidget.ui.finding_state import finding_state
+from rlwidget.ui.state.findings import finding_state
 
 # What the release that wrote format 1 read from each file: the rows, and a hash of their values.
 AS_FIRST_READ = json.loads((RECORDINGS / "version-1" / "as-first-read.json").read_text())

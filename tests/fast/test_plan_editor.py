@@ -8,7 +8,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from rlwidget.inputs.clusters import resolve_cluster
 from rlwidget.inputs.configs import read_source
-from rlwidget.ui.editor import SETTINGS, Editor
+from rlwidget.ui.planner.editor import SETTINGS, Editor
 
 
 def editor_on(cluster, launch="tune"):

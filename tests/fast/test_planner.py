@@ -8,7 +8,7 @@ from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlwidget
-from rlwidget.ui.editor import SETTINGS
+from rlwidget.ui.planner.editor import SETTINGS
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from rlwidget import Run, load
 from rlwidget.common.rows import SpanRow, UsageRow
 from rlwidget.recording.model import SPANS, USAGE
 from rlwidget.recording.series import Series, mean_over
-from rlwidget.ui.run_state import RunState
+from rlwidget.ui.state.run import RunState
 from rlwidget.ui.static.assets import to_json
 from rlwidget.watching.probes import ClockOffset
 

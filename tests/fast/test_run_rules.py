@@ -198,7 +198,7 @@ def as_of(path, time):
     for key, series in recording.all_series():
         if key.table != "calls":
             rows = series.rows()
-            series.__init__(series.layout)
+            series.__init__(series.table)
             series.extend(rows[rows["end_s"] <= time])
     for trial in recording.trials.values():
         for worker in trial.workers.values():

@@ -9,7 +9,7 @@ from IPython.lib.pretty import pretty
 from odd_runs import with_changing_parts, with_endings, with_returns
 
 from rlwidget import Run
-from rlwidget.ui.run_state import RunState
+from rlwidget.ui.state.run import RunState
 from rlwidget.ui.static.assets import to_json
 from rlwidget.ui.static.summary import run_summary
 

@@ -18,7 +18,7 @@ def as_it_stood(path, share):
     recording.sweeps = {name: replace(one, is_over=False) for name, one in recording.sweeps.items()}
     for name, trial in list(recording.trials.items()):
         trial.changes = [change for change in trial.changes if change.time <= recording.now]
-        rows, trial.results = trial.results.rows(), Series(trial.results.layout)
+        rows, trial.results = trial.results.rows(), Series(trial.results.table)
         trial.results.extend(rows[rows["end_s"] <= recording.now])
         if not trial.changes:
             del recording.trials[name]

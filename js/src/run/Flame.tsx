@@ -102,7 +102,7 @@ export function Flame(props: Props) {
         <span class="readout">
           {shown
             ? describe(shown)
-            : "From samples, so small boxes are rough. Click one to widen it."}
+            : "Shares are of this graph, and come from samples. Click a box to widen it."}
         </span>
       </div>
     </section>

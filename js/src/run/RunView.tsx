@@ -5,16 +5,16 @@ import { Header, Mark, Panel, Term } from "../parts/basics";
 import { Findings } from "../parts/Findings";
 import { Freshness } from "../parts/Freshness";
 import { Nodes } from "../parts/Nodes";
-import type { Change, Snapshot, SweepState, Tail, TrialState } from "../state";
+import type { Change, FirstLineState, Snapshot, SweepState, Tail, TrialState } from "../state";
 import { clock, duration, number, timeOfDay } from "../words";
+import { Breakdown } from "./Breakdown";
 import type { Selection } from "./boxes";
 import { Cards, PhaseChart, ReturnChart } from "./Charts";
 import { Flame } from "./Flame";
-import { Moment, type Pace, paceOf, paceSentence, stateAt } from "./moment";
-import { Parts } from "./Parts";
+import { Moment, type Pace, paceOf, stateAt } from "./moment";
 import { Replay } from "./Replay";
 import { rangeOf, type Zoom } from "./range";
-import { stateName, stateWithReason, withoutIterations } from "./states";
+import { stateName, stateWithReason } from "./states";
 import { settingsText, Trials } from "./Trials";
 import { Workers } from "./Workers";
 
@@ -24,23 +24,6 @@ interface Props {
   send: Send;
   dark: boolean;
   link: Link;
-}
-
-function sentence(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
-  if (!trial) {
-    return moment.isAfterwards
-      ? "Nothing was built, trained or fitted."
-      : "Waiting for an algorithm to be built or trained.";
-  }
-  if (pace) return paceSentence(moment, trial, pace);
-  if (trial.launch === "unknown") {
-    return "The RLlib workers in this cluster, and their load. Phases need the algorithm.";
-  }
-  if (moment.finished(trial.results).length) {
-    return "It reports to Tune, but no iteration of an RLlib algorithm has been seen in it.";
-  }
-  const state = stateAt(trial.changes, moment.time)?.state ?? "starting";
-  return withoutIterations(state, moment.isAfterwards);
 }
 
 function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | undefined): string {
@@ -56,15 +39,15 @@ function subtitle(moment: Moment, trial: TrialState | undefined, pace: Pace | un
     .join(" · ");
 }
 
-/** Trouble in any trial, or in the sweep as a whole, takes the first line. */
-function ofSweep(moment: Moment, sweep: SweepState) {
-  const finding = moment
-    .findings("any")
-    .find(({ cost, finding: one }) => one.severity !== "info" || (cost && !one.trial))?.finding;
-  const counts = moment.isPresent ? sweep.headline : `The sweep at ${clock(moment.time)}.`;
-  if (!finding) return { headline: counts, title: moment.trials().at(-1)?.title ?? "" };
-  const where = finding.trial ? `${finding.trial}: ` : "";
-  return { headline: where + finding.headline, title: counts, tone: finding.severity };
+function headed(line: FirstLineState | undefined, title: string) {
+  return { headline: line?.text ?? "", tone: line?.severity ?? undefined, title };
+}
+
+/** Where an alarm has the first line, the counts go below it. */
+function ofSweep(moment: Moment, { counts }: SweepState) {
+  const line = moment.firstLine();
+  const hasCounts = !moment.isPresent || line?.text.startsWith(counts.split(":")[0] ?? "");
+  return headed(line, hasCounts ? (moment.trials().at(-1)?.title ?? "") : counts);
 }
 
 function Status({ moment, link }: { moment: Moment; link: Link }) {
@@ -142,22 +125,17 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
     rows: moment.finished(series),
   }));
   const periods = moment.findings(trial);
-  // A sweep has a first line of its own, for what is of no single trial.
-  const own = moment.sweep ? periods.filter(({ finding }) => finding.trial) : periods;
-  const lead = own.find(({ cost, finding }) => cost || finding.severity !== "info")?.finding;
   const marks = Object.assign({}, ...periods.map((period) => period.marks));
-  const layout = moment.layout();
-  const parts = trial ? moment.parts(trial) : [];
+  const placement = moment.placement();
+  const breakdown = trial && moment.current(trial.breakdowns);
   const hasSweep = trials.length > 1 || (trial && trial.launch !== "build");
   const isCutOff = link === "lost" && !snapshot.ended;
   const { sweep } = moment;
-  const ofTrial = {
-    title: [sweep && trial && settingsText(sweep.settings, trial), subtitle(moment, trial, pace)]
-      .filter(Boolean)
-      .join(" · "),
-    tone: lead?.severity,
-    headline: lead?.headline ?? sentence(moment, trial, pace),
-  };
+  const about = [
+    sweep && trial && settingsText(sweep.settings, trial),
+    subtitle(moment, trial, pace),
+  ];
+  const ofTrial = headed(moment.firstLine(trial), about.filter(Boolean).join(" · "));
   return (
     <div class={isCutOff ? "cut-off" : undefined}>
       <Header
@@ -196,12 +174,12 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
           onClose={() => setSelection(undefined)}
         />
       )}
-      {layout?.nodes.length || pace ? (
+      {placement?.nodes.length || pace || breakdown ? (
         <div class="section panels">
+          {breakdown && <Breakdown breakdown={breakdown} onSelect={setSelection} />}
           {pace && <PhaseChart iterations={iterations} />}
           {pace && <ReturnChart iterations={iterations} modules={modules} />}
-          {pace && parts.map((one) => <Parts key={one.phase} {...one} />)}
-          {layout && layout.nodes.length > 0 && (
+          {placement && placement.nodes.length > 0 && (
             <Panel
               wide
               title={
@@ -210,7 +188,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
                 </>
               }
             >
-              <Nodes map={layout} trial={trial?.name} isLive />
+              <Nodes map={placement} trial={trial?.name} isLive />
             </Panel>
           )}
           {snapshot.cards.length > 0 && <Cards moment={moment} />}

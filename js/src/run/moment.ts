@@ -2,19 +2,17 @@
 
 import type {
   Change,
+  FirstLineState,
   IterationRow,
   LaneState,
-  PeriodState,
   Series,
   Snapshot,
   SweepState,
   Tail,
   TrialState,
 } from "../state";
-import { DOING, duration, number, percent } from "../words";
-import { decoded, lengthOf, phasesOf, type Timed, total } from "./rows";
+import { decoded, lengthOf, type Timed, total } from "./rows";
 
-const SEVERITIES = ["error", "warning", "info"];
 /** A reading older than this says nothing about the present. */
 const STALE_S = 4;
 
@@ -112,27 +110,30 @@ export class Moment {
     return recent[0]?.[0] ?? open[0]?.[0];
   }
 
-  /** The one that costs the most time is the first. */
-  findings(trial: TrialState | "any" | undefined) {
-    const gravity = ({ finding }: PeriodState) => SEVERITIES.indexOf(finding.severity);
+  /** In Python's order, the most important one first. */
+  findings(trial: TrialState | undefined) {
     return this.snapshot.findings
       .filter(({ since, until }) => since <= this.time || (this.isPresent && until === null))
       .filter(({ until }) => until === null || (until > this.time && !this.isPresent))
-      .filter(({ finding }) => trial === "any" || !finding.trial || finding.trial === trial?.name)
-      .sort((a, b) => b.cost - a.cost || gravity(a) - gravity(b));
+      .filter(({ finding }) => !finding.trial || finding.trial === trial?.name);
   }
 
-  /** The shares of sampling and of learning, as they were last known. */
-  parts(trial: TrialState) {
-    const known = trial.parts.filter(({ time }) => this.isPresent || time <= this.time);
-    return ["sample", "learn"].flatMap((one) => known.findLast(({ phase }) => phase === one) ?? []);
+  /** Of things that each hold from a time on, the one that holds. */
+  current<One extends { time: number }>(inTurn: One[]): One | undefined {
+    return inTurn.findLast(({ time }) => this.isPresent || time <= this.time);
   }
 
-  /** Afterwards, the last layout in which anything was held. */
-  layout() {
-    const { layouts } = this.snapshot;
-    const held = this.isAfterwards ? layouts.findLast((layout) => layout.holds_any) : undefined;
-    const map = (held ?? layouts.findLast(({ time }) => this.isPresent || time <= this.time))?.map;
+  /** Of a trial or, without one, of the whole run. */
+  firstLine(trial?: TrialState): FirstLineState | undefined {
+    const ofRun = (this.isPresent && this.tail?.first_lines) || this.snapshot.first_lines;
+    return this.current(trial?.first_lines ?? ofRun);
+  }
+
+  /** Afterwards, the last placement in which anything was held. */
+  placement() {
+    const { placements } = this.snapshot;
+    const held = this.isAfterwards ? placements.findLast((one) => one.holds_any) : undefined;
+    const map = (held ?? this.current(placements))?.map;
     return map && { ...map, unplaced: map.unplaced.filter(({ trial }) => !this.hasEnded(trial)) };
   }
 
@@ -147,47 +148,17 @@ export interface Pace {
   iteration: number;
   seconds: number;
   stepsPerSecond: number | null;
-  reward: number | null;
-  phases: Record<string, number>;
-  from: number;
-  to: number;
 }
 
-/** The mean of the last few iterations. */
+/** The mean of the last few iterations. The first is warm-up, and counts only while it is alone. */
 export function paceOf(iterations: IterationRow[]): Pace | undefined {
-  const rows = iterations.slice(-5);
-  const [first, last] = [rows[0], rows.at(-1)];
-  if (!first || !last) return undefined;
+  const rows = iterations.slice(iterations.length > 1 ? 1 : 0).slice(-5);
+  const last = rows.at(-1);
+  if (!last) return undefined;
   return {
     iteration: last.iteration ?? 0,
     seconds: total(rows, "total_s") / total(rows, "count"),
     stepsPerSecond:
       last.env_steps === null ? null : total(rows, "env_steps") / total(rows, "total_s"),
-    reward: last.episode_return,
-    phases: phasesOf(rows),
-    from: first.start_s,
-    to: last.end_s,
   };
-}
-
-function busyShare(moment: Moment, trial: TrialState, role: string, phase: string, pace: Pace) {
-  const lanes = trial.roles.find((other) => other.role === role)?.lanes ?? [];
-  const busy = lanes.reduce((sum, lane) => sum + moment.busy(lane, phase, pace.from, pace.to), 0);
-  return lanes.length ? percent(busy / lanes.length / (pace.to - pace.from)) : undefined;
-}
-
-export function paceSentence(moment: Moment, trial: TrialState, pace: Pace): string {
-  if (trial.is_pipeline) {
-    const sampling = busyShare(moment, trial, "env_runner", "sample", pace);
-    const learning = busyShare(moment, trial, "learner", "learn", pace);
-    const shares = [
-      sampling && `runners sample ${sampling} of the time`,
-      learning && `the learner works ${learning} of the time`,
-    ];
-    const rate = `${number(pace.stepsPerSecond ?? 0, 0)} env steps per second`;
-    return `${[rate, ...shares].filter(Boolean).join("; ")}.`;
-  }
-  const [phase, seconds] = Object.entries(pace.phases).sort((a, b) => b[1] - a[1])[0] ?? ["", 0];
-  const share = percent(seconds / pace.seconds);
-  return `${duration(pace.seconds)} per iteration, ${share} of it ${DOING[phase]}.`;
 }

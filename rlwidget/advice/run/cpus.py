@@ -24,7 +24,9 @@ _CROWDED = 0.3
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
     tree, runners = recent.tree, recent.samplers
     waits = recent.is_starved and tree.split.core_wait > 0
-    if not waits or not recent.passes("cpu-starved", tree.split.core_wait / tree.seconds, LEAST_SHARE):
+    if not waits or not recent.passes(
+        "cpu-starved", tree.split.core_wait / tree.seconds, LEAST_SHARE
+    ):
         return None
     used, waited = (recent.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
     share, lost = waited / (used + waited), tree.split.core_wait / tree.seconds

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...common.findings import Severity
-from ...common.words import count
+from ...common.words import PHASE_NAMES, PHASES, seconds
 from ...recording.model import FindingPeriod, Rank, Trial
+from ...recording.series import Rows
 from ...recording.store import Recording
 from .sweep_progress import shown_sweep, sweep_line
 
@@ -45,15 +46,26 @@ def _lead(periods: Iterable[FindingPeriod], time: float, last: Rank) -> FindingP
 
 def _of_finding(period: FindingPeriod, before: str = "") -> FirstLine:
     finding = period.finding
-    return FirstLine(before + (finding.headline or finding.message), finding.severity, finding.trial)
+    return FirstLine(
+        before + (finding.headline or finding.message), finding.severity, finding.trial
+    )
+
+
+def _last_iteration(rows: Rows) -> str:
+    """Too few for a verdict have ended, or the file is from before there was one for every run."""
+    spent = {phase: float(rows[f"{phase}_s"][0] / rows["count"][0]) for phase in PHASES}
+    total_s, largest = max(sum(spent.values()), 1e-9), max(spent, key=spent.__getitem__)
+    return (
+        f"Iteration {rows['iteration'][0]:,.0f} took {seconds(total_s)}, "
+        f"{spent[largest] / total_s:.0%} of it {PHASE_NAMES[largest]}."
+    )
 
 
 def _without_finding(trial: Trial, time: float, *, is_over: bool) -> str:
     if trial.launch == "unknown":
         return "The RLlib workers in this cluster, and their load. Phases need the algorithm."
-    rows = trial.iterations
-    if done := rows.column("count")[rows.column("end_s") <= time].sum():
-        return f"{count(done, 'iteration')} done. The breakdown has no verdict before the third."
+    if len(rows := trial.iterations.rows()) and rows["end_s"][0] <= time:
+        return _last_iteration(rows[rows["end_s"] <= time][-1:])
     if trial.results.earliest("end_s") <= time:
         return "It reports to Tune, but no iteration of an RLlib algorithm has been seen in it."
     state = trial.state_at(time)

@@ -82,7 +82,14 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
     options, details = [fix, *remedies(phase, recent)], f"A minibatch takes {seconds(each_s)}."
     saves = phase.saves(recent.tree) * (1 - 1 / threads)
     return Diagnosis(
-        "learner-threads", "info", headline, options, saves, ("learner-bound",), details=details, saves=saves
+        "learner-threads",
+        "info",
+        headline,
+        options,
+        saves,
+        ("learner-bound",),
+        details=details,
+        saves=saves,
     )
 
 
@@ -98,7 +105,9 @@ def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
     if not recent.passes("samples-dropped", sampling / training, _DROPPED_RATIO):
         return None
     dropped = 1 - training / sampling
-    headline = f"At least {dropped:.0%} of the samples are never learned from: the learner is too slow."
+    headline = (
+        f"At least {dropped:.0%} of the samples are never learned from: the learner is too slow."
+    )
     details = (
         f"The runners sample {sampling:,.0f} env steps a second and the learner trains on "
         f"{training:,.0f}."

@@ -63,7 +63,10 @@ def _they_take_turns(recent: RecentIterations, runners: list[Worker]) -> Diagnos
     fix = make_fix("See which function takes the time", python='run.chart("flame")')
     if is_whole:
         details += ' With batch_mode="complete_episodes", each must finish its episode.'
-        action, cost = "Cut episodes where the batch is full", "that changes what is learned a little"
+        action, cost = (
+            "Cut episodes where the batch is full",
+            "that changes what is learned a little",
+        )
         fix = settings_fix(action, cost, batch_mode="truncate_episodes")
     return _straggler(recent, headline, details, fix, lost)
 

@@ -44,7 +44,9 @@ def _where(cause: Cause, runner: str) -> str:
     if cause.node.place and part and part.kind not in ("other", "iterations", "wall"):
         is_evaluating = cause.lies_in("evaluate")
         name = "evaluation" if is_evaluating else part.name
-        words.append({"between": "between iterations", "tune": "in Tune"}.get(part.kind, f"in {name}"))
+        words.append(
+            {"between": "between iterations", "tune": "in Tune"}.get(part.kind, f"in {name}")
+        )
     if runner:
         words.append(f"on {runner}")
     if cause.split.mostly == "core_wait":
@@ -113,8 +115,9 @@ def of_growth(growth: Growth, tree: Node, family: Family) -> tuple[str, str]:
     what = "Iterations" if family.splits_batch else "Env steps"
     accounts = "account" if cause.node.kind in _PLURAL else "accounts"
     headline = (
-        f"{what} have taken {growth.ratio:.1f}× as long since iteration {growth.since_iteration:,}; "
-        f"{cause.name} {accounts} for {growth.share:.0%} of that{f' ({place})' if place else ''}."
+        f"{what} have taken {growth.ratio:.1f}× as long since iteration "
+        f"{growth.since_iteration:,}; {cause.name} {accounts} for {growth.share:.0%} of that"
+        f"{f' ({place})' if place else ''}."
     )
     now = f"{'at least ' * _is_rough(cause, tree)}{cause.seconds / tree.seconds:.0%}"
     return headline, f"That is now {now} of the time. {_HOW.get(cause.split.mostly, '')}".rstrip()

@@ -13,7 +13,7 @@ _LARGE_SHARE, _LEAST_S = 0.3, 3.0
 _DONE = ("finished", "stopped")
 _FEWER_STARTS = make_fix(
     "Let a trial run longer between pauses",
-    "that changes the search; reuse_actors=True needs a reset_config, which RLlib's algorithms lack",
+    "that changes the search; reuse_actors needs a reset_config, which RLlib's algorithms lack",
     python="PopulationBasedTraining(perturbation_interval=...)  # larger than now",
 )
 _FEWER_PROCESSES = make_fix(
@@ -56,5 +56,12 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
     options = [_FEWER_STARTS] if restarts else []
     options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t, _ in trials)
     return Diagnosis(
-        "startup-bound", "info", headline, options, share, details=details, rank=Rank.CAUSE, saves=share
+        "startup-bound",
+        "info",
+        headline,
+        options,
+        share,
+        details=details,
+        rank=Rank.CAUSE,
+        saves=share,
     )

@@ -69,12 +69,16 @@ def sweep_line(recording: Recording, sweep: str, time: float = math.inf) -> str:
     """For an earlier `time`, only the counts are known."""
     is_now, total_trials = time == math.inf, recording.sweeps[sweep].total
     waits = {wait.trial: wait for wait in recording.waits if is_now and not wait.actor_count}
-    made = [one for one in members(recording, sweep) if not one.changes or one.changes[0].time <= time]
+    made = [
+        one for one in members(recording, sweep) if not one.changes or one.changes[0].time <= time
+    ]
     states, order = {trial.name: trial.state_at(time) for trial in made}, list(_COUNTED_AS)
     counts: Counter[str] = Counter()
     for name, state in sorted(states.items(), key=lambda one: [*order, one[1]].index(one[1])):
         is_waiting = state == "pending"
-        counts[_waiting(waits.get(name), recording) if is_waiting else _COUNTED_AS.get(state, state)] += 1
+        counts[
+            _waiting(waits.get(name), recording) if is_waiting else _COUNTED_AS.get(state, state)
+        ] += 1
     parts = [f"{number:,} {state}" for state, number in counts.items()]
     if is_now:
         parts += filter(None, [to_be_made(recording, sweep)])

@@ -12,7 +12,7 @@ from ...adapter import actors, algorithms, failures, hardware, priority
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...adapter.reuse import RunnerPool, keep_logs_with_rays
 from ..shipping import call_in
-from .hottest import find_hottest
+from .samples import sample_phase
 from .side_by_side import WaveTiming, time_wave
 from .timing import Profile, Reply, Timer, profile_sampling
 
@@ -59,8 +59,8 @@ class Bench:
     def profile(self, config: AlgorithmConfig, threads: int) -> Reply:
         return self._run(config, threads, _profile)
 
-    def hottest(self, config: AlgorithmConfig, threads: int, phase: str) -> Reply:
-        return self._run(config, threads, lambda algo: find_hottest(algo, phase))
+    def samples(self, config: AlgorithmConfig, threads: int, phase: str) -> Reply:
+        return self._run(config, threads, lambda algo: sample_phase(algo, phase))
 
     def wave(
         self,

@@ -81,7 +81,10 @@ class StackTally:
             places = places_of(frames)
             while from_users_code and places and places[0].function.owner != "user":
                 del places[0]
-            self._stacks[key] = self._describe(places, from_users_code), [code for code, _, _ in frames]
+            self._stacks[key] = (
+                self._describe(places, from_users_code),
+                [code for code, _, _ in frames],
+            )
         return self._stacks[key][0]
 
     def inside(self, stack: Stack, function: Function) -> Stack:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...adapter import search_spaces
 from ...adapter.tuners import ITERATIONS, Tuning
-from ...advice.plan.advised import Advised as Planned
+from ...advice.plan.advised import Advised
 from ...advice.plan.grids import label_text
 from ...common.settings import Settings, merged
 from ...common.words import count
@@ -58,7 +58,7 @@ def _steps_per_trial(outcome: Outcome) -> float:
 
 class Layouts:
     def __init__(self, source: Source, keep: Collection[str], max_envs: int | None) -> None:
-        planned = Planned.of(source, cluster_to_measure_on(), "tune")
+        planned = Advised.of(source, cluster_to_measure_on(), "tune")
         if len({repr(one.bundles) for one in planned.outcomes}) > 1:
             raise ValueError(
                 "This sweep searches over what a trial reserves: it has no one layout."
@@ -135,7 +135,7 @@ class Layouts:
         source = self.source.changed(settings)
         if not self._keeps_concurrency:
             source = replace(source, tuning=replace(source.tuning, limit=layout.at_once))
-        planned = Planned.of(source, self._cluster, "tune")
+        planned = Advised.of(source, self._cluster, "tune")
         at_once = planned.waves.sweep.at_once if planned.waves else 0
         return planned.verdict == "fits" and at_once == layout.at_once
 

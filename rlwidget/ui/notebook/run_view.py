@@ -9,11 +9,11 @@ import traitlets
 
 from ...common.pacing import Allowance, Pace
 from ...recording.store import Recording
-from ..run_state import RunState
-from ..run_text import run_text
-from ..state import Focus
+from ..state.run import RunState
+from ..state.schema import Focus
 from ..static.assets import to_json
 from ..static.summary import run_summary
+from ..text.run import run_text
 from .view import View
 
 _SNAPSHOT_S, _SUMMARY_S = 6.0, 10.0

@@ -2,9 +2,9 @@
 
 from ...search.search import Search
 from ...search.sweeps.search import SweepSearch
-from ..layout_state import layout_state, layout_summary, layout_text
-from ..measurements import Measurements
-from ..search_state import search_state, search_summary, search_text
+from ..planner.measurements import Measurements
+from ..state.search import search_state, search_summary, search_text
+from ..state.sweep_search import layout_state, layout_summary, layout_text
 from ..static.assets import to_json
 from . import hosts
 from .view import View

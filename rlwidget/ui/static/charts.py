@@ -13,6 +13,7 @@ from ...common.words import PARTS, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
+from .breakdown_chart import breakdown_chart
 from .flame_chart import flame
 from .return_chart import return_chart, trial_curves
 
@@ -185,6 +186,7 @@ _CHARTS: dict[str, Callable[[Recording, list[Trial]], Any]] = {
     "usage": usage,
     "bundles": bundles,
     "flame": flame,
+    "breakdown": breakdown_chart,
 }
 
 

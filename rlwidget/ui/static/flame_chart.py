@@ -11,7 +11,7 @@ from ...common.words import ROLE_NAMES, SPAN_NAMES, STARTING_PHASES
 from ...recording.model import Trial
 from ...recording.profiles import seconds_by_stack
 from ...recording.store import Recording
-from ..flames import Box, Boxes
+from ..state.flames import Box, Boxes
 from .assets import OWNER_COLOURS
 
 _WIDTH, _ROW_PX, _LETTER_PX = 720, 22, 6.2

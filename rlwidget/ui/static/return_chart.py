@@ -9,7 +9,7 @@ import pandas as pd
 from ...recording import frames
 from ...recording.model import Trial
 from ...recording.store import Recording
-from ..sweep_text import settings_text
+from ..text.sweep import settings_text
 
 _MOST_ROWS, _MOST_IN_LEGEND = 4_800, 20
 _ACROSS = {"env_steps": "env steps", "time": "time since its first iteration began (s)"}

@@ -6,17 +6,16 @@ from html import escape
 
 from ...common import words
 from ...recording.store import Recording
-from ..finding_state import finding_state
-from ..run_text import (
+from ..state.findings import finding_state
+from ..state.schema import Chip, FindingState, PlanState, Unplaced
+from ..text.run import (
     first_line,
-    nothing_yet,
     phase_seconds,
     role_lines,
     shown_trials,
     sweep_lines,
     trial_line,
 )
-from ..state import Chip, FindingState, PlanState, Unplaced
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
 _MARKS = {"error": "✕", "warning": "▲", "info": "●"}
@@ -115,9 +114,7 @@ def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
 
 def run_summary(recording: Recording) -> str:
     trials = shown_trials(recording)
-    parts = [] if trials else [_block(nothing_yet(recording))]
-    if headline := first_line(recording):
-        parts.append(_block(headline, "font-weight:600;font-size:15px"))
+    parts = [_block(first_line(recording), "font-weight:600;font-size:15px")]
     parts += [_block(line, "font-weight:600") for line in sweep_lines(recording)]
     for trial in trials:
         parts.append(_block(trial_line(trial), "font-weight:600"))
@@ -125,8 +122,8 @@ def run_summary(recording: Recording) -> str:
             parts.append(_phase_bar("", phases, whole))
         parts += map(_block, role_lines(trial) if len(trials) <= 2 else ())
     parts += [_block(notice.text) for notice in recording.notices[-8:]]
-    active = recording.shown_findings()[:12]
-    return _frame([*parts, *_findings(finding_state(period.finding) for period in active)])
+    told = recording.findings_told_once(in_full=False)[:12]
+    return _frame([*parts, *_findings(map(finding_state, told))])
 
 
 def dated_run_summary(recording: Recording) -> str:

@@ -1,34 +1,29 @@
 """A short report on a run, as text or as plain data."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
 
-from ...common.code import Place
+from ...advice.run.sweep_progress import shown_sweep, sweep_line
+from ...common.findings import Finding
 from ...common.words import ROLE_NAMES, STARTING_PHASES, printable
 from ...recording import trials
 from ...recording.model import Trial
 from ...recording.profiles import seconds_by_stack, sure_seconds, time_by_function
 from ...recording.store import Recording
-from ..run_text import first_line, phase_seconds, run_text, sweep_lines
+from ..text.breakdown import row_text, titled_rows
+from ..text.run import first_line, phase_seconds, run_text, shown_trial
+from ..text.sweep import best_line
 
-_MOST_TRIALS, _MOST_WORKERS = 8, 32
-_LEAST_WORK_S = 1.0  # a share of less rests on a handful of samples
-
-
-class Hot(NamedTuple):
-    place: Place
-    role: str
-    share: float  # of that role's working time
-
-    def __str__(self) -> str:
-        where = f"{self.place.function.name} ({self.place})"
-        return f"{self.share:4.0%} of the {ROLE_NAMES[self.role]}'s work: {where}"
+_MOST_TRIALS, _MOST_WORKERS, _MOST_ROWS, _MOST_FUNCTIONS = 8, 32, 16, 10
 
 
-def hottest(recording: Recording, some: list[Trial], most: int) -> list[Hot]:
-    """By the time in their own lines. The user's go first, if they take a twentieth."""
-    found: list[tuple[bool, float, Hot]] = []
+def _functions(
+    recording: Recording, some: list[Trial]
+) -> Iterator[tuple[float, dict[str, object]]]:
+    """Each with the seconds in its own lines, by role."""
     for role in ROLE_NAMES:
-        workers = [one for trial in some[-_MOST_TRIALS:] for one in trial.by_role().get(role, [])]
+        workers = [one for trial in some for one in trial.by_role().get(role, [])]
         profiles = [
             profile
             for worker in workers[:_MOST_WORKERS]
@@ -37,19 +32,19 @@ def hottest(recording: Recording, some: list[Trial], most: int) -> list[Hot]:
         ]
         stacks = seconds_by_stack(profiles, of=sure_seconds)
         whole_s = sum(seconds_by_stack(profiles).values())
-        if whole_s < _LEAST_WORK_S:
-            continue
         for function, time in time_by_function(recording.calls, stacks).items():
-            hot = Hot(Place(function, time.line), role, time.self_s / whole_s)
-            found.append((function.owner == "user" and hot.share > 0.05, time.self_s, hot))
-    found.sort(key=lambda one: one[:2], reverse=True)
-    return [hot for _, seconds, hot in found[:most] if seconds]
+            about = {"function": function.name, "file": function.file, "line": time.line}
+            share = time.self_s / whole_s
+            yield time.self_s, {**about, "owner": function.owner, "role": role, "self_share": share}
 
 
 def report_text(recording: Recording, *, with_findings: bool = True) -> str:
     lines = [run_text(recording, with_findings=with_findings)]
-    if hot := hottest(recording, list(recording.trials.values()), 3):
-        lines += ["The hottest functions:", *(f"  {one}" for one in hot)]
+    trial = shown_trial(recording)
+    title, rows = titled_rows(recording, trial, _MOST_ROWS) if trial else ("", [])
+    if trial and rows:
+        whose = f" of {trial.name}" if len(recording.trials) > 1 else ""
+        lines += [f"{title}{whose}:", *map(row_text, rows)]
     return printable("\n".join(lines))
 
 
@@ -58,11 +53,17 @@ def has_failed(recording: Recording) -> bool:
     return any(errors) or any(trial.state == "failed" for trial in recording.trials.values())
 
 
+def _finding_data(finding: Finding) -> dict[str, object]:
+    return {**asdict(finding), "gain": finding.gain if math.isfinite(finding.gain) else None}
+
+
 def report_data(recording: Recording) -> dict[str, object]:
     reserved, every = trials.reservations(recording), list(recording.trials.values())
+    sweep = shown_sweep(recording)
+    functions = sorted(_functions(recording, every[-_MOST_TRIALS:]), key=lambda one: -one[0])
     return {
-        "first_line": first_line(recording) or run_text(recording).partition("\n")[0],
-        "sweep": " ".join(sweep_lines(recording)) or None,
+        "first_line": first_line(recording),
+        "sweep": sweep and f"{sweep_line(recording, sweep)} {best_line(recording, sweep)}".strip(),
         "started_at": recording.started_at,
         "duration_s": recording.now,
         "trials": [
@@ -74,17 +75,7 @@ def report_data(recording: Recording) -> dict[str, object]:
             }
             for trial in every
         ],
-        "findings": [period.finding for period in recording.active_findings()],
-        "hotspots": [
-            {
-                "function": place.function.name,
-                "file": place.function.file,
-                "line": place.line,
-                "owner": place.function.owner,
-                "role": role,
-                "self_share": share,
-            }
-            for place, role, share in hottest(recording, every, 10)
-        ],
+        "findings": [_finding_data(period.finding) for period in recording.active_findings()],
+        "hotspots": [about for seconds, about in functions[:_MOST_FUNCTIONS] if seconds],
         "notices": [notice.text for notice in recording.notices],
     }

@@ -10,26 +10,16 @@ from rich.text import Text
 from ...common import words
 from ...recording.model import Trial, Worker
 from ...recording.store import Recording
-from ..run_text import first_line, nothing_yet, phase_seconds, sweep_lines, trial_line
 from ..static.assets import PHASE_COLOURS, ROLE_COLOURS
-from .report import hottest
+from ..text.breakdown import row_text, titled_rows
+from ..text.run import first_line, shown_trial, sweep_lines, trial_line
 
-_STALE_S, _MOST_HOT = 10.0, 4
-_FILLS = "█▓▒░▚▞"  # so that colour alone tells no phase from another
+_STALE_S, _BAR_WIDTH = 10.0, 10
 
 
 def _lines(text: str, width: int, most: int, style: str = "") -> list[Text]:
     wrapped = textwrap.wrap(words.printable(text), width, max_lines=most, placeholder=" …")
     return [Text(line, style, no_wrap=True) for line in wrapped]
-
-
-def shown_trial(recording: Recording) -> Trial | None:
-    """The one that the first line is about, or else the latest that runs."""
-    for period in recording.shown_findings()[:1]:
-        if period.finding.trial in recording.trials:
-            return recording.trials[period.finding.trial]
-    trials = reversed(recording.trials.values())
-    return max(trials, key=lambda one: (one.state == "running", bool(one.workers)), default=None)
 
 
 def _doing(worker: Worker, marks: dict[str, str]) -> str:
@@ -82,36 +72,28 @@ def _workers(recording: Recording, trial: Trial, room: int, *, is_over: bool) ->
     return table
 
 
-def _phases(trial: Trial, width: int) -> list[Text]:
-    seconds = phase_seconds(trial)
-    if not (whole := sum(seconds.values())) > 0:
-        return []
-    bar, key = Text(no_wrap=True, overflow="crop"), Text(no_wrap=True, overflow="ellipsis")
-    for fill, (phase, spent) in zip(_FILLS, seconds.items(), strict=True):
-        if (share := spent / whole) >= 0.005:
-            bar.append(fill * round(min(share, 1) * width), PHASE_COLOURS[phase])
-            key.append(fill, PHASE_COLOURS[phase]).append(f" {phase} {share:.0%}  ")
-    return [Text(), bar, key]
+def _breakdown(recording: Recording, trial: Trial, most: int) -> list[Text]:
+    title, rows = titled_rows(recording, trial, most)
+    lines = [Text(), Text(title, "dim", no_wrap=True)] if rows else []
+    for row in rows:
+        bar = ("█" * round(row.share * _BAR_WIDTH)).rjust(_BAR_WIDTH), PHASE_COLOURS[row.phase]
+        text = words.printable(row_text(row))
+        lines.append(Text.assemble(bar, text, no_wrap=True, overflow="ellipsis"))
+    return lines
 
 
 def screen(recording: Recording, status: str, width: int, height: int, *, is_over: bool) -> Group:
     """`status` says what has become of the file's writer."""
     trial = shown_trial(recording)
-    about = trial_line(trial) if trial else "" if status else nothing_yet(recording)
-    top = _lines(first_line(recording), width, 3, "bold")
+    top = _lines(first_line(recording) if trial or not status else "", width, 3, "bold")
     top += _lines(" ".join(sweep_lines(recording)), width, 2)
-    top += _lines(about, width, 2, "" if top else "bold")
+    top += _lines(trial_line(trial) if trial else "", width, 2)
     faults = [notice.text for notice in recording.notices if notice.is_fault or notice.is_warning]
     state = status or f"Live, {words.rough_duration(recording.now)} after its start."
     bottom = [*_lines("".join(faults[-1:]), width, 2, "yellow"), *_lines(state, width, 2, "dim")]
     if trial is None:
         return Group(*top, *bottom)
-    middle = _phases(trial, width)
-    if hot := hottest(recording, [trial], _MOST_HOT):
-        middle += [
-            Text(),
-            *(Text(words.printable(str(one)), no_wrap=True, overflow="ellipsis") for one in hot),
-        ]
+    middle = _breakdown(recording, trial, max(4, height // 3))
     room = height - len(top) - len(middle) - len(bottom) - 3
     table: list[Text | Table] = (
         [Text(), _workers(recording, trial, max(2, room), is_over=is_over)] if trial.workers else []

@@ -16,7 +16,9 @@ def _fixes(recording: Recording, card: Card, sharers: int, full: float) -> Itera
     if len(card.users) > 1:
         fitting = max(1, int(sharers * _SAFE_SHARE / full)) if may_share_cards(recording) else 1
         share = int(100 / fitting) / 100
-        asked = (trial.settings.get("num_gpus_per_learner", 0) for trial in recording.trials.values())
+        asked = (
+            trial.settings.get("num_gpus_per_learner", 0) for trial in recording.trials.values()
+        )
         if share > min(filter(None, asked), default=0):
             python = f"config.learners(num_gpus_per_learner={share})"
             yield make_fix("Reserve a larger share each, so that fewer run at once", python=python)

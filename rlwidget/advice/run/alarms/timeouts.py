@@ -40,5 +40,12 @@ def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
     severity: Severity = "error" if learns_nothing else "warning"
     cost, explains = len(late) / len(runners), ("sampling-bound", "transfer-bound")
     return Diagnosis(
-        "sample-timeout", severity, headline, options, cost, explains, details=details, rank=Rank.ALARM
+        "sample-timeout",
+        severity,
+        headline,
+        options,
+        cost,
+        explains,
+        details=details,
+        rank=Rank.ALARM,
     )

@@ -2,11 +2,11 @@
 
 import time
 
-from ..common.words import rough_duration
-from ..search.sweeps import report
-from ..search.sweeps.search import SweepSearch, Tried
-from .state import SearchState
-from .static.summary import bars_summary
+from ...common.words import rough_duration
+from ...search.sweeps import report
+from ...search.sweeps.search import SweepSearch, Tried
+from ..static.summary import bars_summary
+from .schema import SearchState
 
 UNIT = "s of the whole sweep"
 

@@ -4,21 +4,27 @@ import math
 
 import numpy as np
 
-from ..common import words
-from ..common.states import ENDED_STATES
-from ..recording.model import Trial
-from ..recording.series import mean_over
-from ..recording.store import Recording
-from ..recording.trials import iterations_done
-from .finding_state import finding_state
-from .sweep_text import best_line, settings_text, shown_sweep, sweep_line
+from ...advice.run import headline
+from ...advice.run.sweep_progress import shown_sweep, sweep_line
+from ...common import words
+from ...common.states import ENDED_STATES
+from ...recording.model import Rank, Trial
+from ...recording.series import Rows, mean_over
+from ...recording.store import Recording
+from ...recording.trials import iterations_done
+from .sweep import best_line, settings_text
 
 MOST_TRIALS = 12
 
 
-def phase_seconds(trial: Trial, last: int = 5) -> dict[str, float]:
+def _last_iterations(trial: Trial) -> Rows:
+    """The first is warm-up, and counts only while there is no other."""
+    return trial.iterations.last(max(1, min(5, len(trial.iterations) - 1)))
+
+
+def phase_seconds(trial: Trial) -> dict[str, float]:
     """The mean of each phase over the last iterations."""
-    rows = trial.iterations.last(last)
+    rows = _last_iterations(trial)
     count = rows["count"].sum()
     return {p: float(rows[f"{p}_s"].sum() / count) for p in words.PHASES if count}
 
@@ -29,29 +35,25 @@ def _state(trial: Trial) -> str:
     return f"{state}: {reason}" if reason else state
 
 
-def nothing_yet(recording: Recording) -> str:
-    if recording.ended:
-        return "Nothing was built, trained or fitted."
-    return "Nothing has been built, trained or fitted yet."
-
-
 def first_line(recording: Recording) -> str:
-    """Of the finding that costs the most. Empty if none costs time or is a warning."""
-    shown = recording.shown_findings()
-    findings = [one.finding for one in shown if one.cost > 0 or one.finding.severity != "info"]
-    has_several = len(recording.trials) > 1
-    if has_several:  # as in the view, trouble and the whole sweep go before one trial's bottleneck
-        findings.sort(key=lambda finding: bool(finding.trial) and finding.severity == "info")
-    if not findings:
-        return ""
-    trial = f"{findings[0].trial}: " if findings[0].trial and has_several else ""
-    return trial + finding_state(findings[0])["headline"]
+    return headline.of_run(recording).text
 
 
 def sweep_lines(recording: Recording) -> list[str]:
+    """Its counts, unless the first line has them, and its best trial."""
     if (sweep := shown_sweep(recording)) is None:
         return []
-    return list(filter(None, [sweep_line(recording, sweep), best_line(recording, sweep)]))
+    is_alarm = any(one.rank == Rank.ALARM for one in recording.shown_findings())
+    counts = sweep_line(recording, sweep) if is_alarm else ""
+    return list(filter(None, [counts, best_line(recording, sweep)]))
+
+
+def shown_trial(recording: Recording) -> Trial | None:
+    """The one that the first line is about, or else the latest that runs."""
+    if (name := headline.of_run(recording).trial) in recording.trials:
+        return recording.trials[name]
+    trials = reversed(recording.trials.values())
+    return max(trials, key=lambda one: (one.state == "running", bool(one.workers)), default=None)
 
 
 def shown_trials(recording: Recording) -> list[Trial]:
@@ -77,13 +79,9 @@ def trial_line(trial: Trial) -> str:
     if not len(trial.iterations):
         none = "no iteration was recorded" if trial.state in ENDED_STATES else "no iteration yet"
         return f"{name}: {_state(trial)}, {none}."
-    phases = phase_seconds(trial)
-    total, largest = max(sum(phases.values()), 1e-9), max(phases, key=phases.__getitem__)
-    last = trial.iterations.latest("iteration")
-    line = f"{name}: iteration {last:,.0f}, {words.seconds(total)} each"
-    if not trial.traits.is_pipeline:
-        line += f", {phases[largest] / total:.0%} of it {words.PHASE_NAMES[largest]}"
-    rows = trial.iterations.last(5)
+    rows = _last_iterations(trial)
+    each = words.seconds(rows["total_s"].sum() / rows["count"].sum())
+    line = f"{name}: iteration {rows['iteration'][-1]:,.0f}, {each} each"
     rate = rows["env_steps"].sum() / max(rows["total_s"].sum(), 1e-9)
     if not math.isnan(rate):
         line += f"; {words.figure(rate, 0)} env steps/s"
@@ -107,9 +105,7 @@ def role_lines(trial: Trial) -> list[str]:
 
 def run_text(recording: Recording, *, with_findings: bool = True) -> str:
     trials = list(recording.trials.values())
-    lines = [] if trials else [nothing_yet(recording)]
-    lines += filter(None, [first_line(recording)])
-    lines += sweep_lines(recording)
+    lines = [first_line(recording), *sweep_lines(recording)]
     for trial in shown_trials(recording):
         lines.append(trial_line(trial))
         lines += [f"  {line}" for line in role_lines(trial)] if len(trials) <= 2 else []
@@ -117,5 +113,5 @@ def run_text(recording: Recording, *, with_findings: bool = True) -> str:
         lines.append(f"... and {len(trials) - MOST_TRIALS:,} more trials, in run.trials.")
     if with_findings:
         lines += [notice.text for notice in recording.notices[-8:]]
-        lines += [str(period.in_full) for period in recording.shown_findings()[:12]]
+        lines += map(str, recording.findings_told_once()[:12])
     return "\n".join(lines)

@@ -1,7 +1,7 @@
 """A finding as it is shown."""
 
-from ..common.findings import Finding, Fix
-from .state import FindingState, FixState
+from ...common.findings import Finding, Fix
+from .schema import FindingState, FixState
 
 
 def _fix_state(fix: Fix) -> FixState:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from ..advice.run.alarms.pending import waits_for
-from ..common.sweeps import Plain
-from ..common.words import amounts, figure
-from ..recording.model import Trial, Wait
-from ..recording.store import Recording
-from ..recording.trials import best_of, first_failure, members, score, varied_names
+from ...advice.run.alarms.pending import waits_for
+from ...common.sweeps import Plain
+from ...common.words import amounts, figure
+from ...recording.model import Trial, Wait
+from ...recording.store import Recording
+from ...recording.trials import best_of, first_failure, members, score, varied_names
 
 
 def value_text(value: Plain) -> str:

@@ -5,21 +5,20 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..adapter.resource_settings import COUNTS, QUANTITIES, check_setting
-from ..advice.plan.advised import Advised as Planned
-from ..advice.plan.advised import fitted
-from ..common.findings import Fix
-from ..common.settings import EVAL_OVERRIDES, Settings, merged
-from ..inputs.clusters import PRESETS, as_text, resolve_cluster
-from ..planning.axes import searched_settings
-from ..planning.cluster import Cluster
-from ..planning.needs import eval_value
-from ..planning.source import Source
-from ..search.search import Search
+from ...adapter.resource_settings import COUNTS, QUANTITIES, check_setting
+from ...advice.plan.advised import Advised, fitted
+from ...common.findings import Fix
+from ...common.settings import EVAL_OVERRIDES, Settings, merged
+from ...inputs.clusters import PRESETS, as_text, resolve_cluster
+from ...planning.axes import searched_settings
+from ...planning.cluster import Cluster
+from ...planning.needs import eval_value
+from ...planning.source import Source
+from ...search.search import Search
+from ..state.plan import plan_state
+from ..state.schema import PlannerState, Replies
+from ..state.search import estimate_state, search_state
 from .measurements import Measurements
-from .plan_state import plan_state
-from .search_state import estimate_state, search_state
-from .state import PlannerState, Replies
 
 _RESOURCES = [name for name in (*COUNTS, *QUANTITIES, *EVAL_OVERRIDES) if "offline" not in name]
 _OTHERS = ["evaluation_interval", "evaluation_parallel_to_training", "placement_strategy"]
@@ -49,11 +48,11 @@ class Editor:
     def __init__(self, source: Source, cluster: object, launch: str) -> None:
         self.on_edit: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
-        self.planned: Planned
+        self.planned: Advised
         self.values: dict[str, object]
         self._searches: list[Search] = []
         self._swapping = threading.Lock()  # keeps a plan for an older config from replacing an edit
-        self._glance: tuple[Planned, object] | None = None
+        self._glance: tuple[Advised, object] | None = None
         self._history: list[tuple[Source, object, str]] = []
         self._plan(source, cluster, launch)
 
@@ -85,9 +84,9 @@ class Editor:
             return False
         source, cluster, launch = self.planned.source, self.planned.cluster, self.planned.launch
         if name == "cluster":
-            self._step_to(Planned.of(source, resolve_cluster(value), launch), value)
+            self._step_to(Advised.of(source, resolve_cluster(value), launch), value)
         elif name == "launch":
-            self._step_to(Planned.of(source, cluster, value), self.values["cluster"])
+            self._step_to(Advised.of(source, cluster, value), self.values["cluster"])
         else:
             _check(name, value)
             self._edit({name: value})
@@ -134,7 +133,7 @@ class Editor:
     def _go_to(self, search: Search, changes: Settings) -> None:
         source, cluster = search.source.changed(changes), self.values["cluster"]
         self._step_to(
-            Planned.of(source, resolve_cluster(cluster), search.space.base.launch), cluster
+            Advised.of(source, resolve_cluster(cluster), search.space.base.launch), cluster
         )
 
     def follow_cluster(self, glance: object) -> bool:
@@ -149,7 +148,7 @@ class Editor:
             return False
         cluster, planned = resolve_cluster(None), before
         if cluster != before.cluster:
-            planned = Planned.of(before.source, cluster, before.launch)
+            planned = Advised.of(before.source, cluster, before.launch)
         with self._swapping:
             if self.planned is not before or self.is_measuring:
                 return False
@@ -191,18 +190,18 @@ class Editor:
         if settings:
             source, cluster = self.planned.source.changed(settings), self.values["cluster"]
             # A real cluster is read again: what is free may have changed.
-            planned = Planned.of(source, resolve_cluster(cluster), self.planned.launch)
+            planned = Advised.of(source, resolve_cluster(cluster), self.planned.launch)
             self._step_to(planned, cluster)
 
-    def _step_to(self, planned: Planned, cluster: object) -> None:
+    def _step_to(self, planned: Advised, cluster: object) -> None:
         self._history.append((self.planned.source, self.values["cluster"], self.planned.launch))
         del self._history[:-_MOST_UNDOS]
         self._adopt(planned, cluster)
 
     def _plan(self, source: Source, cluster: object, launch: str) -> None:
-        self._adopt(Planned.of(source, resolve_cluster(cluster), launch), cluster)
+        self._adopt(Advised.of(source, resolve_cluster(cluster), launch), cluster)
 
-    def _adopt(self, planned: Planned, cluster: object) -> None:
+    def _adopt(self, planned: Advised, cluster: object) -> None:
         source, searched = planned.source, searched_settings(planned.source)
         settings = {
             name: None if name in searched else from_numpy(eval_value(planned.worst.needs, name))

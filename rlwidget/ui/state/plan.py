@@ -4,25 +4,25 @@ from collections import Counter
 from textwrap import shorten
 from weakref import WeakKeyDictionary
 
-from ..adapter.configs import env_name
-from ..advice.plan.advised import Advised as Planned
-from ..advice.plan.grids import label_text
-from ..advice.plan.sweeps import invalid_variants
-from ..common.resources import shortfall
-from ..common.words import ROLE_NAMES, amounts, count, listing
-from ..inputs.clusters import as_text, custom_resources
-from ..planning.cluster import Cluster
-from ..planning.outcome import Outcome
-from .finding_state import finding_state
+from ...adapter.configs import env_name
+from ...advice.plan.advised import Advised
+from ...advice.plan.grids import label_text
+from ...advice.plan.sweeps import invalid_variants
+from ...common.resources import shortfall
+from ...common.words import ROLE_NAMES, amounts, count, listing
+from ...inputs.clusters import as_text, custom_resources
+from ...planning.cluster import Cluster
+from ...planning.outcome import Outcome
+from .findings import finding_state
 from .node_map import Item, node_map
-from .state import PlanState
+from .schema import PlanState
 
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
 _MOST_LINES = 20
 _MOST_CLUSTER_TEXT = 600
 # While it measures, a planner shows the same plan again twice a second.
-_states: WeakKeyDictionary[Planned, PlanState] = WeakKeyDictionary()
+_states: WeakKeyDictionary[Advised, PlanState] = WeakKeyDictionary()
 
 
 def _items(outcome: Outcome) -> list[Item]:
@@ -39,7 +39,7 @@ def _items(outcome: Outcome) -> list[Item]:
     return items
 
 
-def _left_over(planned: Planned) -> str:
+def _left_over(planned: Advised) -> str:
     demand = planned.worst.demand
     if planned.verdict != "fits" or not demand:
         return ""
@@ -70,20 +70,20 @@ def _cluster_in_words(cluster: Cluster) -> str:
     return f"{cluster.description} ({read})"
 
 
-def _read(planned: Planned) -> list[str]:
+def _read(planned: Advised) -> list[str]:
     return list(filter(None, [planned.source.reading.summary, *planned.cluster.notes]))
 
 
-def _invalid(planned: Planned) -> list[str]:
+def _invalid(planned: Advised) -> list[str]:
     return invalid_variants(planned.every_variant) if planned.is_sweep else []
 
 
-def plan_title(planned: Planned) -> str:
+def plan_title(planned: Advised) -> str:
     parts = (planned.source.name, env_name(planned.worst.source.config))
     return " · ".join(filter(None, parts))
 
 
-def plan_state(planned: Planned) -> PlanState:
+def plan_state(planned: Advised) -> PlanState:
     if planned not in _states:
         variants = {label_text(outcome.label): outcome for outcome in planned.outcomes}
         _states[planned] = {
@@ -106,7 +106,7 @@ def plan_state(planned: Planned) -> PlanState:
     return _states[planned]
 
 
-def plan_text(planned: Planned) -> str:
+def plan_text(planned: Advised) -> str:
     cluster, worst = planned.cluster, planned.worst
     lines = [f"{plan_title(planned)}: {planned.headline}"]
     lines.append(f"Planned for {_cluster_in_words(cluster)}.")

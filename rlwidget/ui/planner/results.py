@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..adapter.ray_types import AlgorithmConfig
-from ..common.settings import Settings, merged
-from ..common.words import PHASES
-from ..inputs.clusters import resolve_cluster
-from ..planning.outcome import Outcome
-from ..planning.resizing import with_runners
-from ..planning.source import Source
-from ..search import report
-from ..search.predicting import Prediction, predict
-from ..search.search import Search
-from ..search.sweeps import report as sweep_report
-from ..search.sweeps.layouts import CONCURRENCY, Layout
-from ..search.sweeps.search import SweepSearch
-from .layout_state import layout_bars, layout_summary, layout_text
-from .search_state import search_bars, search_summary, search_text, trade_off_states
+from ...adapter.ray_types import AlgorithmConfig
+from ...common.settings import Settings, merged
+from ...common.words import PHASES
+from ...inputs.clusters import resolve_cluster
+from ...planning.outcome import Outcome
+from ...planning.resizing import with_runners
+from ...planning.source import Source
+from ...search import report
+from ...search.predicting import Prediction, predict
+from ...search.search import Search
+from ...search.sweeps import report as sweep_report
+from ...search.sweeps.layouts import CONCURRENCY, Layout
+from ...search.sweeps.search import SweepSearch
+from ..state.search import search_bars, search_summary, search_text, trade_off_states
+from ..state.sweep_search import layout_bars, layout_summary, layout_text
 
 if TYPE_CHECKING:
     import altair as alt
@@ -111,7 +111,7 @@ class OfRun:
         return predict(space, model, outcome, is_elsewhere=cluster is not None)
 
     def chart(self) -> alt.Chart:
-        from .static.charts import phase_bars
+        from ..static.charts import phase_bars
 
         return phase_bars(search_bars(self._search), "Candidates, phase by phase")
 
@@ -193,7 +193,7 @@ class OfSweep:
         return Prediction.around(self._steps / whole.total_s, whole.doubt, is_measured, beyond)
 
     def chart(self) -> alt.Chart:
-        from .static.charts import phase_bars
+        from ..static.charts import phase_bars
 
         return phase_bars(layout_bars(self._search), "Layouts", "the whole sweep, predicted (s)")
 

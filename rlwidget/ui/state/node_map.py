@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..common.nodes import Node
-from ..common.resources import Resources
-from ..common.words import amounts
-from .state import Chip, NodeMap, ResourceRow
+from ...common.nodes import Node
+from ...common.resources import Resources
+from ...common.words import amounts
+from .schema import Chip, NodeMap, ResourceRow
 
 _MOST_NODES, _MOST_CHIPS = 12, 64
 

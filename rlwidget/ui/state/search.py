@@ -3,15 +3,15 @@
 import math
 import time
 
-from ..common.settings import merged
-from ..planning.outcome import Outcome
-from ..search import report
-from ..search.candidates import Candidate
-from ..search.predicting import predict
-from ..search.search import Search
-from .measurements import Measurements, Setup
-from .state import EstimateState, SearchState, TradeOffState
-from .static.summary import bars_summary
+from ...common.settings import merged
+from ...planning.outcome import Outcome
+from ...search import report
+from ...search.candidates import Candidate
+from ...search.predicting import predict
+from ...search.search import Search
+from ..planner.measurements import Measurements, Setup
+from ..static.summary import bars_summary
+from .schema import EstimateState, SearchState, TradeOffState
 
 
 def _label(search: Search, candidate: Candidate) -> str:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from ..common.settings import Settings
-from ..planning.needs import learner_gpus
-from ..planning.outcome import Outcome
-from ..search import report
-from ..search.candidates import Candidate, Knobs
-from ..search.search import Search
+from ...common.settings import Settings
+from ...planning.needs import learner_gpus
+from ...planning.outcome import Outcome
+from ...search import report
+from ...search.candidates import Candidate, Knobs
+from ...search.search import Search
 
 
 class Setup(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..common.code import GARBAGE_COLLECTION, GPU_WORK, Function, Place, answerable
-from ..common.words import PARTS, STARTING_PHASES
-from ..recording.calls import CallTree
-from ..recording.profiles import Stack, time_by_function
+from ...common.code import GARBAGE_COLLECTION, GPU_WORK, Function, Place, answerable
+from ...common.words import PARTS, STARTING_PHASES
+from ...recording.calls import CallTree
+from ...recording.profiles import Stack, time_by_function
 
 _PART_NAMES = PARTS | STARTING_PHASES
 _OF_ENVS = ("step", "reset")

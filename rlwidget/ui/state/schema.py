@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, TypedDict
 
-from ..common.findings import Severity
-from ..common.rows import CardRow, IterationRow, ResultRow, ReturnRow, SpanRow, UsageRow
-from ..common.states import TrialLaunch, Verdict
-from ..recording.model import Card, Change, Mark, Notice, Process
+from ...common.findings import Severity
+from ...common.rows import CardRow, IterationRow, ResultRow, ReturnRow, SpanRow, UsageRow
+from ...common.states import TrialLaunch, Verdict
+from ...recording.model import Card, Change, Mark, Notice, Process
 
 
 class FixState(TypedDict):
@@ -19,7 +19,7 @@ class FindingState(TypedDict):
     code: str
     severity: Severity
     message: str
-    headline: str  # the message's first sentence
+    headline: str  # what a first line says of it
     fixes: list[FixState]
     trial: str | None
 
@@ -191,11 +191,30 @@ class RoleState(TypedDict):
     lanes: list[LaneState]
 
 
-class PartsState(TypedDict):
-    time: float
-    phase: str
-    shares: dict[str, float]  # of that phase, in the minute before that time
-    connectors: dict[str, float]  # each one's share of them all
+class BreakdownRow(TypedDict):
+    depth: int
+    kind: str
+    name: str
+    where: str  # a function's file and line
+    seconds: float
+    share: float  # of the whole stretch
+    mostly: str  # of a leaf: "computing", "blocked" or "core_wait", if that is known
+    phase: str  # for its colour
+    profiles: list[str]  # the phases whose flame graph tells more
+
+
+class BreakdownState(TypedDict):
+    time: float  # from which a replay shows it
+    start: float
+    end: float
+    title: str
+    rows: list[BreakdownRow]  # each below its parent
+
+
+class FirstLineState(TypedDict):
+    time: float  # from which a replay shows it
+    text: str
+    severity: Severity | None
 
 
 class TrialState(TypedDict):
@@ -211,13 +230,14 @@ class TrialState(TypedDict):
     iterations: Annotated[Series, IterationRow]
     results: Annotated[Series, ResultRow]
     returns: dict[str, Annotated[Series, ReturnRow]]  # by module
-    parts: list[PartsState]  # while the run goes on, only the latest
+    breakdowns: list[BreakdownState]  # while the run goes on, only the latest
+    first_lines: list[FirstLineState]  # likewise
     roles: list[RoleState]
 
 
 class SweepState(TypedDict):
     name: str
-    headline: str
+    counts: str
     to_be_made: str
     settings: list[str]  # that Tune varies
     metric: str  # empty if trials are judged by their returns
@@ -229,6 +249,7 @@ class SweepState(TypedDict):
 class TrialNews(TypedDict):
     changes: list[Change]
     note: str
+    first_lines: list[FirstLineState]
 
 
 class CardState(TypedDict):
@@ -236,7 +257,7 @@ class CardState(TypedDict):
     readings: Annotated[Series, CardRow]
 
 
-class LayoutState(TypedDict):
+class PlacementState(TypedDict):
     time: float
     holds_any: bool
     map: NodeMap
@@ -246,7 +267,6 @@ class PeriodState(TypedDict):
     finding: FindingState
     since: float
     until: float | None
-    cost: float
     marks: dict[str, str]  # a word for each worker that it is about
 
 
@@ -259,9 +279,10 @@ class Snapshot(TypedDict):
     trial_count: int
     trials: list[TrialState]
     sweep: SweepState | None
-    layouts: list[LayoutState]
+    placements: list[PlacementState]
     cards: list[CardState]
-    findings: list[PeriodState]
+    findings: list[PeriodState]  # the most important one first
+    first_lines: list[FirstLineState]
     flames: FlameTree
     notices: list[Notice]
 
@@ -275,6 +296,7 @@ class Tail(TypedDict):
     open: dict[int, dict[str, float]]  # by the lane's id: when each open phase began
     news: dict[str, TrialNews]  # by trial; a large sweep's snapshots are far apart
     sweep: SweepState | None
+    first_lines: list[FirstLineState]
 
 
 class Focus(TypedDict, total=False):

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..common.states import DIED_STATES, RELEASED_STATES
-from ..common.words import PARTS, STARTING_PHASES
-from ..recording.model import (
+from ...common.states import DIED_STATES, RELEASED_STATES
+from ...common.words import PARTS, STARTING_PHASES
+from ...recording.model import (
     CARDS,
     ITERATIONS,
     RESULTS,
@@ -25,24 +25,24 @@ from ..recording.model import (
     Trial,
     Worker,
 )
-from ..recording.parts import PARTS_OF_PHASE, connector_shares, part_shares
-from ..recording.profiles import PROFILE
-from ..recording.series import Layout, R, Rows, Series
-from ..recording.store import Recording
-from . import state
-from .finding_state import finding_state
+from ...recording.profiles import PROFILE
+from ...recording.series import R, Rows, Series, Table
+from ...recording.store import Recording
+from . import schema
+from .breakdowns import Breakdowns
+from .findings import finding_state
 from .node_map import Item, node_map
-from .profile_state import ProfileState
-from .sweep_state import Sweeps
+from .profile import ProfileState
+from .sweep import Sweeps
 
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
-_MOST_LAYOUTS, _MOST_FINDINGS, _MOST_PARTS = 24, 300, 30
+_MOST_PLACEMENTS, _MOST_FINDINGS, _MOST_BREAKDOWNS = 24, 300, 30
 _RECENT_S = 60.0
 _AT_WORK = ("starting", "running")
 _MOST_MODULES, _CURVE_POINTS = 8, 24
-_LAYOUTS = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS)
-_COLUMNS = {layout.table: list(layout.names) for layout in _LAYOUTS}
+_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS)
+_COLUMNS = {table.name: list(table.names) for table in _TABLES}
 
 Range = tuple[float, float]
 Lanes = dict[str, list[Worker]]  # by role
@@ -61,9 +61,9 @@ def _known(value: float) -> float | None:
     return None if math.isnan(value) else round(value, 3)
 
 
-def _thinned(layout: Layout[R], rows: Rows, most: int, fine: Range | None) -> Rows:
+def _thinned(table: Table[R], rows: Rows, most: int, fine: Range | None) -> Rows:
     """At most about `most` rows, most of them spent on the time range `fine`."""
-    summarise = layout.summarise
+    summarise = table.summarise
     if len(rows) <= most or fine is None:
         return summarise(rows, most)
     start, end = fine
@@ -85,7 +85,7 @@ def _chosen(workers: list[Worker], most: int, marked: Collection[str]) -> list[W
     return sorted(list(picks.values())[:most], key=lambda worker: worker.index)
 
 
-def _totals(workers: list[Worker], now: float) -> state.Totals:
+def _totals(workers: list[Worker], now: float) -> schema.Totals:
     """A stale reading counts as unknown."""
     living = [worker for worker in workers if worker.state == "alive"]
     read = [worker for worker in living if worker.usage.latest("end_s") > now - 10]
@@ -98,40 +98,18 @@ def _totals(workers: list[Worker], now: float) -> state.Totals:
     }
 
 
-def _parts(
-    recording: Recording, workers: list[Worker], phase: str, most: int
-) -> list[state.PartsState]:
-    """What a phase was made of, at up to about `most` times. The latest is always among them."""
-    parts = PARTS_OF_PHASE[phase].keys()
-    if not (workers := [w for w in workers if w.spans.get(phase) and w.spans.keys() & parts]):
-        return []
-    times = np.array([max(worker.spans[phase].latest("end_s") for worker in workers)])
-    if most > 1:
-        ends = np.sort(np.concatenate([w.spans[phase].column("end_s") for w in workers]))
-        times = np.unique(np.r_[ends[:: math.ceil(len(ends) / most)], times])
-    shares = part_shares(recording, workers, phase, times, _RECENT_S)
-    found: list[state.PartsState] = []
-    for at, time in enumerate(map(float, times)):
-        then = {part: round(float(over_time[at]), 3) for part, over_time in shares.items()}
-        if not any(map(math.isnan, then.values())):
-            each = connector_shares(recording, workers, phase, time - _RECENT_S, time)
-            each = {name: round(share, 3) for name, share in each.items()}
-            found.append({"time": time, "phase": phase, "shares": then, "connectors": each})
-    return found
-
-
-def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
+def _placements(recording: Recording, ended: bool) -> list[schema.PlacementState]:
     """Bundles on nodes over time. While the run goes on, only the present is needed."""
     nodes = [node.emptied() for node in recording.nodes.values() if node.is_alive]
     log = recording.bundle_log
     times = sorted({change.time for change in log}) or [0.0]
     if not ended:
         times = times[-1:]
-    elif len(times) > _MOST_LAYOUTS:
-        times = sorted({*times[:: math.ceil(len(times) / _MOST_LAYOUTS)], *times[-2:]})
+    elif len(times) > _MOST_PLACEMENTS:
+        times = sorted({*times[:: math.ceil(len(times) / _MOST_PLACEMENTS)], *times[-2:]})
     several = len({change.trial for change in log}) > 1
     items: dict[tuple[str, int], Item] = {}
-    layouts: list[state.LayoutState] = []
+    placements: list[schema.PlacementState] = []
     changes = deque(log)
     for time in times:
         while changes and changes[0].time <= time:
@@ -142,8 +120,8 @@ def _layouts(recording: Recording, ended: bool) -> list[state.LayoutState]:
             if held.state in RELEASED_STATES:
                 del items[place]
         drawn = node_map(nodes, items.values())
-        layouts.append({"time": time, "holds_any": bool(items), "map": drawn})
-    return layouts
+        placements.append({"time": time, "holds_any": bool(items), "map": drawn})
+    return placements
 
 
 class RunState:
@@ -158,9 +136,10 @@ class RunState:
         self._is_replay, self._samples_per_lane = False, 0
         self._profile = ProfileState(recording, self._thin_samples)
         self._sweeps = Sweeps(recording, in_full=not is_export)
-        self._layouts: tuple[int, list[state.LayoutState]] = (-1, [])
+        self._breakdowns, self._most_breakdowns = Breakdowns(recording), 1
+        self._placements: tuple[int, list[schema.PlacementState]] = (-1, [])
 
-    def snapshot(self, focus: state.Focus, *, ended: bool) -> state.Snapshot:
+    def snapshot(self, focus: schema.Focus, *, ended: bool) -> schema.Snapshot:
         """The snapshot of a run that has `ended` is finer, and holds what a replay needs."""
         recording, budget = self._recording, _FINAL_ROWS if ended else _LIVE_ROWS
         self._sequence += 1
@@ -175,8 +154,10 @@ class RunState:
         per_lane = min(budget // max(lane_count, 1), budget // 10)
         self._samples_per_lane = budget // 3 // max(lane_count, 1)
         per_trial = max(8, min(300, budget // 4 // max(len(trials), 1)))
-        if self._layouts[0] != recording.version:
-            self._layouts = recording.version, _layouts(recording, ended)
+        with_lanes = max(1, sum(bool(lanes) for _, lanes in trials))
+        self._most_breakdowns = max(2, _MOST_BREAKDOWNS // with_lanes) if ended else 1
+        if self._placements[0] != recording.version:
+            self._placements = recording.version, _placements(recording, ended)
         cards = sorted(recording.cards.values(), key=lambda card: not card.users)[:_MOST_CARDS]
         periods = recording.findings[-_MOST_FINDINGS:] if ended else []
         periods = [p for p in periods if p.until is not None and not p.is_explained]
@@ -190,21 +171,21 @@ class RunState:
             "trial_count": len(recording.trials),
             "trials": [self._trial(*pair, per_trial, per_lane) for pair in trials],
             "sweep": self._sweeps.state(),
-            "layouts": self._layouts[1],
+            "placements": self._placements[1],
             "cards": [
                 {"card": card, "readings": self._series(card.readings, 30)} for card in cards
             ],
-            "findings": list(map(self._period, periods)),
+            "findings": list(map(self._period, sorted(periods, key=FindingPeriod.order))),
+            "first_lines": self._sweeps.first_lines(),
             "flames": self._profile.tree(),  # after the trials, whose lanes name the stacks
             "notices": recording.notices[-30:],
         }
 
-    def _period(self, period: FindingPeriod) -> state.PeriodState:
+    def _period(self, period: FindingPeriod) -> schema.PeriodState:
         return {
             "finding": finding_state(period.finding if self._is_export else period.in_full),
             "since": period.since,
             "until": period.until,
-            "cost": period.cost,
             "marks": period.marks,
         }
 
@@ -234,21 +215,20 @@ class RunState:
             room -= sum(map(len, lanes[trial.name].values()))
         return [(trial, lanes[trial.name]) for trial in trials if trial.name in lanes]
 
-    def _series(self, series: Series[R], most: int) -> state.Series:
+    def _series(self, series: Series[R], most: int) -> schema.Series:
         self._marks.append((series, series.appended))
-        rows = _listed(_thinned(series.layout, series.rows(), max(most, 6), self._fine))
-        return {"id": len(self._marks) - 1, "table": series.layout.table, "rows": rows}
+        rows = _listed(_thinned(series.table, series.rows(), max(most, 6), self._fine))
+        return {"id": len(self._marks) - 1, "table": series.table.name, "rows": rows}
 
     def _changes(self, changes: list[Change]) -> list[Change]:
         return list(changes) if self._is_replay else changes[-20:]
 
-    def _trial(self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int) -> state.TrialState:
+    def _trial(
+        self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int
+    ) -> schema.TrialState:
         recording = self._recording
         modules = list(trial.returns.items())[:_MOST_MODULES] if lanes else []
-        samplers = lanes.get("env_runner") or lanes.get("main", [])
-        learners = lanes.get("learner") or lanes.get("main", [])
-        times = min(per_trial, _MOST_PARTS) if self._is_replay else 1
-        roles: list[state.RoleState] = []
+        roles: list[schema.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
             totals = _totals(workers, recording.now) if len(sent) < len(workers) else None
@@ -266,14 +246,11 @@ class RunState:
             "iterations": self._series(trial.iterations, per_trial),
             "results": self._series(trial.results, min(2 * per_trial, _CURVE_POINTS)),
             "returns": {name: self._series(rows, per_trial) for name, rows in modules},
-            "parts": [
-                *_parts(recording, samplers, "sample", times),
-                *_parts(recording, learners, "learn", times),
-            ],
+            "breakdowns": self._breakdowns.of(trial, self._most_breakdowns) if lanes else [],
             "roles": roles,
         }
 
-    def _lane(self, worker: Worker, most: int) -> state.LaneState:
+    def _lane(self, worker: Worker, most: int) -> schema.LaneState:
         self._lanes.append(worker)
         phases = {name: spans for name, spans in worker.spans.items() if name not in PARTS}
         repeated = len(phases.keys() - STARTING_PHASES.keys())
@@ -290,12 +267,12 @@ class RunState:
             "samples": self._profile.samples(worker, self._samples_per_lane),
         }
 
-    def tail(self) -> state.Tail:
+    def tail(self) -> schema.Tail:
         return {
             "sequence": self._sequence,
             "now": self._recording.now,
             "rows": {
-                position: _listed(series.layout.summarise(series.last(series.appended - mark), 40))
+                position: _listed(series.table.summarise(series.last(series.appended - mark), 40))
                 for position, (series, mark) in enumerate(self._marks)
                 if series.appended > mark
             },
@@ -305,5 +282,6 @@ class RunState:
                 if worker.open_spans
             },
             "news": self._sweeps.news(),
+            "first_lines": self._sweeps.first_lines()[-1:],
             "sweep": self._sweeps.state(),
         }

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from ..recording.model import Worker
-from ..recording.profiles import Stack
-from ..recording.series import Rows
-from ..recording.store import Recording
-from . import state
+from ...recording.model import Worker
+from ...recording.profiles import Stack
+from ...recording.series import Rows
+from ...recording.store import Recording
+from . import schema
 from .flames import Box, Boxes
 
 _LEAST_ROWS = 6
@@ -21,7 +21,7 @@ class ProfileState:
         self._positions: dict[Stack, int] = {}
         self._seconds: dict[Stack, float] = defaultdict(float)
 
-    def samples(self, worker: Worker, most: int) -> dict[str, list[state.Sample]]:
+    def samples(self, worker: Worker, most: int) -> dict[str, list[schema.Sample]]:
         by_phase = {phase: series.rows() for phase, series in worker.profile.items()}
         count = max(1, sum(map(len, by_phase.values())))
         return {
@@ -29,7 +29,7 @@ class ProfileState:
             for phase, rows in by_phase.items()
         }
 
-    def _listed(self, rows: Rows) -> list[state.Sample]:
+    def _listed(self, rows: Rows) -> list[schema.Sample]:
         listed = []
         for start, end, call, seconds, in_child in rows[
             ["start_s", "end_s", "call", "seconds", "in_child"]
@@ -40,7 +40,7 @@ class ProfileState:
             listed.append((round((start + end) / 2, 2), position, round(1000 * seconds)))
         return listed
 
-    def tree(self) -> state.FlameTree:
+    def tree(self) -> schema.FlameTree:
         boxes = Boxes(self._calls, self._seconds)
         labels: dict[Box, int] = {}
         nodes: dict[tuple[int, int], int] = {}

@@ -1,0 +1,1 @@
+"""Editing and measuring a plan, without a widget."""

@@ -1,0 +1,1 @@
+"""What the front end is sent. `schema.py` declares it."""

@@ -1,0 +1,1 @@
+"""A run in words, for scripts, summaries and terminals."""
