@@ -14,7 +14,7 @@ from ..recording.series import sum_over
 from ..recording.store import Recording
 from .critical_path import CriticalPath, Rounds, main_process_nodes, rounds_of
 from .functions import sampled_nodes, samples_of, waits_for_tune
-from .node import Node, branch, seconds_of, whole_of, with_children
+from .node import NAMES, Node, branch, seconds_of, whole_of, with_children
 
 _ROLES_OF_PHASE = {
     "sample": ("env_runner",),
@@ -148,6 +148,8 @@ class _Accountant:
         return [one for one in every if phase in one.spans or phase in one.open_spans]
 
     def _phase(self, phase: str, seconds: float) -> Node:
+        if phase == "sync" and not self._roles.keys() & {"env_runner", "learner"}:
+            return replace(self._of_main(phase, seconds), kind="copy", name=NAMES["copy"])
         if phase not in _ROLES_OF_PHASE or not seconds:
             return self._of_main(phase, seconds)
         remote = self._workers(phase)
@@ -160,7 +162,15 @@ class _Accountant:
             before_s = min(path.late_start_s(self._main), around_s)
             own = main_process_nodes(self._calls, self._main, phase, self._start, self._end)
             nodes += [Node(before, before_s), branch(after, around_s - before_s, own, rest="rest")]
-        return branch(phase, seconds, nodes)
+        return path.with_split(branch(phase, seconds, nodes))
+
+    def _used_share(self) -> float:
+        """Of a pipeline's samples. 0 if that is unknown, so that it limits no gain."""
+        updates = (one.spans["learn"] for one in self._workers("learn") if "learn" in one.spans)
+        trained = sum(
+            sum_over(one.after(self._start), "steps", self._start, self._end) for one in updates
+        )
+        return min(1.0, trained / max(self._column("env_steps"), 1))
 
     def _pipeline(self, loop_s: float) -> Node:
         """Its stages work side by side. The busiest sets the pace, and the others cost nothing."""
@@ -186,11 +196,12 @@ class _Accountant:
             return Node("sample", loop_s)
         saturated = [stage for stage in stages if stage.seconds >= SATURATED * whole_s]
         pace = saturated[-1] if saturated else max(stages, key=lambda stage: stage.seconds)
-        others_s = max(
-            (stage.seconds for stage in stages if stage not in saturated and stage is not pace),
-            default=0.0,
+        needed = {stage.phase: stage.seconds for stage in stages if stage is not pace}
+        # Where samples are dropped, only the work for those that are learned from is needed.
+        others_s = max(needed.values(), default=0.0) * (
+            self._used_share() if pace.phase == "learn" else 1
         )
         nodes = [node.times(loop_s / whole_s) for node in pace.nodes()]
         rest = Node("transfer", max(0.0, loop_s - seconds_of(nodes)))
-        node = with_children(Node(pace.phase, loop_s), [*nodes, rest])
+        node = pace.with_split(with_children(Node(pace.phase, loop_s), [*nodes, rest]))
         return replace(node, slack_s=max(0.0, loop_s - others_s))

@@ -19,7 +19,7 @@ _REMOVABLE = (
 # Every run needs these, so one stands out only where it takes more than all else together.
 _NEEDED = (
     *("env_step", "env_reset", "inference", "connectors", "callbacks", "class"),
-    *("learner_connectors", "read_data", "replay", "other"),
+    *("learner_connectors", "read_data", "replay", "copy", "other"),
 )
 # These are only a way in which their parent spends its time.
 _NOT_DEEPER = ("itself", "gc")

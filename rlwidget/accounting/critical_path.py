@@ -155,10 +155,11 @@ class CriticalPath:
         if not (read_s := float(self.by_worker[self._read].sum())):
             return []
         whole = branch(self.phase, read_s, self._parts(read_s), rest="rest")
-        slowest = self.workers[self._read[0]]
-        whole = with_split_by_readings(whole, slowest, self.phase, *self._stretch)
         nodes = whole.children or [Node("rest", read_s, split=whole.split)]
         return [node.times(self.seconds / read_s) for node in nodes]
+
+    def with_split(self, phase: Node) -> Node:
+        return with_split_by_readings(phase, self.workers[self._read[0]], *self._stretch)
 
 
 def _by_samples(

@@ -21,6 +21,7 @@ NAMES = {
     "idle": "idle",
     "iterations": "iterations",
     "sync": "sending weights",
+    "copy": "copying weights",
     "transfer": "sending episodes",
     "tune": "waiting for Tune",
     "loggers": "Tune's loggers",

@@ -50,7 +50,7 @@ def outline(root: Node, most: int) -> Iterator[Row]:
     # No child is larger than its parent, and a parent comes first, so none is shown without it.
     kept = sorted(range(len(large)), key=lambda at: -round(large[at][-1].seconds, 6))[:most]
     for at in sorted(kept):
-        kinds = [node.kind for node in large[at]]
+        kinds = ["sync" if node.kind == "copy" else node.kind for node in large[at]]
         phase = next((kind for kind in reversed(kinds) if kind in _PHASES), "other")
         phase = "build" if "startup" in kinds else phase
         profiles = next((_PROFILES[kind] for kind in reversed(kinds) if kind in _PROFILES), ())

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..recording.model import Worker
 from ..recording.series import busy_until
-from .node import Node, Split
+from .node import Node, Split, seconds_of
 
 
 def _shares(worker: Worker, phase: str, start: float, end: float) -> Split:
@@ -29,14 +29,20 @@ def _shares(worker: Worker, phase: str, start: float, end: float) -> Split:
     return Split(used, max(0.0, 1 - active), waited).times(1 / max(active, 1))
 
 
-def _spread(node: Node, shares: Split) -> Node:
-    children = [_spread(child, shares) for child in node.children]
-    return replace(node, children=children, split=shares.times(node.seconds))
+def _with_sure_part(node: Node, phase: Split, phase_s: float) -> Node:
+    """A part of the phase that is all of its rest, and more, must lie in this node too."""
+    sure = (part - (phase_s - node.seconds) for part in phase)
+    split = Split(*(part if part > node.seconds / 2 else math.nan for part in sure))
+    children = [_with_sure_part(child, phase, phase_s) for child in node.children]
+    return replace(node, split=split, children=children)
 
 
-def with_split_by_readings(
-    node: Node, worker: Worker, phase: str, start: float, end: float
-) -> Node:
+def with_split_by_readings(node: Node, worker: Worker, start: float, end: float) -> Node:
+    """`node` is a phase, in which `worker` did most of the work."""
     if not math.isnan(node.split.blocked):
         return node
-    return _spread(node, _shares(worker, phase, start, end))
+    around = [child for child in node.children if child.kind in ("sync", "transfer")]
+    work_s = node.seconds - seconds_of(around)
+    split = _shares(worker, node.kind, start, end).times(work_s)
+    children = [c if c in around else _with_sure_part(c, split, work_s) for c in node.children]
+    return replace(node, split=split, children=children)

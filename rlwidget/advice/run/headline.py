@@ -90,7 +90,8 @@ def of_run(recording: Recording, time: float = NOW) -> FirstLine:
     if sweep and not (lead and lead.rank == Rank.ALARM):
         counts = sweep_line(recording, sweep, time)
         if lead:
-            return _of_finding(lead, f"{counts} ")
+            cause = f"The largest cost is {lead.subject}, with {lead.cost:.0%} of the time."
+            return _of_finding(lead)._replace(text=f"{counts} {cause}")
         return FirstLine(counts)
     if lead:
         trial = lead.finding.trial

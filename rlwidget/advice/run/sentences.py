@@ -11,6 +11,7 @@ from ...recording.model import Trial
 
 _MOST_NAMED = 3
 _SURE_SHARE = 0.95  # of the time, for a function's share to be right to within five points
+_UNNAMED = ("rest", "unknown")
 _PLURAL = ("connectors", "learner_connectors", "callbacks", "checkpoint", "loggers", "itself")
 _HOW = {
     "computing": "That time is mostly computing.",
@@ -90,11 +91,11 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
 
 
 def _made_of(phase: Cause, tree: Node) -> str:
-    parts = [Cause([(node,)]) for node in phase.node.children if node.kind != "unknown"]
+    parts = [Cause([(node,)]) for node in phase.node.children if node.kind not in _UNNAMED]
     if not parts:
         return ""
     how = _HOW["blocked"] if parts[0].split.mostly == "blocked" else ""
-    return f"Its largest part is {_shares(parts[:1], tree)}. {how}".rstrip()
+    return f"That includes {_shares(parts[:1], tree)}. {how}".rstrip()
 
 
 def of_phase(phase: Cause, tree: Node) -> tuple[str, str]:

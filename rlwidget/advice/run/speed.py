@@ -22,6 +22,7 @@ CODES = {
     "evaluate": "evaluation-bound",
     "checkpoint": "startup-bound",
     "sync": "sync-bound",
+    "copy": "sync-bound",
     "transfer": "transfer-bound",
     "replay": "replay-bound",
     "gc": "gc-bound",

@@ -64,4 +64,5 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
         details=details,
         rank=Rank.CAUSE,
         saves=share,
+        subject="starting trials",
     )

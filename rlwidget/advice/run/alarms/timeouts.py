@@ -38,7 +38,8 @@ def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
     longer = math.ceil(3 * max(late))
     options = [settings_fix(f"Wait up to {longer:,} s for a sample", sample_timeout_s=longer)]
     severity: Severity = "error" if learns_nothing else "warning"
-    cost, explains = len(late) / len(runners), ("sampling-bound", "transfer-bound")
+    # The main process's next call to a late runner waits for it too.
+    cost, explains = len(late) / len(runners), ("sampling-bound", "transfer-bound", "sync-bound")
     return Diagnosis(
         "sample-timeout",
         severity,
