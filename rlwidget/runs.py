@@ -207,7 +207,7 @@ class Run:
 
     @property
     def breakdown(self) -> pd.DataFrame:
-        """Each trial's wall time as a tree. A row is a node, and children add up to their parent."""
+        """Each trial's wall time as a tree: a row is a node, and its children add up to it."""
         return self._read(breakdown_table)
 
     @property

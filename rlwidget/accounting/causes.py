@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 from .node import Node, Split, known_sum, seconds_of
 
@@ -55,8 +56,21 @@ class Cause:
     def split(self) -> Split:
         return known_sum(node.split for node in self.nodes)
 
+    @cached_property
+    def callers_lines(self) -> list[Node]:
+        """The own time of a function that mostly calls it, which a fix may remove as well.
+
+        Freeing what it returns counts there, and so do the operators that it ends with.
+        """
+        callers = (
+            path[-2]
+            for path in self.paths
+            if path[1:] and path[-1].kind == "function" and path[-1].seconds > path[-2].seconds / 2
+        )
+        return [node for caller in callers for node in caller.children if node.kind == "itself"]
+
     def holds(self, node: Node) -> bool:
-        return any(node is own for own in self.nodes)
+        return any(node is own for own in (*self.nodes, *self.callers_lines))
 
     def lies_in(self, *kinds: str) -> bool:
         return any(node.kind in kinds for node in self.paths[0])
@@ -110,7 +124,9 @@ def standing_out(root: Node, least_share: float = LEAST_SHARE) -> list[Cause]:
         share = least_share if cause.node.kind in _REMOVABLE else 0.5
         return cause.seconds >= max(share * root.seconds, _LEAST_S)
 
-    return _deepest(root, is_large)
+    causes = _deepest(root, is_large)
+    taken = [node for cause in causes for node in cause.callers_lines]
+    return [cause for cause in causes if not any(cause.node is node for node in taken)]
 
 
 def parts_of(cause: Cause, root: Node) -> list[Cause]:

@@ -97,7 +97,8 @@ def _at_one_pace(stretch: Stretch, depth: int = 3) -> list[Stretch]:
 
 
 def _active_s(nodes: list[Node]) -> float:
-    return float(np.nansum([(node.split.computing, node.split.core_wait) for node in nodes]))
+    """The time that would grow on a slower machine."""
+    return float(sum(node.seconds - np.nan_to_num(node.split.blocked) for node in nodes))
 
 
 def what_grew(before: Node, after: Node) -> tuple[Cause, float] | None:

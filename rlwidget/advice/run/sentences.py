@@ -3,7 +3,7 @@
 import math
 
 from ...accounting.causes import Cause, parts_of
-from ...accounting.node import Node
+from ...accounting.node import Node, seconds_of
 from ...accounting.stretches import Growth, Present
 from ...common.families import Family
 from ...common.words import listing, seconds
@@ -78,10 +78,17 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
         said.append(f"Next: {_shares(others, tree)}.")
     elif parts := parts_of(cause, tree):
         said.append(f"That includes {_shares(parts, tree)}.")
+    lines_s = seconds_of(cause.callers_lines)
+    # It is named where it moves the gain by a twentieth.
+    if is_more := lines_s > 0.05 * (tree.seconds - cause.seconds):
+        whole = (cause.seconds + lines_s) / tree.seconds
+        said.append(f"With the own lines of {cause.paths[0][-2].name}, that is {whole:.0%}.")
     if is_rough:
         said.append("The profile of that thread is a rough one.")
     elif present.is_steady:
-        said.append(f"Without it, training is {_faster(cause.saves(tree))}.")
+        said.append(
+            f"Without {'these' if is_more else 'it'}, training is {_faster(cause.saves(tree))}."
+        )
     if others and present.is_steady and not any(_is_rough(one, tree) for one in causes):
         saved_s = tree.saved_s(lambda node: any(one.holds(node) for one in (cause, *others)))
         said.append(f"Without all of them, it is {_faster(saved_s / tree.seconds)}.")
