@@ -12,6 +12,7 @@ import math
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -34,18 +35,17 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
-from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
 import rlwidget
 
 ALGORITHMS = ("PPO", "APPO", "DQN", "SAC", "multi-agent PPO")
 WATCHED_ITERATIONS, WATCHED_S = 8, 10
 GROWS_BETWEEN = (6, 9)  # iterations
-TURNS, TURN_S = 4, 2.5
+TURNS_S, TURN_S = 12, 0.3
 # A delay that costs the run less than this is not on its critical path, and is no cause.
 LEAST_GAIN = 1.1
 # These have no function of their own. The first line must say one of these words.
-WORDS = {"large_infos": ("episodes",), "large_weights": ("weights",)}
+WORDS = {"large_infos": ("episodes",), "large_weights": ("weights", "Module.set_state")}
 # The places of which a finding is true, though it may not name them.
 TRUE_OF = {
     "sampling-bound": IN_RUNNERS,
@@ -115,7 +115,7 @@ def _algorithm_config(name):
     if name in ("DQN", "SAC"):
         config = DQNConfig() if name == "DQN" else SACConfig()
         config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
-        buffer = {"type": planted.buffer_like(EpisodeReplayBuffer), "capacity": 10_000}
+        buffer = {"type": "EpisodeReplayBuffer", "capacity": 10_000}
         return config.training(
             train_batch_size_per_learner=32,
             num_steps_sampled_before_learning_starts=0,
@@ -180,6 +180,18 @@ def seconds_between_calls(algorithm, runners):
     return {place: took_s * processes[place] / max(made[place], 1) for place in PLACES}
 
 
+@contextmanager
+def busy_machine():
+    """A shell starts two programs that spin, since a worker's children count as its own work."""
+    command = f"{sys.executable} -c 'while True: pass' > /dev/null & echo $!"
+    pids = [int(subprocess.check_output(command, shell=True)) for _ in range(2)]
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+
+
 class Experiment:
     """Its `go_on` is called after each iteration: first the watch, and then the turns."""
 
@@ -210,9 +222,8 @@ class Experiment:
             yield True
 
     def _iterations(self):
-        for _ in range(2 * self.drawn.is_busy):
-            other = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-            self.clean_up.callback(other.kill)
+        if self.drawn.is_busy:
+            self.clean_up.enter_context(busy_machine())
         if self.drawn.grows:
             first, last = GROWS_BETWEEN
             for iteration in range(2, last):
@@ -221,12 +232,16 @@ class Experiment:
             self.switch(1)
         yield from self._for(WATCHED_ITERATIONS, WATCHED_S)
         self.run.detach()
-        for turn in range(TURNS):
-            self.switch(level := turn % 2, most=1)
-            yield True  # which began before the switch, or empties the queues
-            before = self._done()
-            yield from self._for(2, TURN_S)
-            self.work[level] += self._done() - before
+        # Queues, and weights that are on their way, carry a delay over into the next iteration.
+        lingers = self.drawn.algorithm == "APPO" or self.drawn.has("large_weights")
+        end = time.perf_counter() + TURNS_S * (1.5 if lingers else 1)
+        while time.perf_counter() < end:
+            for level in (0, 1):
+                self.switch(level, most=1)
+                yield from self._for(int(lingers))
+                before = self._done()
+                yield from self._for(1 + lingers, TURN_S)
+                self.work[level] += self._done() - before
 
     def _done(self):
         return np.array([time.perf_counter(), calls()["wrapper"], calls()["loss"]])

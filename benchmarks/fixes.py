@@ -3,13 +3,12 @@
 Usage: fixes.py [NAME ...]
 """
 
-import subprocess
 import sys
 import time
 from contextlib import ExitStack
 
 import planted
-from causes import Draw, cluster, config_of
+from causes import Draw, busy_machine, cluster, config_of
 from harness import spread
 from helpers import built
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -75,8 +74,8 @@ def measure(name, make_config, *delay):
     with ExitStack() as stack:
         plant(*delay)
         algo = stack.enter_context(built(config := make_config()))
-        for _ in range(2 * ("busy" in name)):
-            stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
+        if "busy" in name:
+            stack.enter_context(busy_machine())
         with rlwidget.watch(algo) as run:
             for _ in range(2):
                 steps_per_s(algo)

@@ -202,6 +202,13 @@ def buffer_like(base):
 
 def algorithm_like(base):
     class Algorithm(base):
+        def _create_local_replay_buffer_if_necessary(self, config):
+            # RLlib takes a buffer only by the name of one of its own.
+            buffer = super()._create_local_replay_buffer_if_necessary(config)
+            if buffer is not None:
+                buffer.__class__ = buffer_like(type(buffer))
+            return buffer
+
         def save_to_path(self, *args, **kwargs):
             delay("checkpoint")
             return super().save_to_path(*args, **kwargs)

@@ -97,7 +97,7 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
     )
     assert any("got SIGTERM" in notice for notice in run.notices)
     assert "The script " in rlwidget.load(tmp_path / "job.rlrun").notices[-1]
-    assert "Scripted.step (envs.py" in log.rpartition("The hottest functions")[2]
+    assert "Scripted.step (envs.py" in log.rpartition("Where the time goes")[2]
 
 
 @pytest.mark.oldest

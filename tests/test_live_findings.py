@@ -29,8 +29,8 @@ def test_one_slow_runner_whose_env_waits():
     assert finding(run, "straggler").message.startswith("Runner 2 (pid")
     assert "4 CPUs reserved" in finding(run, "idle-reservation").message
     bound = finding(run, "sampling-bound")
-    assert "at most" in bound.message
-    assert "the env mostly waits" in bound.message
+    assert "on runner 2" in first_line(run)
+    assert "mostly blocked" in bound.message
     assert bound.fixes[0].settings["gym_env_vectorize_mode"] == "async"
 
 
@@ -149,7 +149,7 @@ def test_a_healthy_run_raises_no_warning(config):
 def test_an_env_that_waits_in_the_main_process():
     run = watched(small_ppo(batch=100, wait_s=0.012), 3)
     keep(run, "waiting-env")
-    assert "the env mostly waits" in finding(run, "sampling-bound").message
+    assert "mostly blocked" in finding(run, "sampling-bound").message
 
 
 @pytest.mark.long

@@ -174,7 +174,7 @@ SHOWN = {
         "exercise: .*short-fragments",
     ],
     "7-why-is-my-env-slow": [
-        r"Maze.load_level takes \d+% of sampling \(Cell In\[3\], line 13\)",
+        r"Maze.load_level takes .*\(Cell In\[3\], line 13\)",
         r"Maze.reset +Cell In\[3\] +(19|21)",
         r"after is [\d.]+× as fast as before. The largest change is in sampling",
     ],

@@ -177,7 +177,7 @@ def test_async_envs_are_profiled_in_their_own_processes_until_the_watch_ends():
     assert rows.total_s["Busy.load_level"] == pytest.approx(2 * 24 * 0.2, rel=0.25)
     assert rows.total_s.get("AsyncVectorEnv.step_wait", 0) < 0.5, "its waiting was counted"
     assert first_line(run).startswith("Busy.load_level takes")
-    assert "Its largest part is the env's reset" in finding(run, "sampling-bound").message
+    assert "That includes the env's reset" in finding(run, "sampling-bound").message
     assert faults(run) == []
 
 

@@ -148,7 +148,8 @@ def test_checkpoints_that_take_much_of_the_time(ray_8, tmp_path):
                 algo.save(str(tmp_path))
     keep(run, "slow-checkpoints")
     assert run.spans.query("phase == 'checkpoint'")["count"].sum() == 3
-    assert first_line(run).startswith("Checkpointing takes")
+    assert ", in checkpoints" in first_line(run)
+    assert finding(run, "startup-bound").message.startswith("Checkpoints take")
 
 
 class Wide(Scripted):

@@ -62,6 +62,7 @@ export interface UsageRow {
   gpu_util: number | null;
   gpu_memory_bytes: number | null;
   process: number | null;
+  shared_bytes: number | null;
 }
 
 export interface Card {

@@ -92,6 +92,11 @@ def waits_for_tune(calls: CallTree, stack: Stack) -> bool:
     return any(one.file.startswith(_TUNES_FILES) for one in calls.functions(stack.call))
 
 
+def _moves_weights(function: Function) -> bool:
+    """A pipeline's runners fetch them inside `sample`, and learners copy them inside `update`."""
+    return function.owner == "rllib" and function.method in ("get_state", "set_state")
+
+
 def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, int]]:
     places = calls.answerable(stack.call)
     if phase == "outside":  # there the user's code answers for RLlib too
@@ -104,6 +109,8 @@ def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, in
         way = [(_Step("loggers"), 0), (_Step("class", logger), 0)] if logger else []
     elif not way and (connector := calls.part(*stack)[1]):
         way = [(_Step("class", connector), 0)]
+    if phase in ("sample", "learn") and any(map(_moves_weights, calls.functions(stack.call))):
+        way.insert(0, (_Step("sync"), 0))
     if kind := _FRAMELESS.get(calls.place(stack.call).function):
         way.append((_Step(kind), 0))
     return way

@@ -124,7 +124,7 @@ def whole_of(kind: str, children: Iterable[Node], name: str = "") -> Node:
 
 def branch(kind: str, seconds: float, children: Iterable[Node], rest: str = "unknown") -> Node:
     """Of a measured length. Children that overrun it shrink, and what they leave is `rest`."""
-    found = whole_of(kind, children)
+    found = with_children(Node(kind, seconds), children)
     if found.seconds > seconds:
         found = whole_of(kind, found.times(seconds / found.seconds).children)
     elif found.children and seconds - found.seconds > 1e-9:

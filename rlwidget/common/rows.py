@@ -58,6 +58,7 @@ class UsageRow(Row):
     gpu_util: Mean = math.nan  # a share of a card, from 0 to 1
     gpu_memory_bytes: Mean = math.nan
     process: Key = 0  # position in the worker's `processes`
+    shared_bytes: Mean = math.nan  # of `memory_bytes`, in Ray's object store and the like
 
 
 @dataclass

@@ -114,12 +114,12 @@ def test_names_stay_text_and_nothing_overflows(page, tmp_path):
         assert page.locator(".rlwidget").evaluate("el => el.scrollWidth <= el.clientWidth")
 
 
-def test_the_parts_of_sampling_follow_the_cursor_and_the_slider_stays(page, tmp_path):
+def test_the_breakdown_follows_the_cursor_and_the_slider_stays(page, tmp_path):
     show(page, rlwidget.Run(with_changing_parts()), tmp_path)
     slider, places = page.get_by_label("Time in the run"), []
-    for position, share in (("1000", "10%"), ("300", "80%"), ("950", "10%")):
+    for position, share in (("1000", "30%"), ("300", "53%"), ("1000", "30%")):
         slider.fill(position)
-        expect(page.locator(".part", has_text="env step")).to_contain_text(share)
+        expect(page.locator(".part", has_text="the env's step")).to_contain_text(share)
         places.append(slider.bounding_box())
     assert places == places[:1] * 3
 

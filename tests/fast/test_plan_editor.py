@@ -16,7 +16,7 @@ def editor_on(cluster, launch="tune"):
 
 
 def test_it_needs_no_notebook():
-    code = "import sys, rlwidget.ui.editor; print(*sys.modules)"
+    code = "import sys, rlwidget.ui.planner.editor; print(*sys.modules)"
     assert not {"IPython", "ipywidgets", "anywidget"} & set(python(code).split())
 
 

@@ -23,6 +23,7 @@ COLUMNS = {
     "returns": "trial iteration module episode_return eval_return",
     "trials": "trial state iterations best_return last_return waited_s startup_s train_s "
     "cpu_hours gpu_hours error",
+    "breakdown": "trial node parent name seconds share computing_s blocked_s core_wait_s",
     "hotspots": "trial role phase function file line owner self_s total_s share",
 }
 CANDIDATE_COLUMNS = (

@@ -34,8 +34,8 @@ CASES = [
     ("idle_reservation", "slow-runner", "4 CPUs reserved", "healthy-PPO"),
     ("straggler", "slow-runner", "Runner 2 (pid", "shared-core"),
     ("memory_growth", "endless-episodes", "The memory of main grows", "healthy-APPO"),
-    ("sampling_bound", "slow-runner", "the env mostly waits", "heavy-learner"),
-    ("learner_bound", "heavy-learner", "More runners would not help", "slow-runner"),
+    ("sampling_bound", "slow-runner", "mostly blocked", "heavy-learner"),
+    ("learner_bound", "heavy-learner", "Learning takes 58%", "slow-runner"),
     ("evaluation_bound", "heavy-evaluation", "Evaluation takes", "heavy-learner"),
     ("slow_code", "slow-reset", "Busy.load_level takes", "healthy-PPO"),
     ("slow_code", "slow-async-envs", "Busy.load_level takes", "heavy-evaluation"),
@@ -45,12 +45,12 @@ CASES = [
     ("no_episodes", "episodes-stop", "in training since iteration 2", "healthy-DQN"),
     ("no_episodes", "endless-evaluation", "in evaluation for", "heavy-evaluation"),
     ("straggler", "uneven-episodes", "complete_episodes", "healthy-PPO"),
-    ("startup_bound", "slow-checkpoints", "Checkpointing takes", "healthy-PPO"),
+    ("startup_bound", "slow-checkpoints", "Checkpoints take", "healthy-PPO"),
     ("startup_bound", "paused-trial", "started again 1 time", "slow-reset"),
     ("learner_threads", "one-thread", "beside 1 idle core", "heavy-learner"),
     ("samples_dropped", "slow-async-learner", "never learned from", "healthy-APPO"),
     ("exceeds_memory", "large-buffer", "will outgrow the memory", "healthy-DQN"),
-    ("sampling_bound", "waiting-env", "the env mostly waits", "one-thread"),
+    ("sampling_bound", "waiting-env", "mostly blocked", "one-thread"),
     ("cpu_starved", "starved-main", "The main process spends", "slow-reset"),
 ]
 # `benchmarks/healthy.py` makes these. Each has the warnings that are true of it on two cores.
@@ -83,8 +83,8 @@ def findings_in(name):
 
 
 def test_every_rule_has_a_case():
-    rules = [rule.__name__ for rule in (*RUN_RULES, *TRIAL_RULES, *WARM_TRIAL_RULES)]
-    assert sorted(rules) == sorted({case[0] for case in CASES})
+    rules = {rule.__name__ for rule in (*RUN_RULES, *TRIAL_RULES, *WARM_TRIAL_RULES)}
+    assert rules - {case[0] for case in CASES} == {"speed"}  # whose findings have other codes
 
 
 @pytest.mark.parametrize(("rule", "fires_in", "words", "silent_in"), CASES, ids=lambda v: v[:20])
@@ -102,7 +102,7 @@ def test_a_healthy_run_gets_no_warning(algorithm):
 
 
 def test_a_rule_that_raises_costs_that_rule_alone(monkeypatch, caplog):
-    monkeypatch.setattr(sampling.statistics, "median", lambda _: 1 / 0)
+    monkeypatch.setattr(sampling, "_one_is_slow", lambda _: 1 / 0)
     session = Session(ClusterTarget(), review)
     session.recording = recording_of("slow-runner")
     with caplog.at_level(logging.DEBUG, "rlwidget"):
@@ -162,7 +162,7 @@ def test_the_cause_is_shown_alone_and_first_and_keeps_the_fixes_of_what_it_expla
     recording.revise(review(recording))
     cause, explained = rlwidget.Run(recording).findings
     assert (cause.code, explained.code) == ("slow-code", "sampling-bound")
-    assert set(explained.fixes) < set(cause.fixes)
+    assert cause.fixes[1] == explained.fixes[0]
     text = repr(rlwidget.Run(recording))
     assert text.startswith("Scripted.step takes")
     assert "sampling-bound" not in text

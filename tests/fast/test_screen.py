@@ -53,12 +53,16 @@ def test_words_that_look_like_numbers_stay_as_they_are():
     assert json.loads(to_json([*words, math.nan, -math.inf])) == [*words, None, -math.inf]
 
 
-def test_the_parts_of_sampling_have_a_history_only_in_a_replay():
+def test_the_breakdown_has_a_history_only_in_a_replay():
+    def env_share(breakdown):
+        shares = {row["kind"]: row["share"] for row in breakdown["rows"]}
+        return shares["env_step"] / shares["sample"]
+
     state = RunState(with_changing_parts())
     live, replay = (
-        state.snapshot({}, ended=ended)["trials"][0]["parts"] for ended in (False, True)
+        state.snapshot({}, ended=ended)["trials"][0]["breakdowns"] for ended in (False, True)
     )
-    assert [replay[at]["shares"]["env_step"] for at in (0, -1)] == [0.8, 0.1]
+    assert env_share(replay[0]) > 1.5 * env_share(replay[-1])
     assert live == replay[-1:]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -27,6 +28,14 @@ def _schedstat(pid: int, thread: int) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return int(ran), int(waited)
+
+
+def _shared_memory_bytes(pid: int) -> float:
+    """What it has touched of Ray's object store, and of other shared memory. Linux only."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        if found := re.search(rb"RssShmem:\s*(\d+)", status.read()):
+            return 1024.0 * int(found[1])
+    return math.nan
 
 
 def _cpu_seconds(process: psutil.Process) -> float:
@@ -110,8 +119,11 @@ class _Meter:
         self._read_at, self._cpu_s = now, cpu
         if start is None:
             return None
-        elapsed = now - start
-        return UsageRow(start, now, used / elapsed, waited / elapsed, self._memory_bytes())
+        elapsed, shared = now - start, _shared_memory_bytes(self.process.pid)
+        # A child that was never found brings all of its time at once, when it is waited for.
+        cores = min(used / elapsed, os.cpu_count() or math.inf)
+        memory = self._memory_bytes()
+        return UsageRow(start, now, cores, waited / elapsed, memory, shared_bytes=shared)
 
 
 class ProcessMeters:

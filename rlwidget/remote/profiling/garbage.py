@@ -50,6 +50,7 @@ class Collections:
         while ended and ended[0][0] <= time:
             end, took_s = ended.popleft()
             is_just_after |= time - end < _JUST_AFTER_S + _JUST_AFTER_SHARE * took_s
+            is_just_after |= took_s > seconds / 2  # it held the sample up, however late that came
             self._unbooked_s[thread] += took_s
         booked_s = min(seconds, self._unbooked_s[thread]) if is_just_after else 0.0
         self._unbooked_s[thread] -= booked_s

@@ -11,7 +11,7 @@ _MOSTLY = {"blocked": ", blocked", "core_wait": ", waiting for a core"}
 
 def title(trial: Trial, start: float, end: float) -> str:
     rows = trial.iterations.after(start)
-    rows = rows[rows["end_s"] <= end]
+    rows = rows[(start < rows["end_s"]) & (rows["end_s"] <= end)]
     if not len(rows):
         return f"Where the time goes, in {seconds(end - start)} of an unfinished iteration"
     first, last = rows["iteration"][0] - rows["count"][0] + 1, rows["iteration"][-1]

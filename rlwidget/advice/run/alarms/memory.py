@@ -34,7 +34,9 @@ def _room(recording: Recording, node: str, held: float) -> tuple[float, str]:
 
 def _growth(worker: Worker, start: float, end: float) -> float:
     """Bytes per second, if memory rose from each quarter of the window to the next."""
-    rows = worker.usage.after(start)
+    rows = worker.usage.after(start).copy()
+    # A process seems to grow as it touches more of the object store, which has its own limit.
+    rows["memory_bytes"] -= np.nan_to_num(rows["shared_bytes"])
     if not len(rows) or rows["memory_bytes"][-1] - rows["memory_bytes"][0] < _LEAST_GROWTH_BYTES:
         return 0.0
     edges = np.linspace(start, end, 5)
