@@ -21,10 +21,12 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import planted
 import ray
+import torch
 from harness import start_ray
 from planted import IN_LEARNING, IN_RUNNERS, ONCE_AN_ITERATION, PLACES, WAYS
 from ray import tune
@@ -115,7 +117,7 @@ def _algorithm_config(name):
     if name in ("DQN", "SAC"):
         config = DQNConfig() if name == "DQN" else SACConfig()
         config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
-        buffer = {"type": "EpisodeReplayBuffer", "capacity": 10_000}
+        buffer = {"type": "EpisodeReplayBuffer", "capacity": 100}
         return config.training(
             train_batch_size_per_learner=32,
             num_steps_sampled_before_learning_starts=0,
@@ -195,8 +197,8 @@ def busy_machine():
 class Experiment:
     """Its `go_on` is called after each iteration: first the watch, and then the turns."""
 
-    def __init__(self, drawn, clean_up):
-        self.drawn, self.clean_up, self.run = drawn, clean_up, None
+    def __init__(self, drawn, clean_up, turns_s):
+        self.drawn, self.clean_up, self.turns_s, self.run = drawn, clean_up, turns_s, None
         between = seconds_between_calls(drawn.algorithm, drawn.runners)
         rest = 1 - sum(cause.share for cause in drawn.causes)
         self.seconds = {one.place: between[one.place] * one.share / rest for one in drawn.causes}
@@ -234,7 +236,7 @@ class Experiment:
         self.run.detach()
         # Queues, and weights that are on their way, carry a delay over into the next iteration.
         lingers = self.drawn.algorithm == "APPO" or self.drawn.has("large_weights")
-        end = time.perf_counter() + TURNS_S * (1.5 if lingers else 1)
+        end = time.perf_counter() + self.turns_s * (1.5 if lingers else 1)
         while time.perf_counter() < end:
             for level in (0, 1):
                 self.switch(level, most=1)
@@ -248,7 +250,7 @@ class Experiment:
 
     @property
     def gain(self):
-        """In steps sampled or in updates, which only in APPO can differ."""
+        """Without the largest delay: in steps or in updates, which only in APPO can differ."""
         off, on = self.work[0], self.work[1]
         return float(max(off[1:] / off[0] / (np.maximum(on[1:], 1) / on[0])))
 
@@ -291,40 +293,46 @@ def _train(config, experiment, folder):
         algo.train()
 
 
-def run_and_measure(drawn):
-    """The watched run, and how many times as fast it is without its largest delay."""
+def run_drawn(drawn, turns_s=TURNS_S):
     with TemporaryDirectory() as folder, ExitStack() as clean_up:
-        experiment = Experiment(drawn, clean_up)
+        experiment = Experiment(drawn, clean_up, turns_s)
         (_fit if drawn.under_tune else _train)(config_of(drawn), experiment, folder)
-    return experiment.run, experiment.gain
+    return experiment
 
 
-def _position(cause, line):
-    words = WORDS.get(cause.place, (f"planted_{cause.place} ",))
-    return min((line.find(word) for word in words if word in line), default=math.inf)
+def _positions(drawn, line):
+    """Where the line names each cause."""
+    line = f"{line.replace(',', ' ,')} "
+    every = (WORDS.get(cause.place, (f"planted_{cause.place} ",)) for cause in drawn.causes)
+    return [min((line.find(w) for w in words if w in line), default=math.inf) for words in every]
+
+
+def is_named(drawn, line):
+    positions = _positions(drawn, line)
+    return positions[0] == min(positions) < math.inf
 
 
 def judge(drawn, run, measured_gain):
     line, findings = repr(run).splitlines()[0], run.findings
-    positions = [_position(cause, f"{line.replace(',', ' ,')} ") for cause in drawn.causes]
+    positions = _positions(drawn, line)
     lead = findings[0] if findings and not line.startswith("Nothing stands out") else None
     gain = getattr(lead, "gain", math.nan)
     if measured_gain < LEAST_GAIN:
-        is_named = positions[0] == math.inf
-        is_close = is_named or gain <= 1.2 * measured_gain
+        is_right = positions[0] == math.inf
+        is_close = is_right or gain <= 1.2 * measured_gain
         blames = not is_close
     else:
-        is_named = positions[0] == min(positions) < math.inf
-        is_close = is_named and abs(gain / measured_gain - 1) <= 0.2
+        is_right = is_named(drawn, line)
+        is_close = is_right and abs(gain / measured_gain - 1) <= 0.2
         is_true = lead is None or drawn.has(*TRUE_OF.get(lead.code, ()))
         is_true = is_true or (lead.code == "cpu-starved" and drawn.is_busy)
         blames = min(positions) == math.inf and not is_true
-    return {"line": line, "gain": gain, "named": is_named, "blames": blames, "close": is_close}
+    return {"line": line, "gain": gain, "named": is_right, "blames": blames, "close": is_close}
 
 
 @contextmanager
 def cluster():
-    with TemporaryDirectory() as name:
+    with TemporaryDirectory() as name, patch.dict(os.environ):
         (installed := Path(name, "site-packages")).mkdir()
         shutil.copy(planted.__file__, installed / "installed_env.py")
         sys.path.append(str(installed))
@@ -333,9 +341,13 @@ def cluster():
         os.environ.update(PLANTED_DELAYS=str(delays), PYTHONPATH=os.pathsep.join(paths))
         os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or a busy machine starves them
         start_ray(num_cpus=8)
+        # As under Tune. On a busy machine, threads that wait for each other are another cause.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
         try:
             yield
         finally:
+            torch.set_num_threads(threads)
             ray.shutdown()
 
 
@@ -343,7 +355,8 @@ def main(first_seed, count, folder=None):
     verdicts = []
     with cluster():
         for seed in range(int(first_seed), int(first_seed) + int(count)):
-            run, gain = run_and_measure(drawn := draw(seed))
+            experiment = run_drawn(drawn := draw(seed))
+            run, gain = experiment.run, experiment.gain
             verdicts.append(verdict := judge(drawn, run, gain))
             print(f"\nSeed {seed}: {drawn}\n  measured gain {gain:.2f}: {verdict}", flush=True)
             if folder:

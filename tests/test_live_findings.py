@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 import ray
+from causes import busy_machine
 from envs import Scripted, small_ppo
 from helpers import built, codes, eventually, finding, first_line, keep, watched
 from ray.rllib.algorithms.appo import APPOConfig
@@ -166,6 +167,19 @@ def test_a_main_process_that_shares_its_core():
             other.kill()
     keep(run, "starved-main")
     assert finding(run, "cpu-starved").message.startswith("The main process spends")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux")
+def test_a_learner_whose_threads_wait_for_a_core():
+    config = small_ppo(runners=1).training(num_epochs=40)
+    config.rl_module(model_config={"fcnet_hiddens": [256, 256]})
+    with built(config) as algo, busy_machine(), rlwidget.watch(algo) as run:
+        for _ in range(4):
+            algo.train()
+    keep(run, "starved-learner")
+    assert "waiting for a core" in first_line(run)
+    assert finding(run, "cpu-starved").fixes[0].python == "torch.set_num_threads(1)"
 
 
 @pytest.mark.long

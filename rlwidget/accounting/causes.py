@@ -14,7 +14,7 @@ LEAST_SHARE = 0.15
 _LEAST_S = 0.5  # a shorter time rests on a handful of samples
 # A run could do without these, or nearly so.
 _REMOVABLE = (
-    *("function", "itself", "gc", "sync", "transfer"),
+    *("function", "itself", "gc", "sync", "transfer", "episode_copy"),
     *("evaluate", "checkpoint", "between", "tune", "loggers"),
 )
 # Every run needs these, so one stands out only where it takes more than all else together.

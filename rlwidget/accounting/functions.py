@@ -18,6 +18,7 @@ from ..recording.series import share_inside
 from .node import Node, Split, branch, whole_of
 
 _FRAMELESS = {GARBAGE_COLLECTION: "gc", GPU_WORK: "gpu"}
+_DEEP_COPY = Function("deepcopy", "copy.py", "library")
 _TUNES_FILES = ("ray/tune/", "ray/train/")
 _COLUMNS = ("seconds", "blocked_s", "core_wait_s", "guessed_s")
 
@@ -111,6 +112,8 @@ def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, in
         way = [(_Step("class", connector), 0)]
     if phase in ("sample", "learn") and any(map(_moves_weights, calls.functions(stack.call))):
         way.insert(0, (_Step("sync"), 0))
+    if phase == "replay" and not way and _DEEP_COPY in calls.functions(stack.call):
+        way = [(_Step("episode_copy"), 0)]  # with their infos, which may be large
     if kind := _FRAMELESS.get(calls.place(stack.call).function):
         way.append((_Step(kind), 0))
     return way

@@ -23,6 +23,7 @@ NAMES = {
     "sync": "sending weights",
     "copy": "copying weights",
     "transfer": "sending episodes",
+    "episode_copy": "copying episodes",
     "tune": "waiting for Tune",
     "loggers": "Tune's loggers",
     "other": "the main process's other work",

@@ -4,6 +4,7 @@
 """
 
 import logging
+import math
 import re
 from dataclasses import replace
 
@@ -51,6 +52,7 @@ CASES = [
     ("samples_dropped", "slow-async-learner", "never learned from", "healthy-APPO"),
     ("exceeds_memory", "large-buffer", "will outgrow the memory", "healthy-DQN"),
     ("sampling_bound", "waiting-env", "mostly blocked", "one-thread"),
+    ("cpu_starved", "starved-learner", "Each of torch's 2 threads", "one-thread"),
     ("cpu_starved", "starved-main", "The main process spends", "slow-reset"),
 ]
 # `benchmarks/healthy.py` makes these. Each has the warnings that are true of it on two cores.
@@ -259,3 +261,37 @@ def test_who_waits_for_room_is_reworded_at_once():
     recording.revise(review(recording))
     recording.waits = [replace(wait, actor_count=3) for wait in recording.waits]
     assert "No room for 3 Simulator actors" in begun(recording)[0].message
+
+
+def first_line_of(recording):
+    recording.revise(review(recording))
+    return repr(rlwidget.Run(recording)).splitlines()[0]
+
+
+def test_a_card_that_is_running_out_of_memory_comes_before_all_advice_on_speed():
+    assert "80% full" in first_line_of(recording_of("idle-card"))
+
+
+def test_a_runner_that_died_makes_no_straggler_of_the_other():
+    assert "straggler" not in findings_in("killed-runner")
+
+
+def test_no_gpu_is_offered_that_torch_does_not_see():
+    recording = recording_of("heavy-learner")
+    recording.cards, recording.torch_gpus = recording_of("busy-card").cards, 0
+    fixes = [fix.settings for finding in begun(recording) for fix in finding.fixes]
+    assert {"num_gpus_per_learner": 1} not in fixes
+
+
+def test_multi_agent_envs_that_wait_are_offered_runners_with_a_share_of_a_cpu():
+    recording = recording_of("waiting-env")
+    recording.trials["PPO"].settings["multi_agent"] = True
+    first = next(fix.settings for fix in begun(recording)[0].fixes if fix.settings)
+    assert first == {"num_env_runners": 2, "num_cpus_per_env_runner": 0.5}
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN"])
+def test_a_healthy_run_says_so_and_promises_nothing(algorithm):
+    recording = recording_of(f"healthy-{algorithm}")
+    assert first_line_of(recording).startswith("Nothing stands out. The largest part is")
+    assert all(math.isnan(finding.gain) for finding in rlwidget.Run(recording).findings)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from ...accounting.causes import LEAST_SHARE
+from ...accounting.causes import LEAST_SHARE, largest_phase
 from ...common import words
-from ...common.findings import Fix, Severity
+from ...common.findings import Fix, Severity, make_fix
 from ...common.settings import settings_fix
 from ...common.words import count
 from ..diagnosis import Diagnosis
@@ -22,6 +22,32 @@ _CROWDED = 0.3
 
 
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
+    return _runners_starved(recent) or _learner_starved(recent)
+
+
+def _learner_starved(recent: RecentIterations) -> Diagnosis | None:
+    tree, phase = recent.tree, largest_phase(recent.tree)
+    if not phase or phase.node.kind != "learn" or recent.family.is_pipeline:
+        return None
+    waited = phase.split.core_wait / phase.seconds
+    if not recent.passes("cpu-starved", waited, _CROWDED):
+        return None
+    share, lost = phase.seconds / tree.seconds, phase.split.core_wait / tree.seconds
+    headline = (
+        f"Learning takes {share:.0%} of the time, and spends {waited:.0%} of that waiting for a "
+        "core."
+    )
+    details, options = "Other work keeps this machine busy.", []
+    threads = recent.trial.workers["main"].torch_threads or 1
+    if threads > 1 and recent.trial.launch == "build":
+        details += f" Each of torch's {threads} threads then waits for the others."
+        options = [make_fix("1 thread", python="torch.set_num_threads(1)")]
+    # Threads that spin while they wait lose more than this share, so it gives no gain.
+    explains = ("learner-bound",)
+    return Diagnosis("cpu-starved", "warning", headline, options, lost, explains, details=details)
+
+
+def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
     tree, runners = recent.tree, recent.samplers
     waits = recent.is_starved and tree.split.core_wait > 0
     if not waits or not recent.passes(

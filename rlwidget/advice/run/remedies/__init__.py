@@ -11,7 +11,7 @@ from . import learning, overheads, sampling
 Remedy = Callable[[RecentIterations, Node], Iterable[Fix]]
 SEE_FLAME = make_fix("See the lines that it calls, in the flame graph", python='run.chart("flame")')
 # The parts of these are no reason for other fixes than their own.
-_WHOLES = ("evaluate", "tune", "checkpoint", "sync", "copy", "transfer", "replay")
+_WHOLES = ("evaluate", "tune", "checkpoint", "sync", "copy", "transfer")
 _REMEDIES: dict[str, tuple[Remedy, ...]] = {
     "gc": (overheads.fewer_collections,),
     "env_step": (sampling.wait_side_by_side,),
@@ -23,6 +23,7 @@ _REMEDIES: dict[str, tuple[Remedy, ...]] = {
     "replay": (learning.lighter_replay,),
     "evaluate": (overheads.lighter_evaluation,),
     "transfer": (overheads.no_remote_runners, overheads.smaller_episodes),
+    "episode_copy": (overheads.smaller_episodes,),
     "sync": (overheads.no_remote_runners, overheads.fewer_weights),
     "copy": (overheads.fewer_weights,),
     "checkpoint": (overheads.fewer_checkpoints,),

@@ -45,7 +45,7 @@ def no_remote_runners(recent: RecentIterations, _: Node) -> Iterator[Fix]:
 
 def smaller_episodes(*_: object) -> Iterator[Fix]:
     yield make_fix(
-        "Send less: episodes hold every observation and every info dict",
+        "Make episodes smaller: they hold every observation and every info dict",
         python="return observation.astype(np.uint8), reward, terminated, truncated, {}",
     )
 
