@@ -28,7 +28,7 @@ def dqn(batch):
     config = DQNConfig().environment("CartPole-v1").rl_module(model_config={"fcnet_hiddens": [8]})
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=10)
     return config.training(
-        train_batch_size_per_learner=batch, num_steps_sampled_before_learning_starts=0, n_step=20
+        train_batch_size_per_learner=batch, num_steps_sampled_before_learning_starts=0
     )
 
 

@@ -85,10 +85,10 @@ def test_large_results_keep_trials_waiting_for_tunes_loggers(tmp_path):
 @pytest.mark.long
 @pytest.mark.alone
 def test_an_env_that_sleeps_on_a_busy_machine_is_offered_more_runners():
-    with built(small_ppo(runners=1, batch=256, wait_s=0.008)) as algo:
-        with causes.busy_machine(), rlwidget.watch(algo) as run:
-            for _ in range(4):
-                algo.train()
+    config = small_ppo(runners=1, batch=256, wait_s=0.008)
+    with built(config) as algo, causes.busy_machine(), rlwidget.watch(algo) as run:
+        for _ in range(4):
+            algo.train()
     offered = [fix.settings or {} for fix in finding(run, "slow-code").fixes]
     assert first_line(run).startswith("Scripted.step takes")
     assert any(settings.get("num_env_runners", 0) > 1 for settings in offered)

@@ -119,10 +119,11 @@ def standing_out(root: Node, least_share: float = LEAST_SHARE) -> list[Cause]:
     """They do not overlap."""
 
     def is_large(cause: Cause) -> bool:
-        if cause.node.kind not in (*_REMOVABLE, *_NEEDED):
-            return False
-        share = least_share if cause.node.kind in _REMOVABLE else 0.5
-        return cause.seconds >= max(share * root.seconds, _LEAST_S)
+        if cause.node.kind in _REMOVABLE:
+            return cause.seconds >= max(least_share * root.seconds, _LEAST_S)
+        # What evaluation needs goes away with evaluation, which is the cause then.
+        needed = [path[-1] for path in cause.paths if not Cause([path]).lies_in("evaluate")]
+        return cause.node.kind in _NEEDED and seconds_of(needed) >= max(root.seconds / 2, _LEAST_S)
 
     causes = _deepest(root, is_large)
     taken = [node for cause in causes for node in cause.callers_lines]
