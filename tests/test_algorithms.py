@@ -128,7 +128,7 @@ def test_a_remote_learner_and_parallel_evaluation():
     # Only the time that training waited for it is in the iteration's column.
     assert 0 < last.evaluate_s < main.evaluate - 0.9 * last.sample_s
     message = next(f.message for f in run.findings if f.code == "evaluation-bound")
-    assert message.startswith("Training waits for the evaluation")
+    assert message.startswith("Evaluation takes")
 
 
 def test_multi_agent():

@@ -91,7 +91,7 @@ def slow_on_the_host(_):
 def test_the_cards_time_goes_to_the_work_that_was_queued(card, monkeypatch, in_loss):
     run = watched_on(card, monkeypatch, in_loss)
     parts = run.spans.groupby("phase")[["busy_s", "count"]].sum()
-    updates, busy = parts["count"].backward, parts.busy_s
+    updates, busy = parts["count"].backward, parts.busy_s + 1e-9  # for rounding
     assert (faults(run), updates >= 6) == ([], True)
     assert updates * FORWARD_S <= busy.forward < updates * BACKWARD_S <= busy.backward
     assert busy.optimiser < 0.15 * busy.learn
@@ -99,7 +99,7 @@ def test_the_cards_time_goes_to_the_work_that_was_queued(card, monkeypatch, in_l
     assert sampled["the GPU's work"] > 0.75 * busy.learn
     assert sampled.get("log_loss", 0) < 0.05 * busy.learn
     assert "slow-code" not in codes(run)
-    assert "Its largest part is backward" in finding(run, "learner-bound").message
+    assert "That includes backward" in finding(run, "learner-bound").message
 
 
 def test_slow_code_is_still_named_while_the_card_is_idle(card, monkeypatch):

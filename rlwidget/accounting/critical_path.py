@@ -125,13 +125,17 @@ class CriticalPath:
                 found[part] = float((spent * weights).sum()), saved_s if is_limited else math.inf
         return found
 
+    def _on_gpu(self, part: str, seconds: float, samples: list[Sampled]) -> Node:
+        """The card's time for a part is not the host's, so a function gets only its own samples."""
+        nodes = sampled_nodes(self.calls, samples, self.phase)
+        return branch(part, seconds, [one for one in nodes if one.kind == "function"], rest="rest")
+
     def _parts(self, read_s: float) -> list[Node]:
         by_part, timed = self._samples_by_part(), self._timed_parts()
         every = [sample for samples in by_part.values() for sample in samples]
         timed_s = sum(seconds for seconds, _ in timed.values())
         if any(self.calls.place(one.stack.call).function == GPU_WORK for one in every):
-            # The card's time for a part is not the host's, so no function may be given it.
-            return [Node(part, seconds) for part, (seconds, _) in timed.items()]
+            return [self._on_gpu(part, took, by_part[part]) for part, (took, _) in timed.items()]
         # Parts are told when their span ends. Until then, and in evaluation, samples tell them.
         is_open = any(
             self.workers[at].open_spans.get(self.phase, math.inf) <= self._stretch[0]

@@ -57,11 +57,11 @@ rlwidget.watch(algo)""",
 small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
     )
     cell = notebook.start(1)
-    expect(cell.locator(".headline")).to_contain_text("Waiting for an algorithm")
+    expect(cell.locator(".headline")).to_contain_text("Nothing has been built")
     notebook.release("shown")
     expect(cell.locator(".chip[data-role=eval_runner]")).to_have_count(1)
     expect(cell.locator(".worker .role")).to_have_text(["main", "runner 1", "eval runner 1"])
-    expect(cell.locator(".headline")).to_contain_text("iteration, ")
+    expect(cell.locator(".headline")).to_contain_text("of the time")
     expect(cell.locator(".worker[data-role=env_runner] .state")).to_have_text("sampling")
     expect(cell.locator(".worker[data-role=env_runner] .cpu")).to_have_text(
         re.compile(r"\d / 1 CPU")

@@ -15,7 +15,7 @@ _UNNAMED = ("rest", "unknown")
 _PLURAL = ("connectors", "learner_connectors", "callbacks", "checkpoint", "loggers", "itself")
 _HOW = {
     "computing": "That time is mostly computing.",
-    "blocked": "That time is mostly blocked, as by a sleep, a socket, a file or another process.",
+    "blocked": "That time is mostly blocked, as by a sleep, a socket, a GPU or another process.",
     "core_wait": "That time is mostly waiting for a core.",
 }
 

@@ -52,6 +52,10 @@ class Collections:
             is_just_after |= time - end < _JUST_AFTER_S + _JUST_AFTER_SHARE * took_s
             is_just_after |= took_s > seconds / 2  # it held the sample up, however late that came
             self._unbooked_s[thread] += took_s
+        # A finaliser lets a sample in before its collection has ended.
+        if ended and (so_far_s := time - (ended[0][0] - ended[0][1])) > 0:
+            ended[0], is_just_after = (ended[0][0], ended[0][1] - so_far_s), True
+            self._unbooked_s[thread] += so_far_s
         booked_s = min(seconds, self._unbooked_s[thread]) if is_just_after else 0.0
         self._unbooked_s[thread] -= booked_s
         return booked_s
