@@ -1,6 +1,7 @@
 """Plants a delay in runs that are drawn from seeds, and scores the first line and its gain.
 
-Usage: causes.py FIRST_SEED COUNT [FOLDER]. The folder keeps each run and its truth.
+Usage: causes.py [--dead] FIRST_SEED COUNT [FOLDER]. The folder keeps each run and its truth.
+With --dead, it plants what `deaths.py` has instead.
 
 The truth is the same run without the delay: after the watch, the largest delay is switched off
 and on again in turns, and a stopwatch times both.
@@ -367,4 +368,7 @@ def main(first_seed, count, folder=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "--dead":
+        importlib.import_module("deaths").main(*sys.argv[2:])
+    else:
+        main(*sys.argv[1:])

@@ -3,6 +3,7 @@
 Every process reads its delays from one shared file, so they can be switched within a run.
 """
 
+import ctypes
 import os
 import subprocess
 import time
@@ -64,6 +65,33 @@ def making_garbage(seconds):
 
 
 WAYS = (in_python, in_numpy, asleep, in_a_child_process, making_garbage)
+KEPT = []
+
+
+def raising(_):
+    raise ConnectionError("the simulator closed the connection")
+
+
+def crashing(_):
+    ctypes.string_at(0)
+
+
+def aborting(_):
+    os.abort()
+
+
+def leaking(size):
+    KEPT.append(np.ones(int(size), np.uint8))
+
+
+def leaking_natively(size):
+    library = ctypes.CDLL(None)
+    library.malloc.restype = ctypes.c_void_p
+    ctypes.memset(library.malloc(int(size)), 1, int(size))
+
+
+# These take no time. Their "seconds" are bytes, or for the first three a count of calls until then.
+HARMS = (raising, crashing, aborting, leaking, leaking_natively)
 # A shorter delay is saved up, since starting it would take longer than it should last.
 _SHORTEST_S = {asleep: 0.0005, in_a_child_process: 0.02, making_garbage: 0.002}
 _owed_s = dict.fromkeys(PLACES, 0.0)
@@ -85,7 +113,12 @@ def delay(place):
     if not (seconds := _due_s(place)):
         _owed_s[place] = 0.0
         return
-    way = WAYS[settings()["way"][PLACES.index(place)]]
+    setting = settings()[PLACES.index(place)]
+    if (way := (*WAYS, *HARMS)[setting["way"]]) in HARMS:
+        setting["seconds"] -= way in HARMS[:3]
+        if way in HARMS[3:] or not setting["seconds"]:
+            _named_after(place, way)(seconds)
+        return
     _owed_s[place] += seconds
     if _owed_s[place] > _SHORTEST_S.get(way, 0):
         # Work that is counted in CPU time takes longer on a busy machine, as real work does.

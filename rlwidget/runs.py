@@ -201,6 +201,11 @@ class Run:
         return self._read(frames.returns)
 
     @property
+    def learning(self) -> pd.DataFrame:
+        """Each module's updates, loss, entropy and the like in each iteration."""
+        return self._read(frames.learning)
+
+    @property
     def spans(self) -> pd.DataFrame:
         """What each worker did, and when. A summarised span has a `count` above 1."""
         return self._read(frames.spans)
@@ -237,6 +242,17 @@ class Run:
         return [period.in_full for period in periods]
 
     @property
+    def history(self) -> pd.DataFrame:
+        """Every finding that has stood. `end_s` is NaN for one that still does."""
+        return self._read(frames.history, Fresh.FINDINGS)
+
+    @property
+    def ending(self) -> str | None:
+        """None while it runs; else "finished", "failed", "interrupted", "killed" or "cut-off"."""
+        ending = self._read(lambda recording: recording.ending)
+        return ending.how if ending else None
+
+    @property
     def notices(self) -> list[str]:
         """What happened to the run, and rlwidget's own faults, oldest first."""
         return self._read(lambda recording: [notice.text for notice in recording.notices])
@@ -248,9 +264,9 @@ class Run:
     def chart(
         self, kind: str = "timeline", trial: str | None = None, x: str = "env_steps"
     ) -> alt.Chart:
-        """A "timeline", "phases", "breakdown", "flame", "usage", "bundles" or "return" chart.
+        """A chart: timeline, phases, breakdown, flame, usage, learning, bundles or return.
 
-        The first five are of one trial, or of the last 12. `x` is what returns are drawn against:
+        The first six are of one trial, or of the last 12. `x` is what returns are drawn against:
         "env_steps" or "time".
         """
         from .ui.static.charts import run_chart
@@ -308,7 +324,11 @@ class Run:
     def __enter__(self) -> Run:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(
+        self, kind: object = None, raised: BaseException | None = None, *_: object
+    ) -> None:
+        if self._session:
+            self._session.tell_ending(raised)
         self.detach()
 
     def __repr__(self) -> str:

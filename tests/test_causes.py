@@ -5,6 +5,7 @@ import sys
 import time
 
 import causes
+import deaths
 import pytest
 import ray
 from envs import Scripted, small_ppo
@@ -92,3 +93,11 @@ def test_an_env_that_sleeps_on_a_busy_machine_is_offered_more_runners():
     offered = [fix.settings or {} for fix in finding(run, "slow-code").fixes]
     assert first_line(run).startswith("Scripted.step takes")
     assert any(settings.get("num_env_runners", 0) > 1 for settings in offered)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(4))
+def test_a_drawn_death_is_named(seed):
+    death = deaths.draw(seed)
+    verdict = deaths.judge(death, deaths.run_drawn(death))
+    assert verdict["named"], (death, verdict)

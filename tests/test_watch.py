@@ -109,7 +109,7 @@ def test_watching_twice_adds_nothing_and_detach_removes_everything(algo):
     assert rlwidget.watch(algo) is run
     assert traces_in(algo) == installed
     assert our_threads() == ["rlwidget-sampler", "rlwidget-poller"]
-    assert traces_in_runner(algo) == ["Wrapper", "Wrapper", "rlwidget-pusher", "rlwidget-sampler"]
+    assert traces_in_runner(algo) == [*["Wrapper"] * 4, "rlwidget-pusher", "rlwidget-sampler"]
     spool = run._session._poller._local.folder
     run.detach()
     run.detach()
@@ -131,9 +131,8 @@ def test_a_killed_runner_is_reported_and_traced_again(algo):
         assert "Runner 1 died" in message
         assert "Ray gives no reason" not in message
         last = run.iterations.iteration.iloc[-1]
-        assert "sample" in set(
-            run.spans.query(f"worker == 'runner 1' and iteration == {last}").phase
-        )
+        of_last = f"worker == 'runner 1' and iteration == {last} and phase == 'sample'"
+        eventually(lambda: len(run.spans.query(of_last)), 5)
 
 
 def test_the_whole_cluster_without_a_target(algo):
@@ -299,6 +298,7 @@ def test_a_span_that_is_open_at_an_interrupt_ends_there():
         time.sleep(2)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a Tuner that raised leaves its own
     algo = small_ppo(runners=1, wait_s=600).build_algo()
     try:
         with pytest.raises(KeyboardInterrupt), rlwidget.watch(algo) as run:

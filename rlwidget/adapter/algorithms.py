@@ -9,6 +9,7 @@ from typing import Any
 
 from . import buffers, configs, hooks
 from .hooks import Hook, Hooks
+from .modules import ONLY_MODULE
 from .ray_types import ActorHandle, Algorithm, EnvRunner
 
 _EPISODE_HOOKS = tuple(f"on_episode_{when}" for when in ("created", "start", "step", "end"))
@@ -18,6 +19,13 @@ _GROUPS = {
     "offline_eval_runner": "offline_eval_runner_group",
     "learner": "learner_group",
 }
+_LEARNING_KEYS = {
+    "loss": "total_loss",
+    "entropy": "entropy",
+    "kl": "mean_kl_loss",
+    "explained_variance": "vf_explained_var",
+}
+_OLD_LEARNING_KEYS = _LEARNING_KEYS | {"kl": "kl", "gradient_norm": "grad_gnorm", "lr": "cur_lr"}
 
 
 def is_algorithm(value: object) -> bool:
@@ -209,6 +217,27 @@ def module_returns(result: Any, *, evaluated: bool) -> dict[str, tuple[float, fl
         module: (training.get(module, math.nan), evaluation.get(module, math.nan))
         for module in training | evaluation
     }
+
+
+def _is_set_to_train(config: Any, module: str) -> float:
+    if (chosen := config.policies_to_train) is None:
+        return 1
+    return math.nan if callable(chosen) else 2 * (module in chosen)
+
+
+def learning_figures(algo: Algorithm, result: object) -> dict[str, dict[str, float]]:
+    """By module, and by the columns of a `LearningRow`."""
+    is_new, config = on_new_stack(algo), algo.config
+    keys = _LEARNING_KEYS if is_new else _OLD_LEARNING_KEYS
+    figures = {}
+    for module in map(str, config.policies or [ONLY_MODULE]):
+        path = ("learners", module) if is_new else ("info", "learner", module, "learner_stats")
+        figures[module] = {column: _number(result, *path, key) for column, key in keys.items()}
+        figures[module] |= {
+            "steps": _number(result, "env_runners", "num_module_steps_sampled", module),
+            "is_set_to_train": _is_set_to_train(config, module),
+        }
+    return figures
 
 
 def versions() -> dict[str, str]:

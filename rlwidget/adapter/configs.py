@@ -235,6 +235,11 @@ def episode_limit(config: AlgorithmConfig) -> int | None:
     return next((int(limit) for limit in stated if limit and is_quantity(limit)), None)
 
 
+def learning_starts(config: AlgorithmConfig) -> int:
+    """The steps that an algorithm with a replay buffer samples before its first update."""
+    return int(getattr(config, "num_steps_sampled_before_learning_starts", 0) or 0)
+
+
 def overrides_resources(trainable: type[Trainable]) -> bool:
     """Whether `tune.with_resources` made this class."""
     return any("with_resources.<locals>" in base.__qualname__ for base in trainable.__mro__)

@@ -1,5 +1,6 @@
 """A runner's vector env, and the envs inside it."""
 
+import inspect
 from typing import Any
 
 from .ray_types import EnvRunner
@@ -35,6 +36,17 @@ def has_native_vector(runner: EnvRunner) -> bool:
     name = str(runner.config.env).rpartition(":")[2]
     own = (spec for spec in specs if spec and name in (spec.id, spec.name))
     return any(getattr(spec, "vector_entry_point", None) for spec in own)
+
+
+def is_registered_only_here(name: object) -> bool:
+    """By `gym.register`, and neither by gymnasium itself nor with Tune."""
+    import gymnasium
+    from ray.tune.registry import ENV_CREATOR, _global_registry
+
+    if not isinstance(name, str) or name not in gymnasium.registry:
+        return False
+    is_gyms_own = f'"{name}"' in inspect.getsource(gymnasium.envs)
+    return not is_gyms_own and not _global_registry.contains(ENV_CREATOR, name)
 
 
 def send_to_children(env: Any, attribute: object) -> None:

@@ -1,11 +1,15 @@
 """What went wrong in another process, which Ray tells only as the text of a traceback."""
 
 import re
+import traceback
 
+from ..common.signs import AFTERMATH, OUT_OF_MEMORY, PORT_IN_USE, UNKNOWN_ENV
 from ..common.words import describe_error
 from .ray_types import ObjectRef
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
+_DEATHS = {"RayActorError", "OutOfMemoryError", "WorkerCrashedError", "NodeDiedError"}
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|cannot allocate memory")
 
 
 def last_line(error: Exception) -> str:
@@ -47,4 +51,24 @@ def remote_cause(error: BaseException) -> BaseException:
 def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:
     """Path, line and function of each frame in the other process's traceback."""
     text = str(error) if _is_remote(error) else ""
+    for frame, _ in list(traceback.walk_tb(error.__traceback__))[-1:]:
+        if frame.f_globals.get("__name__") == "gymnasium.vector.async_vector_env":
+            text = str(frame.f_locals.get("trace", ""))
     return [(path, int(line), name) for path, line, name in _FRAME.findall(text)]
+
+
+def kind_of(error: BaseException) -> str:
+    types, text = {base.__name__ for base in type(error).__mro__}, str(error).lower()
+    if "RayError" in types and not _is_remote(error):
+        return AFTERMATH if types & _DEATHS else ""
+    if types & {"UnregisteredEnv", "EnvError"}:
+        return UNKNOWN_ENV if "UnregisteredEnv" in types or "registered" in text else ""
+    if "address already in use" in text:
+        return PORT_IN_USE
+    return OUT_OF_MEMORY if "MemoryError" in types or _NO_MEMORY.search(text) else ""
+
+
+def is_from_sigterm(error: BaseException) -> bool:
+    """Ray's handler turns that signal into `sys.exit`."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and frames[-1].f_code.co_name == "sigterm_handler"

@@ -158,7 +158,8 @@ _MODULE = "ray.rllib.core.rl_module.rl_module:RLModule"
 _CALLBACKS = "The callbacks cannot be timed"
 SAMPLE = _hook(_RUNNER, "sample", "A runner's sampling cannot be timed")
 STOP_RUNNER = _hook(_RUNNER, "stop", "A runner's last spans may be missing")
-MAKE_ENV = _hook(_RUNNER, "make_env", _STARTS)
+MAKE_ENV = _hook(_RUNNER, "make_env", "The start and the restarts of envs are unknown")
+ONGOING_EPISODES = _hook(_RUNNER, "_ongoing_episodes", "A NaN before an exception may be missed")
 MAKE_MODULE = _hook(_RUNNER, "make_module", _STARTS)
 NEW_EPISODE = _hook(_RUNNER, "_new_episode", "Episodes that never end may be misjudged")
 RUNNER_PARTS = {
@@ -181,11 +182,16 @@ _IMPALA = "ray.rllib.algorithms.impala.impala_learner"
 _LEARNING, _LEARNING_PARTS = "A learner cannot be timed", "A part of learning cannot be timed"
 UPDATE = _hook(_LEARNER, "update", _LEARNING)
 MAKE_BATCH = _hook(_LEARNER, "_make_batch_if_necessary", _LEARNING_PARTS)
+_UPDATES = "Updates cannot be checked, or a part of them cannot be timed"
+COMPUTE_LOSSES = _hook(_LEARNER, "compute_losses", _UPDATES)
+COMPUTE_GRADIENTS = _hook(_LEARNER, "compute_gradients", _UPDATES)
+CLIP_GRADIENTS = _hook(_LEARNER, "postprocess_gradients", _UPDATES)
+APPLY_GRADIENTS = _hook(_LEARNER, "apply_gradients", _UPDATES)
 LEARNER_PARTS = {
     _hook(_LEARNER, "_update", _LEARNING_PARTS): "forward",  # without the three that it calls
-    _hook(_LEARNER, "compute_gradients", _LEARNING_PARTS): "backward",
-    _hook(_LEARNER, "postprocess_gradients", _LEARNING_PARTS): "optimiser",
-    _hook(_LEARNER, "apply_gradients", _LEARNING_PARTS): "optimiser",
+    COMPUTE_GRADIENTS: "backward",
+    CLIP_GRADIENTS: "optimiser",
+    APPLY_GRADIENTS: "optimiser",
 }
 DEVICE = _hook(_LEARNER, "_device", "Learning cannot be timed by the GPU")
 READ_DATA = _hook(

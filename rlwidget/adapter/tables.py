@@ -28,6 +28,13 @@ _ROLE_BY_CLASS = {
 
 
 @dataclass(frozen=True)
+class Death:
+    reason: str = ""
+    is_for_memory: bool = False  # Ray has killed it, since its node was running out
+    memory_bytes: float = 0.0  # that it held then, if Ray says so
+
+
+@dataclass(frozen=True)
 class ActorRow:
     id: str
     class_name: str
@@ -42,7 +49,7 @@ class ActorRow:
     bundle: int | None = None
     worker: str = ""
     owner: str = ""
-    death: str = ""
+    death: Death = field(default_factory=Death)
     # Its RLlib role as far as the class tells: runners for evaluation look like the others.
     role: str | None = None
 
@@ -109,16 +116,34 @@ def nodes() -> dict[str, Node]:
     return dict(sorted(found.items(), key=lambda item: item[0] != own))
 
 
-def _brief(reason: str) -> str:
-    # A traceback can hold the user's secrets, and recordings get shared.
-    return without_home(" ".join(reason.partition("Traceback")[0].split()))[:300]
+def object_stores() -> dict[str, tuple[float, float]]:
+    """The bytes that each node's holds, and can hold."""
+    from ray._private.state import state
+
+    name, available = "object_store_memory", state.available_resources_per_node()
+    totals = {row["NodeID"]: row["Resources"].get(name, 0) for row in state.node_table()}
+    return {
+        node: (totals[node] - free.get(name, 0), totals[node])
+        for node, free in available.items()
+        if totals.get(node)
+    }
 
 
-def _death(cause: Any) -> str:
+def _death_from(text: str) -> Death:
+    if "running low on memory" in text:
+        size = re.search(r"memory used=([\d.]+)GB", text)
+        reason = "It was killed, since its node was running out of memory."
+        return Death(reason, True, float(size[1]) * 2**30 if size else 0.0)
+    # A traceback can hold the user's secrets, and recordings get shared. The rest are guesses.
+    facts = re.split("Traceback|Some common causes|There are some potential", text)[0]
+    return Death(without_home(" ".join(facts.split()))[:300])
+
+
+def _death(cause: Any) -> Death:
     kind = cause.WhichOneof("context")
     if kind == "creation_task_failure_context":
-        return "Its constructor raised an error."
-    return _brief(getattr(getattr(cause, kind), "error_message", "")) if kind else ""
+        return Death("Its constructor raised an error.")
+    return _death_from(getattr(getattr(cause, kind), "error_message", "") if kind else "")
 
 
 def _actor(raw: bytes) -> ActorRow:
@@ -182,13 +207,13 @@ def actor(actor_id: str) -> ActorRow | None:
     return _actor(raw) if raw else None
 
 
-def exit_reason(worker_id: str) -> str:
+def death_of(worker_id: str) -> Death:
     """Why a worker process ended. A restarted actor's own row does not keep it."""
     import ray
     from ray.core.generated.gcs_pb2 import WorkerTableData
 
     raw = _accessor().get_worker_info(ray.WorkerID(bytes.fromhex(worker_id)))
-    return _brief(WorkerTableData.FromString(raw).exit_detail) if raw else ""
+    return _death_from(WorkerTableData.FromString(raw).exit_detail if raw else "")
 
 
 def groups() -> list[GroupRow]:

@@ -1,13 +1,15 @@
 """Follow Tune's trials by wrapping its own classes: a callback would be saved with the Tuner."""
 
+import difflib
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any, Literal, Protocol, TypeVar
 
+from ..common.signs import UnmetStop
 from ..common.states import TrialState
 from ..common.sweeps import MarkKind, SweepFacts
 from . import configs, creation, hooks, tuners
@@ -22,7 +24,17 @@ _STATES: dict[str, TrialState] = {
     "TERMINATED": "finished",
     "ERROR": "failed",
 }
-
+_LANDMARKS = {
+    "env_runners": "episode_return_mean",
+    "evaluation": "episode_return_mean",
+    "learners": "total_loss",
+}
+# What the old API stack's results called them.
+_NEW_KEYS = {
+    "timesteps_total": "num_env_steps_sampled_lifetime",
+    "episode_reward_mean": "episode_return_mean",
+    "episodes_total": "num_episodes_lifetime",
+}
 
 EarlyEnd = Literal["stopped", "interrupted"]
 
@@ -209,6 +221,50 @@ def metric(result: Mapping[str, object], name: str) -> float:
         return math.nan
 
 
+def _keys(result: Mapping[str, object], before: str = "") -> Iterator[str]:
+    for key, value in result.items():
+        if not isinstance(value, Mapping):
+            yield f"{before}{key}"
+        elif key != "config":
+            yield from _keys(value, f"{before}{key}/")
+
+
+def _may_come_later(key: str, reported: Collection[str], trial: Trial) -> bool:
+    """RLlib fills these sections once an episode has ended, or an update has run."""
+    section = key.partition("/")[0]
+    if section == "evaluation" and not trial.config.get("evaluation_interval"):
+        return False
+    landmark = _LANDMARKS.get(section)
+    is_there = (one.startswith(section) and one.endswith(landmark or "") for one in reported)
+    return landmark is not None and not any(is_there)
+
+
+def unmet_stop(controller: Any, trial: Trial, ever_reported: set[str]) -> UnmetStop | None:
+    """Adds the last result's keys to `ever_reported`. A function ends when it returns."""
+    if not trial_algorithm(trial) or ever_reported.issuperset(keys := trial.stopping_criterion):
+        return None
+    ever_reported.update(_keys(last_result(trial)))
+    lacking = [
+        key
+        for key in keys
+        if not (key in ever_reported or _may_come_later(key, ever_reported, trial))
+    ]
+    if not lacking:
+        return None
+    stopper, scheduler = hooks.STOPPER.of(controller), hooks.SCHEDULER.of(controller)
+    others = tuners.ending_of([stopper], scheduler)
+    has_other = others.counters or others.may_end_sooner or tuners.time_budget_s(stopper)
+    meant = {key: _meant_by(key, ever_reported) for key in lacking}
+    return UnmetStop(meant, len(lacking) < len(keys) or bool(has_other))
+
+
+def _meant_by(key: str, reported: Collection[str]) -> str:
+    new_name = _NEW_KEYS.get(key.rpartition("/")[2], key)
+    inside = sorted((one for one in reported if one.endswith(f"/{new_name}")), key=len)
+    candidates = [new_name] if new_name in reported else inside
+    return next(iter(candidates or difflib.get_close_matches(new_name, list(reported), 1)), "")
+
+
 def varied_settings(controller: Any, trial: Trial) -> dict[str, object]:
     mutated = getattr(hooks.SCHEDULER.of(controller), "_hyperparam_mutations", None) or {}
     computed = [
@@ -221,6 +277,12 @@ def varied_settings(controller: Any, trial: Trial) -> dict[str, object]:
         with suppress(KeyError):
             varied[name] = _at(trial.config, name)
     return varied
+
+
+def storage_folder(trial: Trial) -> str:
+    """Empty if its results go to a cloud's storage."""
+    storage = trial.storage
+    return str(storage.storage_fs_path) if storage.storage_filesystem.type_name == "local" else ""
 
 
 def trial_state(trial: Trial) -> TrialState:

@@ -9,6 +9,10 @@ END_ALL_WORKERS = make_fix(
     "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
     python="import ray\nray.shutdown()",
 )
+REGISTER_ENV = make_fix(
+    "Register the env with Tune, which tells the env runners; or pass its class to environment()",
+    python='tune.register_env("my-env", MyEnv)\nconfig.environment("my-env")',
+)
 
 
 class Diagnosis(NamedTuple):

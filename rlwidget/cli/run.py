@@ -5,8 +5,6 @@ import json
 import os
 import re
 import sys
-import tempfile
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -66,11 +64,8 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         from .job.file import JobFile  # only now: NumPy starts threads, which must hold them too
 
         job = os.environ.get("SLURM_JOB_ID")
-        sigterm_sign = Path(tempfile.gettempdir(), f"rlwidget-{uuid.uuid4().hex}.sigterm")
         # Now, so that a bad path is refused before the script has begun.
-        file = JobFile(
-            options.save_to or (f"job-{job}.rlrun" if job else "job.rlrun"), sigterm_sign
-        )
+        file = JobFile(options.save_to or (f"job-{job}.rlrun" if job else "job.rlrun"))
         environment = _environment({**file.told(), "profile": not options.no_profile})
         if flag := _flag_that_keeps_us_out(words):
             file.warn(f"Python's {flag} keeps rlwidget out of the script, so it is not watched.")

@@ -23,14 +23,14 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
 
     def drawn() -> Group:
         file.update()
-        file.recording.ended = file.is_whole
-        return screen(file.recording, file.status, *console.size, is_over=file.is_whole)
+        file.recording.ended = file.is_over
+        return screen(file.recording, file.status, *console.size, is_over=file.is_over)
 
     last = drawn()
-    if console.is_terminal and not options.once and not file.is_whole:
+    if console.is_terminal and not options.once and not file.is_over:
         try:
             with Live(last, console=console, screen=True, auto_refresh=False) as live:
-                while not file.is_whole:
+                while not file.is_over:
                     live.update(last, refresh=True)
                     time.sleep(_POLL_S)
                     last = drawn()

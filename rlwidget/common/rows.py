@@ -59,6 +59,15 @@ class UsageRow(Row):
     gpu_memory_bytes: Mean = math.nan
     process: Key = 0  # position in the worker's `processes`
     shared_bytes: Mean = math.nan  # of `memory_bytes`, in Ray's object store and the like
+    children_bytes: Mean = math.nan  # of `memory_bytes`, in child processes
+
+
+@dataclass
+class SpaceRow(Row):
+    """Of a node's object store, or one of its disks."""
+
+    used_bytes: Mean
+    total_bytes: Mean
 
 
 @dataclass
@@ -92,6 +101,25 @@ class ReturnRow(Row):
     iteration: Last
     episode_return: Mean = math.nan
     eval_return: Mean = math.nan
+
+
+@dataclass
+class LearningRow(Row):
+    """Of one module, in one iteration."""
+
+    iteration: Last = math.nan
+    updates: Sum = math.nan  # steps of its optimiser
+    loss: Mean = math.nan
+    entropy: Mean = math.nan
+    kl: Mean = math.nan
+    explained_variance: Mean = math.nan
+    gradient_norm: Mean = math.nan  # before clipping
+    lr: Mean = math.nan
+    weight_checks: Sum = 0  # how often its weights were compared with those at the last look
+    weight_changes: Sum = 0  # and how often they differed
+    steps: Sum = math.nan  # in which it has acted
+    is_set_to_train: Last = math.nan  # 2 by name, 1 by default, 0 not; unknown for a function
+    continuous_actions: Last = math.nan  # how many numbers an action has; 0 if it is discrete
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """What a worker tells of its own health. Tracers and the file both take these from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .code import Place
+from .states import RunEnd
 
 # A call that has lasted this long, with no progress around it, is reported.
 STUCK_AFTER_S = 10.0
+GROWING = "growing"  # a worker with this mark is asked what holds its memory
 
 
 @dataclass
@@ -35,16 +37,62 @@ class Stuck:
     cpu_share: float  # of a core, that its process has used meanwhile
 
 
+# The kinds of error that rlwidget tells apart.
+CRASH, MEMORY_KILL = "crash", "memory-kill"
+AFTERMATH = "aftermath"  # Ray's word that another process has died
+UNKNOWN_ENV, PORT_IN_USE, OUT_OF_MEMORY = "unknown-env", "port-in-use", "out-of-memory"
+
+
 @dataclass(frozen=True)
 class Error:
-    """An exception, without its message: that might hold a secret."""
+    """An exception or a signal, without its message: that might hold a secret."""
 
     type: str
     place: Place | None  # the innermost of the user's lines
+    kind: str = ""
+
+    @property
+    def where(self) -> str:
+        if not (place := self.place):
+            return ""
+        is_top_level = place.function.name == "<module>"
+        return f" at {place}" if is_top_level else f" in {place.function.name} ({place})"
 
     def __str__(self) -> str:
-        place = self.place
-        return f"{self.type} in {place.function.name} ({place})" if place else self.type
+        return f"{self.type}{self.where}"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Of a run, or of a call of `train()`."""
+
+    how: RunEnd
+    error: Error | None = None  # the exception, or the signal
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class NotFinite:
+    what: str  # "observation", "reward", "action", "loss", "gradient" or "weight"
+    module: str
+    is_nan: bool  # or else infinite
+    is_replaced: bool = False  # RLlib has put finite numbers in its place
+
+
+@dataclass(frozen=True)
+class Leak:
+    """What a worker's growing memory is held by. No holder: by nothing that Python shows."""
+
+    holder: str = ""  # a variable, or a class and its attribute
+    places: list[Place] = field(default_factory=list)  # the user's lines that add to it
+
+
+@dataclass(frozen=True)
+class UnmetStop:
+    """The keys of Tune's `stop` that no result has had."""
+
+    keys: dict[str, str]  # each with the key that may be meant
+    has_other_stop: bool
 
 
 @dataclass

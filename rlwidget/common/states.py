@@ -4,7 +4,8 @@ from typing import Literal, get_args
 
 Verdict = Literal["fits", "waits", "never", "invalid"]
 TrialLaunch = Literal["tune", "build", "unknown"]  # unknown: its workers were found in the cluster
-TrialEnd = Literal["finished", "failed", "stopped", "interrupted", "never-started"]
+RunEnd = Literal["finished", "failed", "interrupted", "killed", "cut-off"]
+TrialEnd = Literal[RunEnd, "stopped", "never-started"]
 TrialState = Literal["pending", "starting", "running", "paused"] | TrialEnd
 WorkerState = Literal["starting", "alive", "restarting", "dead", "ended"]  # it ends with its trial
 # Ray's own words. The first two are a group's, the last three an actor's.

@@ -62,15 +62,22 @@ SPAN_NAMES = {
     **STARTING_PHASES,
     "aggregate": "batching",
     "checkpoint": "checkpointing",
-    # These two have samples, but no spans.
+    # These have samples, but no spans.
+    "stop": "algo.stop()",
     "outside": "your code outside train()",
     "tune": "Tune's loggers and callbacks",
 }
+LEARNING_FIGURES = ("updates", "loss", "entropy", "kl", "explained_variance", "gradient_norm", "lr")
 
 
 def worker_name(role: str, index: int, kind: str = "") -> str:
     """`kind` says what an actor is that has no role in RLlib."""
     return "main" if role == "main" else f"{kind or _SHORT_ROLE_NAMES.get(role, role)} {index}"
+
+
+def worker_title(name: str) -> str:
+    """For the start of a sentence."""
+    return "The main process" if name == "main" else name[:1].upper() + name[1:]
 
 
 def number(value: float) -> str:

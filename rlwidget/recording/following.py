@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from ..common.files import FilePath
 from ..common.words import rough_duration
+from .endings import end_if_cut_off, is_writer_alive
 from .model import Notice
 from .reading import Frames, refusing
 from .store import Recording
@@ -43,22 +44,27 @@ class FollowedFile:
         self._frames: Frames | None = None
         self._identity: tuple[int, bytes] | None = None
         self._heard_at = 0.0  # on this machine's clock, which the writer's may differ from
+        self._status: os.stat_result | None = None  # of the file, before it was last read
         self._own_notice: Notice | None = None
         self._shape: object = None
 
     @property
+    def is_over(self) -> bool:
+        """Nothing more will be written."""
+        has_ended = self.recording.ending is not None
+        return self.is_whole or (has_ended and is_writer_alive(self.recording) is False)
+
+    @property
     def status(self) -> str:
-        """Empty while the writer is at work."""
+        """Empty while the job is at work."""
         if self._frames is None:
             return f"Waiting for {self.path.name}, which is not there yet."
-        if self.is_whole:
-            return "The writer has ended."
+        if self.is_over:
+            return "The job has ended."
         if (quiet_s := time.time() - self._heard_at) < QUIET_AFTER_S:
             return ""
-        return (
-            f"The writer has been quiet for {rough_duration(quiet_s // 5 * 5)}: it was killed or "
-            "is frozen, or its file is slow to get here. This is the last that it wrote."
-        )
+        why = "is frozen" if is_writer_alive(self.recording) else "may have been killed"
+        return f"The job has written nothing for {rough_duration(quiet_s // 5 * 5)}. It {why}."
 
     def update(self) -> None:
         """Raises for a file that is no recording."""
@@ -68,11 +74,17 @@ class FollowedFile:
                 self._read(file)
         except FileNotFoundError:
             pass
+        if self._frames and self._status and not self.is_whole:
+            with self.recording.lock, refusing(self.path):
+                end_if_cut_off(self.recording, self.path, self._status, self._heard_at)
         self._tell_status()
 
     def _read(self, file: BinaryIO) -> None:
         status, first = os.fstat(file.fileno()), file.read(_IDENTIFYING_BYTES)
-        frames, before = self._frames, self._identity
+        # A job that has nothing to write yet only touches its file.
+        if not self._status or status.st_mtime != self._status.st_mtime:
+            self._heard_at = time.time() if self._status else min(time.time(), status.st_mtime)
+        frames, before, self._status = self._frames, self._identity, status
         is_same = before is not None and before[0] == status.st_ino and first.startswith(before[1])
         if frames is None or not is_same or status.st_size < frames.position:
             if not (frames := Frames.begun_in(file)):
@@ -84,7 +96,6 @@ class FollowedFile:
         self.bytes_read += frames.position - start
         if frames.position == start:
             return
-        self._heard_at = time.time() if self._frames else min(time.time(), status.st_mtime)
         self._adopt(frames.recording(), is_new_file=frames is not self._frames)
         self._frames, self._identity, self.is_whole = (
             frames,
@@ -95,13 +106,14 @@ class FollowedFile:
     def _adopt(self, read: Recording, *, is_new_file: bool) -> None:
         recording, shape = self.recording, _shape(read)
         with recording.lock:
+            recording.version += recording.ending != read.ending
             for name, trial in read.trials.items():
                 before = recording.trials[name].workers if name in recording.trials else {}
                 for worker in trial.workers.keys() & before.keys():
                     vars(before[worker]).update(vars(trial.workers[worker]))
                     trial.workers[worker] = before[worker]
             names = [one.name for one in fields(Recording)]
-            for name in (*names, "calls", "document_as_read", "unknown_series"):
+            for name in (*names, "calls", "space", "goes_on", "document_as_read", "unknown_series"):
                 setattr(recording, name, getattr(read, name))
             recording.notices = [*read.notices, *filter(None, [self._own_notice])]
             recording.version += is_new_file or shape != self._shape

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common.bundle_table import bundle_table
-from ..common.words import PHASES
+from ..common.words import LEARNING_FIGURES, PHASES
 from . import trials as outcomes
 from .model import Process, Trial
 from .series import Rows
@@ -59,6 +59,27 @@ def returns(recording: Recording) -> pd.DataFrame:
             parts.append({**_columns(series.rows()), "trial": trial.name, "module": module})
     frame = _frame(parts, "trial iteration module episode_return eval_return end_s", "end_s")
     return frame.drop(columns="end_s").astype({"iteration": "int64"})
+
+
+def learning(recording: Recording) -> pd.DataFrame:
+    parts = (
+        {**_columns(series.rows()), "trial": trial.name, "module": module}
+        for trial in recording.trials.values()
+        for module, series in trial.learning.items()
+    )
+    frame = _frame(parts, f"trial iteration module {' '.join(LEARNING_FIGURES)} end_s", "end_s")
+    return frame.drop(columns="end_s").astype({"iteration": "int64"})
+
+
+def history(recording: Recording) -> pd.DataFrame:
+    texts, periods = ["trial", "code", "severity", "message"], recording.history()
+    columns = {
+        name: pd.Series([getattr(one.finding, name) for one in periods], dtype=object)
+        for name in texts
+    }
+    columns["start_s"] = pd.Series([one.since for one in periods], dtype=float)
+    columns["end_s"] = pd.Series([one.until for one in periods], dtype=float)
+    return pd.DataFrame(columns)
 
 
 def trials(recording: Recording) -> pd.DataFrame:

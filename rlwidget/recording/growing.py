@@ -1,13 +1,15 @@
 """The file of a run that goes on. It has one writer, and never replaces another run's data."""
 
 import hashlib
+import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import filelock
 
 from ..common.files import FilePath, real_path, unused_name
+from .endings import this_writer
 from .reading import load
 from .store import Recording
 from .writing import Frame
@@ -43,6 +45,7 @@ class GrowingFile:
         """It `is_begun` if the process that started this one wrote it, and holds its claim."""
         self.path = real_path(path)  # now, since Tune and users change the working directory
         self._recording, self._claim = recording, ExitStack()
+        recording.writer = recording.writer or this_writer()
         if not is_begun:
             self._claim.callback(_claim(self.path).release)
         is_taken = _fingerprint(self.path) and not (is_begun and self._holds_this_run())
@@ -91,12 +94,19 @@ class GrowingFile:
         self._marks, self._spare_bytes = frame.marks, spare_bytes
         self._as_left = _fingerprint(self.path)
 
+    def show_life(self) -> None:
+        """Until another process takes over the writing."""
+        with suppress(OSError):
+            if _fingerprint(self.path) == self._as_left:
+                os.utime(self.path)
+
     def release(self) -> None:
         self._claim.close()
 
     def finish(self) -> None:
+        """A job's file stays a growing one until the job's ending is known."""
         try:
             self._make_way_if_taken()
-            self._rewrite("whole")
+            self._rewrite("whole" if self._recording.ending else "growing")
         finally:
             self._claim.close()

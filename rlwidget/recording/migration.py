@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..common.signs import Ending
+from ..common.states import ENDED_STATES, RunEnd
 from ..common.words import first_sentence, worker_name
+from .store import Recording
 
 _PHASES = ("sample_s", "learn_s", "sync_s", "replay_s", "evaluate_s", "other_s")
 # Format 1 named no columns. These lists are its own, and never follow the present rows.
@@ -93,3 +96,23 @@ def with_headlines_and_costs(old: Json) -> Json:
     """Earlier releases saved neither, in any format. They cut both out of the text, as here."""
     periods = [one | {"finding": _finding(one["finding"])} for one in old.get("findings", ())]
     return old | {"findings": periods}
+
+
+_ENDING_BY_NOTICE: dict[str, RunEnd] = {
+    "The job got SIGTERM": "killed",
+    "The script was ended by": "killed",
+    "The script exited with code": "failed",
+}
+
+
+def ending_of_old_file(recording: Recording) -> Ending | None:
+    """Earlier releases saved none. A trial that still runs in one leaves it unknown."""
+    for start, how in _ENDING_BY_NOTICE.items():
+        if any(notice.text.startswith(start) for notice in recording.notices):
+            return Ending(how)
+    states = {trial.state for trial in recording.trials.values()}
+    if not states <= set(ENDED_STATES):
+        return None
+    if "failed" in states:
+        return Ending("failed")
+    return Ending("interrupted" if "interrupted" in states else "finished")

@@ -12,8 +12,18 @@ from msgspec import Meta
 
 from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding, Severity
-from ..common.rows import CardRow, IterationRow, ProfileRow, ResultRow, ReturnRow, SpanRow, UsageRow
-from ..common.signs import Error, Pulse, ReplayBuffer, Stuck
+from ..common.rows import (
+    CardRow,
+    IterationRow,
+    LearningRow,
+    ProfileRow,
+    ResultRow,
+    ReturnRow,
+    SpaceRow,
+    SpanRow,
+    UsageRow,
+)
+from ..common.signs import Error, Leak, NotFinite, Pulse, ReplayBuffer, Stuck, UnmetStop
 from ..common.states import BundleState, TrialLaunch
 from ..common.sweeps import Plain
 from ..common.words import ROLES, worker_name
@@ -26,6 +36,11 @@ CARDS = Table.of("cards", CardRow)
 ITERATIONS = Table.of("iterations", IterationRow)
 RESULTS = Table.of("results", ResultRow)
 RETURNS = Table.of("returns", ReturnRow)
+LEARNING = Table.of("learning", LearningRow)
+SPACE = Table.of("space", SpaceRow)
+OBJECT_STORE = "the object store"  # beside it, a node's `space` has its disks
+
+_MOST_FAILURES = 50
 
 # A file may come from anyone, and these must be neither NaN nor infinite.
 Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
@@ -170,12 +185,29 @@ class FindingPeriod:
 
 @dataclass
 class Failure:
+    """One worker's error, with each time that it has come."""
+
     time: Finite
     worker: str
     error: Error
+    count: int = 1
+    last_time: Finite = 0
+    lost_s: Finite | None = None  # if RLlib swallows it: what making the env again has cost
+    memory_bytes: Finite = 0  # that it held when Ray killed it for that
 
     def __post_init__(self) -> None:
+        self.last_time = max(self.time, self.last_time)
         self.message = ""  # no field, since it may hold a secret
+
+
+@dataclass
+class BadValue:
+    """A NaN or an infinity in one worker, with each call that has had one like it."""
+
+    time: Finite
+    worker: str
+    value: NotFinite
+    last_time: Finite
 
 
 @dataclass(frozen=True)
@@ -222,6 +254,10 @@ class Worker(HasStates):
     pulse: Pulse | None = None  # the last one
     stuck: Stuck | None = None  # the last report; it may be over
     torch_threads: int | None = None  # of a learner, or a main process with one
+    # Of a runner: since when each module has had the same weights, as of `weights_seen`.
+    same_weights_since: Amounts = field(default_factory=dict)
+    weights_seen: Finite = 0
+    leak: Leak | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
@@ -284,7 +320,11 @@ class Trial(HasStates):
     family: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # of resources and batches only
     workers: dict[str, Worker] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)  # the latest ones
+    failures: list[Failure] = field(default_factory=list)  # the first and the latest ones
+    bad_values: list[BadValue] = field(default_factory=list)
+    counts_updates: bool = False  # not on the old API stack, nor in a compiled learner
+    unmet_stop: UnmetStop | None = None
+    is_stopping: bool = False  # `algo.stop()` is under way
     buffer: ReplayBuffer | None = None  # after the last iteration
     sweep: str | None = None
     config: dict[str, Plain] = field(default_factory=dict)  # what Tune varies, by "a/b"
@@ -297,6 +337,16 @@ class Trial(HasStates):
         self.iterations = Series(ITERATIONS)
         self.results = Series(RESULTS)
         self.returns: dict[str, Series[ReturnRow]] = {}  # by module, in a multi-agent run
+        self.learning: dict[str, Series[LearningRow]] = {}  # by module
+
+    def add_failure(self, new: Failure) -> None:
+        for old in self.failures:
+            if (old.worker, old.error) == (new.worker, new.error):
+                old.count, old.last_time = old.count + 1, new.time
+                old.lost_s = new.lost_s and (old.lost_s or 0) + new.lost_s
+                return
+        self.failures.append(new)
+        del self.failures[_MOST_FAILURES // 2 : -_MOST_FAILURES // 2]
 
     def note_return(self, value: float) -> None:
         if not math.isnan(value) and (self.best_return is None or value > self.best_return):

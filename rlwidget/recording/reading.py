@@ -15,15 +15,16 @@ import numpy as np
 from ..common import words
 from ..common.files import FilePath
 from .calls import CALLS
-from .migration import from_version_1, with_headlines_and_costs
-from .model import CARDS, ITERATIONS, RESULTS, RETURNS, SPANS, USAGE
+from .endings import end_if_cut_off
+from .migration import ending_of_old_file, from_version_1, with_headlines_and_costs
+from .model import CARDS, ITERATIONS, LEARNING, RESULTS, RETURNS, SPACE, SPANS, USAGE
 from .profiles import PROFILE
 from .series import Series, Table
 from .store import Recording, SeriesKey, logger, series_key
 from .writing import FRAME_SIZES, MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, VERSION, Contents
 
 _HEADER = re.compile(rb"rlwidget run (\d{1,9}) (whole|growing)\n")
-_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, PROFILE, CALLS)
+_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, PROFILE, CALLS, LEARNING, SPACE)
 _KNOWN_RULES = {table.name: table.rules for table in _TABLES}
 _PIECE_BYTES = 1 << 20
 _SEAM = b"\0\0\0\0\x78\x01"
@@ -139,6 +140,8 @@ class Frames:
         recording = msgspec.convert(with_headlines_and_costs(self.document), Recording)
         recording.ended, recording.document_as_read = True, self.document
         _attach(recording, dict(self.found))
+        if "ending" not in self.document and not self.is_growing:
+            recording.ending = ending_of_old_file(recording)
         if self.damaged:
             lost = words.count(self.damaged, "part")
             recording.notice(
@@ -229,6 +232,10 @@ def _attach(recording: Recording, found: Found) -> None:
                 recording.trials[labels["trial"]].results = series
             case "returns", ["module", "trial"]:
                 recording.trials[labels["trial"]].returns[labels["module"]] = series
+            case "learning", ["module", "trial"]:
+                recording.trials[labels["trial"]].learning[labels["module"]] = series
+            case "space", ["node", "store"]:
+                recording.space[labels["node"], labels["store"]] = series
             case "spans", ["phase", "trial", "worker"]:
                 worker = recording.trials[labels["trial"]].workers[labels["worker"]]
                 worker.spans[labels["phase"]] = series
@@ -256,11 +263,14 @@ def refusing(path: FilePath) -> Iterator[None]:
 
 
 def load(path: FilePath) -> Recording:
-    with Path(path).expanduser().open("rb") as file, refusing(path):
+    with (real := Path(path).expanduser()).open("rb") as file, refusing(path):
+        status = os.fstat(file.fileno())
         if (frames := Frames.begun_in(file)) is None:
             raise _Refused("it is cut short")
         frames.read_on(file)
         recording = frames.recording()
+        if frames.is_growing:
+            end_if_cut_off(recording, real, status, status.st_mtime)
     if frames.damaged:
         logger.warning("rlwidget: %s", recording.notices[-1].text)
     return recording

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from ..common.code import Function
 from ..common.findings import Finding
 from ..common.nodes import Node
+from ..common.rows import SpaceRow
+from ..common.signs import Ending
 from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.sweeps import SweepFacts
 from ..common.words import count, describe_error, without_home
@@ -29,6 +31,8 @@ _BUDGETS = {
     "iterations": (200_000, 20_000),
     "results": (200_000, 2_000),
     "returns": (200_000, 20_000),
+    "learning": (200_000, 20_000),
+    "space": (50_000, 2_000),
     "profile": (600_000, 40_000),
 }
 _LEAST_ROWS = 16
@@ -76,11 +80,15 @@ class Recording:
     grant: model.Grant | None = None
     samples_between_iterations: bool = False  # then a pause with no samples was idle
     torch_gpus: int | None = None  # how many torch sees, once NVML has shown a card on this node
+    ending: Ending | None = None
+    writer: str = ""  # the machine and the process that will make its file whole
 
     def __post_init__(self) -> None:
         self.lock = threading.RLock()
         self.calls = CallTree(self.functions)
         self.ended = False
+        self.goes_on = False  # it was read from a file that is still being written
+        self.space: dict[tuple[str, str], Series[SpaceRow]] = {}  # by node, and by what it is
         self.version = 0  # moves when anything but a series changes
         # Of a file, what this release may not understand. It is written again as it was.
         self.document_as_read: dict[str, object] = {}
@@ -161,6 +169,19 @@ class Recording:
     def shown_findings(self) -> list[FindingPeriod]:
         return [period for period in self.active_findings() if not period.is_explained]
 
+    def history(self) -> list[FindingPeriod]:
+        """Each finding for as long as it has stood, in its last words."""
+        merged: list[FindingPeriod] = []
+        latest: dict[object, FindingPeriod] = {}
+        for period in self.findings:
+            key = period.topic, period.finding.trial, period.finding.severity
+            if (before := latest.get(key)) and before.until == period.since:
+                before.finding, before.until = period.finding, period.until
+            else:
+                latest[key] = replace(period)
+                merged.append(latest[key])
+        return merged
+
     def findings_told_once(self, *, in_full: bool = True) -> list[Finding]:
         """Those that are shown, with one for all the trials that share it."""
         by_topic: dict[object, list[FindingPeriod]] = {}
@@ -179,6 +200,8 @@ class Recording:
             yield series_key("results", {"trial": trial.name}), trial.results
             for module, returns in trial.returns.items():
                 yield series_key("returns", {"trial": trial.name, "module": module}), returns
+            for module, figures in trial.learning.items():
+                yield series_key("learning", {"trial": trial.name, "module": module}), figures
             for name, worker in trial.workers.items():
                 labels = {"trial": trial.name, "worker": name}
                 yield series_key("usage", labels), worker.usage
@@ -187,6 +210,8 @@ class Recording:
                 for phase, samples in worker.profile.items():
                     yield series_key("profile", {**labels, "phase": phase}), samples
         yield series_key("calls", {}), self.calls.rows
+        for (node, store), space in self.space.items():
+            yield series_key("space", {"node": node, "store": store}), space
         for uuid, card in self.cards.items():
             yield series_key("cards", {"card": uuid}), card.readings
 
@@ -206,4 +231,7 @@ class Recording:
             current = set(map(id, self._bundles.values()))
             self.bundle_log[:old] = [c for c in self.bundle_log[:old] if id(c) in current]
         if len(self.findings) > _MOST_LOG_ENTRIES:
-            self.findings[:old] = [p for p in self.findings[:old] if p.until is None]
+            last = {period.topic: period for period in self.findings}
+            self.findings[:old] = [
+                one for one in self.findings[:old] if one.until is None or last[one.topic] is one
+            ]

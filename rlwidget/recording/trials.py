@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.resources import total
+from ..common.signs import AFTERMATH, CRASH, MEMORY_KILL
 from ..common.states import ENDED_STATES
 from .model import Amounts, Failure, Trial
 from .store import Recording
@@ -67,9 +68,15 @@ def best_of(trials: Iterable[Trial], mode: str) -> Trial | None:
 
 def first_failure(trial: Trial) -> Failure | None:
     """Of the latest ones, the one that the others follow from."""
-    failures = trial.failures
-    latest = [one for one in failures if one.time > failures[-1].time - _ONE_FAILURE_S]
-    return min(latest, key=lambda one: (not one.error.place, one.worker == "main"), default=None)
+    failures = [one for one in trial.failures if one.error.kind != AFTERMATH] or trial.failures
+    last = max((one.last_time for one in failures), default=0)
+
+    def order(one: Failure) -> tuple[bool, ...]:
+        has_died = one.error.kind in (CRASH, MEMORY_KILL)
+        return one.lost_s is not None, not has_died, not one.error.place, one.worker == "main"
+
+    latest = (one for one in failures if one.last_time > last - _ONE_FAILURE_S)
+    return min(latest, key=order, default=None)
 
 
 class Outcome(NamedTuple):

@@ -26,7 +26,6 @@ _LEFT_OUT = (
     "tuning",
     "bundle_table",
     "files",
-    "pacing",
 )
 
 

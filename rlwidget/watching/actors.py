@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..adapter import tables
-from ..adapter.tables import ActorRow, Tables
+from ..adapter.tables import ActorRow, Death, Tables
 from ..common.limits import cpu_counts
 from ..common.nodes import node_name
+from ..common.signs import MEMORY_KILL, Error
 from ..common.states import ENDED_STATES
-from ..recording.model import Process, Trial
+from ..recording.model import Failure, Process, Trial
 from ..recording.store import Recording
 from .workers import KnownWorker, KnownWorkers
 
@@ -22,7 +23,7 @@ class ActorChanges(NamedTuple):
     """What the table of living actors does not tell, by actor id."""
 
     absent: dict[str, ActorRow | None]
-    restart_reasons: dict[str, str]
+    deaths: dict[str, Death]  # of those that restart
 
 
 class ActorRecorder:
@@ -51,8 +52,9 @@ class ActorRecorder:
             if (actor := seen.actors.get(actor_id)) is None:
                 actor = changes.absent[actor_id] = tables.actor(actor_id)
             if actor and known.actor and actor.restarts > known.actor.restarts:
-                reason = tables.exit_reason(known.actor.worker) if known.actor.pid else ""
-                changes.restart_reasons[actor_id] = reason or _NO_REASON
+                had_process = known.actor.pid
+                death = tables.death_of(known.actor.worker) if had_process else Death()
+                changes.deaths[actor_id] = death
         return changes
 
     def record(
@@ -69,7 +71,9 @@ class ActorRecorder:
             if actor and (node := actor.node or actor.starts_on):
                 self.nodes_in_use.add(node)
             if actor and actor.state != "dead":
-                if not known.ended and (reason := changes.restart_reasons.get(actor_id)):
+                if not known.ended and (death := changes.deaths.get(actor_id)):
+                    self._note_memory_kill(known, death)
+                    reason = death.reason or _NO_REASON
                     self._recording.set_state(known.worker, "restarting", reason)
                 if actor.state == "alive" and known.worker.state == "restarting":
                     restarted.append(known)
@@ -154,17 +158,26 @@ class ActorRecorder:
             if not worker.process or replace(worker.process, gpu_uuid=None) != process:
                 recording.set_process(worker, process)
 
+    def _note_memory_kill(self, known: KnownWorker, death: Death) -> None:
+        if death.is_for_memory:
+            error = Error("OutOfMemoryError", None, MEMORY_KILL)
+            now, name = self._recording.now, known.worker.name
+            known.trial.add_failure(Failure(now, name, error, memory_bytes=death.memory_bytes))
+
     def _update_dead(
         self, actor_id: str, known: KnownWorker, actor: ActorRow | None, final: bool
     ) -> None:
         now = self._recording.now
-        known.actor = actor
-        known.gone_since = now if known.gone_since is None else known.gone_since
+        known.actor, death = actor, actor.death if actor else Death()
+        if known.gone_since is None:
+            known.gone_since = now
+            self._note_memory_kill(known, death)
         if known.trial.launch == "unknown":  # nobody tells us when another job is done
-            self._workers.end(known, actor.death if actor else "")
+            self._workers.end(known, death.reason)
+        elif known.trial.is_stopping:
+            self._workers.end(known)
         if known.ended or final or now - known.gone_since >= _GRACE_S:
             del self._workers.by_actor[actor_id]
             if not known.ended:
                 known.ended = True
-                reason = actor and actor.death
-                self._recording.set_state(known.worker, "dead", reason or _NO_REASON)
+                self._recording.set_state(known.worker, "dead", death.reason or _NO_REASON)

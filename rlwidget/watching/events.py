@@ -10,20 +10,23 @@ import msgspec
 
 from ..common.nodes import node_name
 from ..common.rows import IterationRow, ReturnRow, Row, SpanRow
+from ..common.signs import Ending
 from ..common.states import ENDED_STATES, WorkerState
 from ..common.words import PARTS
+from ..recording.endings import end_run
 from ..recording.model import RETURNS, Mark, Process, Trial
 from ..recording.series import Series
 from ..recording.store import Recording
 from ..remote.tracing import events
 from ..remote.tracing.events import Event, LaneEvent
+from .health import MOST_MODULES, HealthRecorder
 from .profiles import ProfileRecorder
 from .starts import StartRecorder
 from .workers import KnownWorkers
 
 R = TypeVar("R", bound=Row)
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
-_MOST_EARLY_EVENTS, _MOST_MARKS, _MOST_MODULES = 10_000, 100, 500
+_MOST_EARLY_EVENTS, _MOST_MARKS = 10_000, 100
 
 
 def from_spool(written: dict[str, object]) -> Event:
@@ -42,8 +45,12 @@ class EventRecorder:
     ) -> None:
         self._recording, self._workers = recording, workers
         self._profiles = ProfileRecorder(recording, cell_name)
+        self._health = HealthRecorder(recording, self._profiles.named)
         self.starts = StartRecorder(recording)
-        self._iterations: list[tuple[Trial, IterationRow]] = []
+        self.storage_folder = ""  # of Tune's results
+        self._iterations: list[events.IterationEnded] = []
+        self._raised: dict[str, Ending] = {}  # by trial, unless it has trained since
+        self._ending: Ending | None = None
         # A worker's events can arrive before its main process has named it.
         self._early: list[tuple[LaneEvent, float]] = []
 
@@ -65,7 +72,8 @@ class EventRecorder:
                 self._profiles.record_calls(event)
             case events.IterationEnded():
                 row = in_run_time(event.row, origin)
-                self._iterations.append((recording.trials[event.trial], row))
+                self._iterations.append(replace(event, row=row))
+                self._raised.pop(event.trial, None)
                 self._record_returns(recording.trials[event.trial], row, event.returns)
             case events.SweepChanged() | events.TrialVaried():
                 self._describe_sweep(event, origin)
@@ -76,6 +84,10 @@ class EventRecorder:
                 marks = recording.trials[event.trial].marks
                 marks[:] = [*marks[-_MOST_MARKS:], Mark(recording.now, event.kind, event.other)]
                 recording.version += 1
+            case events.StopChecked():
+                recording.trials[event.trial].unmet_stop = event.unmet
+            case events.StorageUsed():
+                self.storage_folder = event.folder
             case events.BufferMeasured():
                 recording.trials[event.trial].buffer = event.buffer
             case events.RayStarted():
@@ -93,20 +105,48 @@ class EventRecorder:
             case events.WorkerJoined():
                 self._add_worker(event, origin)
             case events.TrainRaised():
-                # Tune ends a trial by making its process exit, and the trial's state says why.
-                if not (event.how == "exit" and recording.trials[event.trial].launch == "tune"):
-                    is_interrupt = event.how == "interrupt"
-                    what = "was interrupted" if is_interrupt else f"raised {event.error_type}"
-                    recording.notice(f"{event.trial}: train() {what}.")
-                    if main := self._workers.by_lane.get(events.Lane(event.trial, "main")):
-                        main.is_interrupted = is_interrupt
+                self._train_raised(recording.trials[event.trial], event.ending)
+            case events.AlgorithmStopping():
+                recording.trials[event.trial].is_stopping = True
             case events.AlgorithmStopped():
-                trial = recording.trials[event.trial]
-                if trial.launch == "build":
-                    recording.set_state(trial, "stopped")
-                self._end_workers(trial, spare_main=trial.launch != "build")
+                self._algorithm_stopped(recording.trials[event.trial], event.ending)
+            case events.RunEnded():
+                self._ending = self._ending or event.ending
             case events.Fault():
                 recording.notice(f"{event.lost} ({event.error}).", is_fault=True)
+
+    def _train_raised(self, trial: Trial, ending: Ending) -> None:
+        is_interrupt = ending.how == "interrupted"
+        if is_interrupt or (ending.how == "failed" and ending.error):
+            what = f"raised {ending.error.type}" if ending.error else "was interrupted"
+            self._recording.notice(f"{trial.name}: train() {what}.")
+            if main := self._workers.by_lane.get(events.Lane(trial.name, "main")):
+                main.is_interrupted = is_interrupt
+        # Tune ends a trial by making its process exit, and the trial's state says why.
+        if trial.launch == "build":
+            self._raised[trial.name] = ending
+
+    def _algorithm_stopped(self, trial: Trial, ending: Ending) -> None:
+        trial.is_stopping = False
+        if trial.launch == "build" and trial.state not in ENDED_STATES:
+            if ending.how != "finished":
+                self._raised[trial.name] = ending
+            how = self._raised.get(trial.name, ending).how
+            self._recording.set_state(trial, "stopped" if how == "finished" else how)
+        self._end_workers(trial, spare_main=trial.launch != "build")
+
+    def end_run(self, *, knows_ending: bool) -> None:
+        """A job's script does not know how it will exit, unless it has been told."""
+        recording, ending = self._recording, self._ending or Ending("finished")
+        for name, raised in self._raised.items():
+            if recording.trials[name].state not in ENDED_STATES:
+                recording.set_state(recording.trials[name], raised.how)
+        if self._ending or knows_ending:
+            if ending.how == "finished":
+                ending = next(reversed(self._raised.values()), ending)
+            end_run(
+                recording, replace(ending, error=ending.error and self._health.named(ending.error))
+            )
 
     def _record_returns(
         self, trial: Trial, row: IterationRow, returns: dict[str, tuple[float, float]]
@@ -114,7 +154,7 @@ class EventRecorder:
         if math.isnan(trial.results.latest("episode_return")):  # otherwise Tune's count
             trial.note_return(row.episode_return)
         for module, values in returns.items():
-            if module not in trial.returns and len(trial.returns) < _MOST_MODULES:
+            if module not in trial.returns and len(trial.returns) < MOST_MODULES:
                 trial.returns[module] = Series(RETURNS)
                 self._recording.version += 1
             if module in trial.returns:
@@ -136,7 +176,8 @@ class EventRecorder:
     def record_iterations(self) -> None:
         """After all nodes' events, since a pipeline's row needs its learners' spans."""
         ended, self._iterations = self._iterations, []
-        for trial, row in ended:
+        for event in ended:
+            trial, row = self._recording.trials[event.trial], event.row
             if trial.traits.is_pipeline and (learners := trial.by_role().get("learner")):
                 # Its main process waits throughout: for the learner, or with it for samples.
                 busy_s = max(
@@ -154,6 +195,7 @@ class EventRecorder:
                 row.learn_s -= reading_s
                 row.sample_s += reading_s
             trial.iterations.append(row)
+            self._health.record_iteration(trial, row, event.learning)
 
     def _ray_started(self, row: SpanRow) -> None:
         self.starts.ray_started(row)
@@ -181,6 +223,8 @@ class EventRecorder:
             return  # of the process that it had before a pause
         if isinstance(event, events.ProfileEvent):
             self._profiles.record(known, event, origin)
+        if isinstance(event, events.HealthEvent):
+            self._health.record(known, event, origin)
         match event:
             case events.SpanEnded():
                 if event.phase not in worker.spans and event.phase not in PARTS:
@@ -190,6 +234,8 @@ class EventRecorder:
                 worker.open_spans = {phase: at - origin for phase, at in event.starts.items()}
             case events.TracerStarted():
                 self.starts.heard(known, event.time - origin)
+            case events.Raised(lost_s=None):
+                self._workers.changed = True  # Ray's tables may tell of a death behind it
             case events.ThreadsCounted():
                 worker.torch_threads = event.torch_threads
             case events.GpusAssigned():

@@ -27,7 +27,7 @@ class FileSession(BaseSession):
     def _poll(self, fresh: Fresh) -> bool:
         with self._guard("The file cannot be followed"):
             self._file.update()
-        return self._file.is_whole
+        return self._file.is_over
 
     def _detach(self) -> None:
         pass

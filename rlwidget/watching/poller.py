@@ -4,6 +4,7 @@ Each step first asks, with no lock, and then records under the recording's lock,
 """
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter, sleep, time
@@ -12,7 +13,8 @@ from ..adapter import connection, tables
 from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
-from ..recording.model import Worker
+from ..common.signs import GROWING
+from ..recording.model import OBJECT_STORE, Worker
 from ..recording.store import Recording
 from ..remote.probe.node import Probe, Report
 from ..remote.tracing.spool import spool_folder
@@ -27,6 +29,7 @@ from .workers import KnownWorker, KnownWorkers
 
 _REPLY_PATIENCE_S = 0.05
 _LAST_READ_S = 5.0
+_LATEST_FINDINGS = 500
 _LAST_WORDS_S = 2.0  # of a worker that has ended, they come within this time
 
 
@@ -90,6 +93,10 @@ class Poller:
                 worker.cut_open_spans(ended_at - self._origin)
                 worker.keep_cut_spans(math.inf)
 
+    def end_run(self, *, knows_ending: bool) -> None:
+        with self._writing("The run's ending is unknown"):
+            self._events.end_run(knows_ending=knows_ending)
+
     def poll_all_nodes(self) -> None:
         """Poll until every node has answered, or for a few seconds."""
         since = perf_counter()
@@ -127,14 +134,28 @@ class Poller:
                 self._local.remove_spool()
                 self._local.folder = folder
 
-    def _pids(self, node: str) -> list[int]:
-        processes = (known.worker.process for known in self._by_node.get(node, ()))
-        return list({process.pid for process in processes if process and process.pid})
+    def _pids(self, node: str) -> tuple[list[int], list[int]]:
+        """Of all its workers, and of those that a finding says are growing."""
+        marked = {
+            (period.finding.trial, name)
+            for period in self._recording.findings[-_LATEST_FINDINGS:]
+            for name, mark in period.marks.items()
+            if mark == GROWING and period.until is None
+        }
+        every, growing = set(), set()
+        for known in self._by_node.get(node, ()):
+            if pid := known.worker.process and known.worker.process.pid:
+                every.add(pid)
+                growing |= {pid} if (known.trial.name, known.worker.name) in marked else set()
+        return list(every), list(growing)
 
     def _read_nodes(self) -> None:
         reports: list[tuple[str, Report, float]] = []
         with self._guard("This node's load is unknown"):
-            report = self._local.read(self._pids(node_name(0)), self._cursors)
+            self._local.folders = {"the working directory": os.curdir}
+            self._local.folders["Tune's results"] = self._events.storage_folder
+            pids, growing = self._pids(node_name(0))
+            report = self._local.read(pids, self._cursors, growing)
             self._cursors = report.cursors
             reports.append((node_name(0), report, self._origin))
         with self._guard("Other nodes' load is unknown"):
@@ -162,6 +183,13 @@ class Poller:
         with self._writing("Workers and bundles are unknown"):
             restarted = self._actors.record(seen, changes, self._target.whole_cluster, final)
             self._by_node = self._workers.alive_by_node()
+        with self._guard("The object store's use is unknown"):
+            stores = tables.object_stores()
+            with self._recording.lock:
+                for node in stores.keys() & self._actors.node_names.keys():
+                    self._usage.record_space(
+                        self._actors.node_names[node], OBJECT_STORE, *stores[node]
+                    )
         with self._writing("Bundles are unknown"):
             self._record_resources(seen)
         for known in restarted:

@@ -85,7 +85,7 @@ class RemoteProbes:
         return min((link.read_as_of for link in self._links.values()), default=math.inf)
 
     def read(
-        self, pids: Callable[[str], list[int]], patience_s: float
+        self, pids: Callable[[str], tuple[list[int], list[int]]], patience_s: float
     ) -> Iterator[tuple[str, Report, float]]:
         """Node, report and clock offset. A reply that is late is picked up the next time."""
         for node, link in self._links.items():
@@ -95,9 +95,8 @@ class RemoteProbes:
                 )
             if link.actor is not None and link.request is None:
                 link.sent_at = perf_counter()
-                link.request = link.actor.call.remote(
-                    "read_plain", pids(node), self._cursors.get(node, {})
-                )
+                (every, growing), cursors = pids(node), self._cursors.get(node, {})
+                link.request = link.actor.call.remote("read_plain", every, cursors, growing)
         asked = {link.request: node for node, link in self._links.items() if link.request}
         deadline, replies = perf_counter() + patience_s, []
         while asked:

@@ -1,4 +1,4 @@
-"""Samplers' events -> recording: stacks, pulses, stalls and exceptions."""
+"""Samplers' events -> recording: stacks, pulses and stalls."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,12 +6,10 @@ from dataclasses import replace
 from ..common.code import Place
 from ..common.rows import ProfileRow
 from ..recording.calls import NO_CALL
-from ..recording.model import Failure
 from ..recording.store import Recording
 from ..remote.tracing import events
 from .workers import KnownWorker
 
-_MOST_FAILURES = 50
 _MOST_NUMBERS = 200_000
 
 
@@ -22,7 +20,7 @@ class ProfileRecorder:
         self._recording, self._cell_name = recording, cell_name
         self._calls = {0: NO_CALL}  # by the samplers' numbers
 
-    def _named(self, place: Place) -> Place:
+    def named(self, place: Place) -> Place:
         if place.function.owner == "user" and (cell := self._cell_name(place.function.file)):
             return Place(replace(place.function, file=cell), place.line)
         return place
@@ -32,7 +30,7 @@ class ProfileRecorder:
         for call in event.calls:
             is_new = call.number not in self._calls and len(self._calls) < _MOST_NUMBERS
             if is_new and call.caller in self._calls:
-                caller, place = self._calls[call.caller], self._named(call.place)
+                caller, place = self._calls[call.caller], self.named(call.place)
                 self._calls[call.number] = recording.calls.add(caller, place, recording.now)
 
     def record(self, known: KnownWorker, event: events.ProfileEvent, origin: float) -> None:
@@ -46,15 +44,9 @@ class ProfileRecorder:
                 known.is_interrupted = False
                 worker.pulse = event.pulse and replace(event.pulse, time=event.pulse.time - origin)
             case events.StuckSeen(stuck=stuck) if not known.ended:
-                stack = [self._named(place) for place in stuck.stack]
+                stack = [self.named(place) for place in stuck.stack]
                 since, until = stuck.since - origin, stuck.until - origin
                 worker.stuck = replace(stuck, since=since, until=until, stack=stack)
-            case events.Raised(error=error):
-                error = replace(error, place=error.place and self._named(error.place))
-                failure = Failure(self._recording.now, worker.name, error)
-                failure.message = event.message
-                known.trial.failures.append(failure)
-                del known.trial.failures[:-_MOST_FAILURES]
 
     def _record_samples(self, known: KnownWorker, event: events.Sampled, origin: float) -> None:
         start, end = event.start - origin, event.end - origin

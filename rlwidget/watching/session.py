@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,8 @@ from time import perf_counter
 from ..adapter import actors, connection
 from ..common.pacing import Pace
 from ..recording.store import Recording, Revision
+from ..remote.profiling.errors import ending_by
+from ..remote.tracing.events import RunEnded
 from .poller import Poller
 from .sinks import Sink
 from .targets import Target
@@ -83,6 +86,16 @@ class BaseSession:
         self._requests.put((fresh | Fresh.DATA, served))
         if not self._ended.is_set():  # or nobody is left to serve it
             served.wait(_CATCH_UP_PATIENCE_S)
+
+    def end_by(self, raised: BaseException | None) -> None:
+        """For the end of the block that is watched."""
+        self.tell_ending(raised)
+        self.end()
+
+    def tell_ending(self, raised: BaseException | None) -> None:
+        log = self.target.log
+        if raised is not None and (ending := log.guarded(ending_by, raised)):
+            log.add(RunEnded(ending))
 
     def end(self, *, hurries: Callable[[], bool] = lambda: False) -> None:
         """The session's thread does the work, so an interrupt here loses nothing.
@@ -162,14 +175,19 @@ class Session(BaseSession):
         super().__init__(target, Recording(started_at) if started_at else Recording())
         self._review, self._review_pace = review, Pace(1.5, 0.02)
         self._poller = Poller(self.recording, target)
+        self.knows_ending = True  # unless another process waits for this one's exit code
 
     def _attach(self) -> None:
-        self.target.attach(self.end)
-        atexit.register(self.end)
-        self._clean_up.callback(atexit.unregister, self.end)
+        self.target.attach(self.end_by)
+        atexit.register(self._at_exit)
+        self._clean_up.callback(atexit.unregister, self._at_exit)
         with self._guard("A shutdown of Ray may be missed"):
             guard = connection.guarding_shutdown(lambda: self.catch_up(Fresh.ALL_NODES))
             self._clean_up.enter_context(guard)
+
+    def _at_exit(self) -> None:
+        is_interactive = hasattr(sys, "ps1")  # there an exception has ended only its own cell
+        self.end_by(None if is_interactive else getattr(sys, "last_value", None))
 
     def _poll(self, fresh: Fresh) -> bool:
         if Fresh.ALL_NODES in fresh:
@@ -191,6 +209,7 @@ class Session(BaseSession):
     def _detach(self) -> None:
         if self._is_in_haste:
             self._poller.poll_own_process()
+            self._poller.end_run(knows_ending=self.knows_ending)
             return
         ended_at = perf_counter()
         with self._guard("The last moments may be missing"):
@@ -200,5 +219,7 @@ class Session(BaseSession):
             self._poller.poll_all_nodes()
             self._poller.poll(thorough=True, final=True)
         self._poller.close()
+        self._poller.end_run(knows_ending=self.knows_ending)
+        self.recording.ended = True
         self._revise_findings(reword=True)
         self._poller.end_open_spans(ended_at)

@@ -12,7 +12,7 @@ from ..common.literals import plain
 from ..common.rows import ResultRow
 from ..common.sweeps import Plain, SweepFacts
 from ..common.words import without_home
-from ..remote.tracing.events import SweepChanged, TrialReported, TrialVaried
+from ..remote.tracing.events import StopChecked, SweepChanged, TrialReported, TrialVaried
 from ..remote.tracing.log import EventLog
 
 # Longer text may be a key or a path, and is no help in a table.
@@ -85,6 +85,7 @@ class SweepReporter:
         self._log, self._name, self.facts, self._ending = log, name, facts, ending
         self._settings = VariedSettings()
         self._busy_since: dict[str, float] = {}
+        self._ever_reported: set[str] = set()  # the keys of all its results
         log.emit(SweepChanged(name, facts))
 
     def counted(self, total: int | None, *, is_over: bool = False) -> None:
@@ -116,3 +117,6 @@ class SweepReporter:
             values=sum(1 for key in result.keys() - {"config"} for _ in _leaves(key, result[key])),
         )
         self._log.emit(TrialReported(name, row))
+
+    def check_stop(self, name: str, controller: object, trial: Trial) -> None:
+        self._log.add(StopChecked(name, tuning.unmet_stop(controller, trial, self._ever_reported)))

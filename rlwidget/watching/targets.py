@@ -4,6 +4,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from time import perf_counter
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from ..adapter.ray_types import Algorithm, AlgorithmConfig, ObjectRef, Tuner
 from ..common.rows import SpanRow
 from ..common.states import ENDED_STATES
 from ..recording.store import Recording
+from ..remote.profiling.errors import ending_by
 from ..remote.profiling.sampler import Sampler
 from ..remote.tracing.algorithm import AlgorithmTracer
 from ..remote.tracing.events import RayStarted, TrialChanged
@@ -23,6 +25,7 @@ from .trials import TrialFollower, TrialNames
 from .workers import KnownWorker
 
 T = TypeVar("T")
+EndSession = Callable[[BaseException | None], None]  # gets what has been raised
 
 
 class Target:
@@ -39,7 +42,7 @@ class Target:
         # Gets the algorithm and the config of each sweep's first trial.
         self.before_sweep: Callable[[type, object], None] = lambda algorithm, config: None
 
-    def attach(self, end_session: Callable[[], None]) -> None:
+    def attach(self, end_session: EndSession) -> None:
         """Called once, on the user's thread."""
         self._patches.on_undo(Sampler(self.log).stop)
 
@@ -85,7 +88,7 @@ class ClusterTarget(Target):
 
     whole_cluster = True
 
-    def attach(self, end_session: Callable[[], None]) -> None:
+    def attach(self, end_session: EndSession) -> None:
         pass
 
     def watches(self, subject: object) -> bool:
@@ -99,7 +102,7 @@ class AlgorithmTarget(Target):
         super().__init__(profile)
         self._algo = algo
 
-    def attach(self, end_session: Callable[[], None]) -> None:
+    def attach(self, end_session: EndSession) -> None:
         super().attach(end_session)
         algo, self._algo = self._algo, None  # or watching would keep it alive
         self.log.guarded(self._trace, algo, type(algo).__name__, lost="It cannot be traced")
@@ -118,16 +121,19 @@ class TunerTarget(Target):
     def watches(self, subject: object) -> bool:
         return subject is self._tuner
 
-    def attach(self, end_session: Callable[[], None]) -> None:
+    def attach(self, end_session: EndSession) -> None:
         def fit(call: Callable[[], T]) -> T:
             patches = self.log.hooks()
             patches.on_undo(Sampler(self.log).stop)
             self._follow_tune(patches, threading.get_ident())
-            try:
-                return call()
-            finally:
+
+            def end(_: object, raised: BaseException | None, __: object) -> None:
                 self.log.guarded(patches.undo)
-                self.log.guarded(end_session)
+                self.log.guarded(end_session, raised)
+
+            with ExitStack() as stack:
+                stack.push(end)
+                return call()
 
         self._patches.attach(hooks.FIT, fit, self._tuner)
 
@@ -142,7 +148,7 @@ class CellTarget(Target):
         self._before_build = before_build
         self._being_built: dict[int, str] = {}  # each one's name, by its `id`
 
-    def attach(self, end_session: Callable[[], None]) -> None:
+    def attach(self, end_session: EndSession) -> None:
         super().attach(end_session)
         lost = "Algorithms cannot be found"
         self.log.guarded(catch_algorithms, self._patches, self.log, self, lost=lost)
@@ -158,11 +164,9 @@ class CellTarget(Target):
 
     def failed(self, algo: Algorithm, error: BaseException) -> None:
         name = self._being_built.pop(id(algo))
-        if isinstance(error, KeyboardInterrupt):
-            self.log.emit(TrialChanged(name, "build", "interrupted", "Its build was interrupted."))
-        else:
-            reason = f"Its build raised {type(error).__name__}."
-            self.log.emit(TrialChanged(name, "build", "failed", reason))
+        how = ending_by(error).how
+        reason = f"raised {type(error).__name__}" if how == "failed" else f"was {how}"
+        self.log.emit(TrialChanged(name, "build", how, f"Its build {reason}."))
 
     def found(self, algo: Algorithm) -> None:
         if not self.watches(algo):

@@ -11,7 +11,14 @@ from ..common.sweeps import MarkKind
 from ..inputs.configs import read_trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
-from ..remote.tracing.events import GroupRequested, Lane, TrialChanged, TrialMarked, WorkerJoined
+from ..remote.tracing.events import (
+    GroupRequested,
+    Lane,
+    StorageUsed,
+    TrialChanged,
+    TrialMarked,
+    WorkerJoined,
+)
 from ..remote.tracing.log import EventLog
 from ..remote.tracing.spans import during, tell_of_error
 from ..remote.tracing.startup import constructor_rider
@@ -79,6 +86,7 @@ class TrialFollower:
         if controller not in self._sweeps:
             about = tuning.sweep_of(controller, trial, self._goal)
             self._sweeps[controller] = SweepReporter(self._log, self._names.unique("sweep"), *about)
+            self._log.add(StorageUsed(tuning.storage_folder(trial)))
             if algorithm := tuning.trial_algorithm(trial):
                 lost = "The first trial could not be planned"
                 self._log.guarded(self._before_sweep, algorithm, trial.config, lost=lost)
@@ -98,6 +106,7 @@ class TrialFollower:
         name = self._known.get(trial.trial_id, "")
         if sweep := self._sweep_of(name):
             sweep.reported(name, trial)
+            sweep.check_stop(name, self._controllers[name], trial)
 
     def trial_marked(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
         self._follow(self._mark, trial, kind, other)

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ..adapter import hardware
 from ..common.nodes import node_name
-from ..common.rows import CardRow
+from ..common.rows import CardRow, SpaceRow
 from ..planning.needs import learner_gpus, learner_is_local
-from ..recording.model import Card, Memory
+from ..recording.model import SPACE, Card, Memory
+from ..recording.series import Series
 from ..recording.store import Recording
 from ..remote.probe.gpus import CardReading, GpuUse
 from ..remote.probe.node import GpuReport, Report
@@ -72,6 +73,8 @@ class UsageRecorder:
         if report.idle_cores is not None:
             before = self._recording.idle_cores.get(node, report.idle_cores)
             self._recording.idle_cores[node] = round(0.85 * before + 0.15 * report.idle_cores, 3)
+        for folder, space in report.disks.items():
+            self.record_space(node, f"the disk of {folder}", *space)
         if report.gpus:
             self._record_gpus(node, workers, report.gpus, report.time - origin)
         for known in workers:
@@ -82,6 +85,13 @@ class UsageRecorder:
                 if gpu := self._gpu_use.get(node, {}).get(known):
                     row.gpu_util, row.gpu_memory_bytes = gpu.util, gpu.memory_bytes
                 worker.usage.append(row)
+
+    def record_space(self, node: str, store: str, used: float, total: float) -> None:
+        series, now = (
+            self._recording.space.setdefault((node, store), Series(SPACE)),
+            self._recording.now,
+        )
+        series.append(SpaceRow(series.latest("end_s") if series else now, now, used, total))
 
     def _record_gpus(
         self, node: str, workers: Sequence[KnownWorker], gpus: GpuReport, now: float

@@ -51,7 +51,7 @@ class KnownWorkers:
         if actor_id:
             self.by_actor[actor_id] = known
         self._recording.set_state(worker, state)
-        worker.pulse = worker.stuck = None
+        worker.pulse = worker.stuck = worker.leak = None
         self.changed = True
         return known
 

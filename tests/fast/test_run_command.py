@@ -55,7 +55,9 @@ def test_a_script_runs_as_it_does_without(how, ending, code, said):
     plain, ours = both(*how, ending, "--save-to", "-h", "--", "-m")
     assert (ours.returncode, plain.returncode, ours.stdout) == (code, code, plain.stdout)
     assert ours.stderr.startswith(plain.stderr)
-    assert "Nothing was built, trained or fitted." in ours.stderr
+    endings = {0: "finished", 1: "failed", 3: "failed", -2: "interrupted"}
+    assert rlwidget.load("job.rlrun").ending == endings.get(code, "killed")
+    assert ("The run " if code else "Nothing was built, trained or fitted.") in ours.stderr
     assert notices() == ([f"The script {said}."] if said else [])
 
 
@@ -136,7 +138,17 @@ def test_sigkill_leaves_no_process_behind():
             return False
 
     eventually(lambda: not any(map(runs, children)), 10)
-    assert rlwidget.load("job.rlrun").trials.empty
+    assert rlwidget.load("job.rlrun").ending == "cut-off"
+
+
+def test_a_script_that_has_not_imported_rllib_yet_is_starting():
+    with started("print('ready'); import time; time.sleep(60)") as job:
+        os.utime("job.rlrun", (0, 0))
+        eventually(lambda: os.stat("job.rlrun").st_mtime)
+        with rlwidget.watch("job.rlrun") as run:
+            assert (run.ending, run.notices) == (None, [])
+            assert repr(run).startswith("The job is starting")
+        job.terminate()
 
 
 FORKS = """import os, sys, time

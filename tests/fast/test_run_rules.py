@@ -53,6 +53,9 @@ CASES = [
     ("exceeds_memory", "large-buffer", "will outgrow the memory", "healthy-DQN"),
     ("sampling_bound", "waiting-env", "mostly blocked", "one-thread"),
     ("cpu_starved", "starved-learner", "Each of torch's 2 threads", "one-thread"),
+    ("not_finite", "nan-reward", "A reward of Market was NaN", "zero-lr"),
+    ("not_learning", "zero-lr", "its lr is 0", "stop-never-met"),
+    ("stop_never_met", "stop-never-met", "'timesteps_total'", "paused-trial"),
     ("cpu_starved", "starved-main", "The main process spends", "slow-reset"),
 ]
 # `benchmarks/healthy.py` makes these. Each has the warnings that are true of it on two cores.

@@ -1,5 +1,6 @@
+import { useState } from "preact/hooks";
 import { Meter, Panel, Term, Unknown } from "../parts/basics";
-import type { CardState, IterationRow, ReturnRow } from "../state";
+import type { CardState, IterationRow, LearningRow, ReturnRow } from "../state";
 import { bytes, duration, number, percent, phaseColour, roleColour } from "../words";
 import type { Moment } from "./moment";
 import { Plot } from "./Plot";
@@ -12,9 +13,27 @@ const LEAST_SLOTS = 12;
 const MODULE_COLOURS = ["#d9631e", "#8672c9", "#c76ba3", "#d9a400"];
 const MODULE_DASHES = ["dashed", "dash-dotted"];
 
-interface Module {
+const FIGURES = {
+  entropy: "entropy",
+  loss: "loss",
+  kl: "KL divergence",
+  explained_variance: "explained variance",
+  gradient_norm: "gradient norm",
+  lr: "learning rate",
+  updates: "updates",
+} as const;
+type Figure = keyof typeof FIGURES;
+
+interface Module<Row> {
   name: string;
-  rows: ReturnRow[];
+  rows: Row[];
+}
+
+interface Line {
+  name: string;
+  kind: string;
+  colour: string | undefined;
+  points: (readonly [iteration: number, value: number])[];
 }
 
 export function PhaseChart({ iterations }: { iterations: IterationRow[] }) {
@@ -83,89 +102,172 @@ function returnsOf({ episode_return: training, eval_return: evaluation }: Iterat
   return evaluation === null ? text : `${text}, evaluation ${number(evaluation)}`;
 }
 
-export function ReturnChart(props: { iterations: IterationRow[]; modules: Module[] }) {
-  const { iterations, modules } = props;
-  const points = (rows: ReturnRow[], column: keyof ReturnRow) =>
-    rows.flatMap((row) => {
-      const value = row[column];
-      return typeof value === "number" ? [[row.iteration ?? 0, value] as const] : [];
-    });
-  const lines = [
-    {
-      name: "training",
-      kind: "training",
-      colour: roleColour("env_runner"),
-      points: points(iterations, "episode_return"),
-    },
-    {
-      name: "evaluation",
-      kind: "evaluation",
-      colour: roleColour("eval_runner"),
-      points: points(iterations, "eval_return"),
-    },
-    ...modules.map(({ name, rows }, at) => ({
-      name,
-      kind: `module ${MODULE_DASHES[(at + Math.floor(at / 4)) % 2]}`,
-      colour: MODULE_COLOURS[at % 4],
-      points: points(rows, "episode_return"),
-    })),
-  ].filter((line) => line.points.length);
-  const readout = (row: IterationRow) => {
-    const ofModules = modules.flatMap(({ name, rows }) => {
-      const value = rows.find(({ iteration }) => iteration === row.iteration)?.episode_return;
-      return typeof value === "number" ? `${name} ${number(value)}` : [];
-    });
-    return [returnsOf(row), ...ofModules].join(", ");
-  };
+function pointsOf<Row extends { iteration: number | null }>(rows: Row[], column: keyof Row) {
+  return rows.flatMap((row) => {
+    const value = row[column];
+    return typeof value === "number" ? [[row.iteration ?? 0, value] as const] : [];
+  });
+}
+
+function linesOf<Row extends { iteration: number | null }>(
+  modules: Module<Row>[],
+  column: keyof Row,
+): Line[] {
+  const lines = modules.map(({ name, rows }, at) => ({
+    name,
+    kind: `module ${MODULE_DASHES[(at + Math.floor(at / 4)) % 2]}`,
+    colour: MODULE_COLOURS[at % 4],
+    points: pointsOf(rows, column),
+  }));
+  return lines.filter((line) => line.points.length);
+}
+
+/** A learning rate would read as 0. */
+const precisely = (value: number, digits?: number) =>
+  value && Math.abs(value) < 0.01 ? value.toExponential(1) : number(value, digits);
+
+function valuesAt(lines: Line[], row: IterationRow): string[] {
+  return lines.flatMap(({ name, points }) => {
+    const value = points.find(([iteration]) => iteration === row.iteration)?.[1];
+    return value === undefined ? [] : `${name} ${precisely(value)}`;
+  });
+}
+
+function Keys({ lines, digits }: { lines: Line[]; digits: number }) {
+  return (
+    <>
+      {lines.map(({ name, kind, colour, points }) => (
+        <span key={kind + name} class={`key ${kind}`} style={{ "--colour": colour }}>
+          {name} {precisely(points.at(-1)?.[1] ?? 0, digits)}
+        </span>
+      ))}
+    </>
+  );
+}
+
+function LinePlot(props: {
+  label: string;
+  iterations: IterationRow[];
+  lines: Line[];
+  readout: (row: IterationRow) => string;
+}) {
+  const { label, iterations, lines, readout } = props;
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
   const finite = values.filter(Number.isFinite);
   const depth = depthAmong(values);
   const ticks = [
     ...roundValues(Math.min(...finite), Math.max(...finite)),
     ...new Set(values.filter((value) => !Number.isFinite(value))),
-  ].map((value) => ({ depth: depth(value), text: number(value, 4) }));
+  ].map((value) => ({ depth: depth(value), text: precisely(value, 4) }));
   const first = iterations[0]?.iteration ?? 0;
   const span = Math.max(1, (iterations.at(-1)?.iteration ?? 0) - first);
   const place = ([iteration, value]: readonly [number, number]) =>
     `${(100 * Math.max(0, iteration - first)) / span},${100 * depth(value)}`;
+  return (
+    <Plot
+      label={label}
+      rows={iterations}
+      across={(row) => ((row.iteration ?? 0) - first) / span}
+      ticks={ticks}
+      values={readout}
+    >
+      <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
+        {lines.map(({ name, kind, colour, points }) => (
+          <path key={kind + name} class={kind} stroke={colour} d={`M${points.map(place).join("L")}h0`} />
+        ))}
+      </svg>
+    </Plot>
+  );
+}
+
+function LearningChart(props: { iterations: IterationRow[]; lines: Line[]; name: string }) {
+  const { iterations, lines, name } = props;
   const title = (
     <>
-      <Term of="reward">Return</Term>
-      {lines.map(({ name, kind, colour, points: known }) => (
-        <span key={kind + name} class={`key ${kind}`} style={{ "--colour": colour }}>
-          {name} {number(known.at(-1)?.[1] ?? 0, 1)}
-        </span>
-      ))}
+      {name[0]?.toUpperCase() + name.slice(1)}
+      <Keys lines={lines} digits={3} />
     </>
   );
   return (
     <Panel title={title}>
-      {values.length ? (
-        <Plot
-          label="Return by iteration"
-          rows={iterations}
-          across={(row) => ((row.iteration ?? 0) - first) / span}
-          ticks={ticks}
-          values={readout}
-        >
-          <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
-            {lines.map(({ name, kind, colour, points: known }) => (
-              <path
-                key={kind + name}
-                class={kind}
-                stroke={colour}
-                d={`M${known.map(place).join("L")}h0`}
-              />
-            ))}
-          </svg>
-        </Plot>
-      ) : (
-        <p>
-          <Unknown why="RLlib reports a return only once an episode has ended." />: no episode has
-          ended.
-        </p>
-      )}
+      <LinePlot
+        label={`${name} by iteration`}
+        iterations={iterations}
+        lines={lines}
+        readout={(row) => valuesAt(lines, row).join(", ")}
+      />
     </Panel>
+  );
+}
+
+/** With one figure of learning beside it, if the user picks one. */
+export function ReturnChart(props: {
+  iterations: IterationRow[];
+  modules: Module<ReturnRow>[];
+  learning: Module<LearningRow>[];
+}) {
+  const { iterations, modules, learning } = props;
+  const [picked, setPicked] = useState<string>();
+  const known = (Object.keys(FIGURES) as Figure[]).filter((one) => linesOf(learning, one).length);
+  const figure = known.find((one) => one === picked);
+  const ofModules = linesOf(modules, "episode_return");
+  const lines = [
+    {
+      name: "training",
+      kind: "training",
+      colour: roleColour("env_runner"),
+      points: pointsOf(iterations, "episode_return"),
+    },
+    {
+      name: "evaluation",
+      kind: "evaluation",
+      colour: roleColour("eval_runner"),
+      points: pointsOf(iterations, "eval_return"),
+    },
+    ...ofModules,
+  ].filter((line) => line.points.length);
+  const title = (
+    <>
+      <Term of="reward">Return</Term>
+      <Keys lines={lines} digits={1} />
+      {known.length > 0 && (
+        <select
+          class="beside"
+          aria-label="Figure to draw beside the return"
+          value={figure ?? ""}
+          onChange={(event) => setPicked(event.currentTarget.value)}
+        >
+          <option value="">also show…</option>
+          {known.map((one) => (
+            <option key={one} value={one}>
+              {FIGURES[one]}
+            </option>
+          ))}
+        </select>
+      )}
+    </>
+  );
+  return (
+    <>
+      <Panel title={title}>
+        {lines.length ? (
+          <LinePlot
+            label="Return by iteration"
+            iterations={iterations}
+            lines={lines}
+            readout={(row) => [returnsOf(row), ...valuesAt(ofModules, row)].join(", ")}
+          />
+        ) : (
+          <p>
+            <Unknown why="RLlib reports a return only once an episode has ended." />: no episode has
+            ended.
+          </p>
+        )}
+      </Panel>
+      {figure && (
+        <LearningChart iterations={iterations} lines={linesOf(learning, figure)} name={FIGURES[figure]} />
+      )}
+    </>
   );
 }
 

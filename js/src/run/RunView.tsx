@@ -120,10 +120,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
 
   const iterations = trial ? moment.finished(trial.iterations) : [];
   const pace = paceOf(iterations);
-  const modules = Object.entries(trial?.returns ?? {}).map(([name, series]) => ({
-    name,
-    rows: moment.finished(series),
-  }));
+  const [modules, learning] = [moment.byModule(trial?.returns), moment.byModule(trial?.learning)];
   const periods = moment.findings(trial);
   const marks = Object.assign({}, ...periods.map((period) => period.marks));
   const placement = moment.placement();
@@ -178,7 +175,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
         <div class="section panels">
           {breakdown && <Breakdown breakdown={breakdown} onSelect={setSelection} />}
           {pace && <PhaseChart iterations={iterations} />}
-          {pace && <ReturnChart iterations={iterations} modules={modules} />}
+          {pace && <ReturnChart iterations={iterations} modules={modules} learning={learning} />}
           {placement && placement.nodes.length > 0 && (
             <Panel
               wide

@@ -62,6 +62,10 @@ export class Moment {
     return this.rows(series).filter((row) => this.isPresent || row.end_s <= this.time);
   }
 
+  byModule<Row extends Timed>(series: Record<string, Series<Row>> = {}) {
+    return Object.entries(series).map(([name, one]) => ({ name, rows: this.finished(one) }));
+  }
+
   reading<Row extends Timed>(series: Series<Row>): Row | undefined {
     const row = this.rows(series).findLast(({ start_s }) => start_s <= this.time);
     return row && this.time - row.end_s < Math.max(STALE_S, 2 * lengthOf(row)) ? row : undefined;

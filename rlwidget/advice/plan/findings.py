@@ -22,6 +22,7 @@ RULES = (
     validity.zero_cpu_workers,
     gpus.gpu_invisible,
     validity.resources_overridden,
+    validity.env_unknown,
     validity.renamed_setting,
     validity.unknown_setting,
     capacity.other_cluster,

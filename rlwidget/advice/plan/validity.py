@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterator
 
+from ...adapter import envs
 from ...common.findings import Fix, Severity, Step, in_turn, make_fix
 from ...common.settings import Settings, in_rllib_terms, merged, settings_fix
 from ...common.words import amounts, count, listing
@@ -13,7 +14,7 @@ from ...planning.problems import Cause
 from ...planning.resizing import most_runners, ways_to_start, with_runners
 from ...planning.scheduler import STRATEGIES
 from ...planning.source import UnknownKey
-from ..diagnosis import Diagnosis
+from ..diagnosis import REGISTER_ENV, Diagnosis
 
 # The other causes have findings of their own.
 _INVALID = {
@@ -158,6 +159,15 @@ def resources_overridden(outcome: Outcome) -> Diagnosis | None:
         python=f"tuner = tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config)",
     )
     return Diagnosis("resources-overridden", severity, headline, [fix], details=effect)
+
+
+def env_unknown(outcome: Outcome) -> Diagnosis | None:
+    is_remote = outcome.launch == "tune" or outcome.needs["num_env_runners"]
+    if not (is_remote and envs.is_registered_only_here(name := outcome.source.config.env)):
+        return None
+    headline = f"The env {name!r} is registered in this process, and Ray's workers are others."
+    details = "They will not find it, unless something that they import registers it too."
+    return Diagnosis("env-unknown", "warning", headline, [REGISTER_ENV], details=details)
 
 
 def _renaming(keys: list[UnknownKey]) -> dict[str, object]:

@@ -12,7 +12,19 @@ from ...recording.model import FindingPeriod, Trial
 from ...recording.store import Recording, Revision
 from ..diagnosis import Diagnosis
 from . import cpus, gpus, grants, learning, sampling, speed, startup
-from .alarms import deadlock, episodes, gpu_memory, health, memory, pending, stalls, timeouts
+from .alarms import (
+    deadlock,
+    episodes,
+    gpu_memory,
+    health,
+    memory,
+    not_finite,
+    not_learning,
+    pending,
+    stalls,
+    stops,
+    timeouts,
+)
 from .recent import RecentIterations
 
 RUN_RULES = (
@@ -25,7 +37,10 @@ RUN_RULES = (
 )
 TRIAL_RULES = (
     stalls.stalled,
+    not_finite.not_finite,
     health.worker_failed,
+    not_learning.not_learning,
+    stops.stop_never_met,
     episodes.no_episodes,
     timeouts.sample_timeout,
     health.worker_restarted,

@@ -1,6 +1,7 @@
 """The only place that chooses a first line. Every view is sent its result.
 
-An alarm comes first. Then a sweep has its counts, and any other run what its breakdown says.
+A bad ending comes first, and then an alarm. Then a sweep has its counts, and any other run
+what its breakdown says.
 """
 
 import math
@@ -8,7 +9,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...common.findings import Severity
-from ...common.words import PHASE_NAMES, PHASES, seconds
+from ...common.signs import CRASH, Ending
+from ...common.words import PHASE_NAMES, PHASES, rough_duration, seconds
 from ...recording.model import FindingPeriod, Rank, Trial
 from ...recording.series import Rows
 from ...recording.store import Recording
@@ -24,6 +26,8 @@ _WITHOUT_ITERATIONS = {
     "failed": "It failed before any iteration ended.",
     "stopped": "It was stopped before any iteration ended.",
     "interrupted": "It was interrupted before any iteration ended.",
+    "killed": "It was killed before any iteration ended.",
+    "cut-off": "It was cut off before any iteration ended.",
     "never-started": "It never started.",
 }
 _WHEN_WATCHING_ENDED = {
@@ -73,18 +77,54 @@ def _without_finding(trial: Trial, time: float, *, is_over: bool) -> str:
     return said.get(state, f"No iteration was recorded ({state.replace('-', ' ')}).")
 
 
+def _ending_sentence(recording: Recording, ending: Ending) -> str:
+    error, trials = ending.error, recording.trials.values()
+    if ending.how == "cut-off":
+        return (
+            f"The run was cut off at {rough_duration(recording.now)}, as by SIGKILL or a lost node."
+        )
+    if ending.how != "failed":
+        return f"The run was {ending.how}{f' by {error.type}' if error else ''}."
+    if ending.exit_code:
+        return f"The run failed with exit code {ending.exit_code}."
+    if error and not any(one.error == error for trial in trials for one in trial.failures):
+        return f"The run failed with {'a crash, ' * (error.kind == CRASH)}{error}."
+    if len(trials) > 1 and (failed := sum(trial.state == "failed" for trial in trials)):
+        return f"{failed:,} of {len(trials):,} trials failed."
+    return "The run failed."
+
+
+def _after_ending(recording: Recording, line: FirstLine, time: float) -> FirstLine:
+    ending = recording.ending
+    if time != NOW or ending is None or ending.how == "finished":
+        return line
+    said = _ending_sentence(recording, ending)
+    is_alarm = line.severity in ("error", "warning")
+    # The user has ended an interrupted run, perhaps because of what its line said.
+    is_still_news = is_alarm or (line.severity and ending.how == "interrupted")
+    text = f"{said} {line.text}" if is_still_news or shown_sweep(recording) else said
+    return FirstLine(text, line.severity if ending.how == "interrupted" else "error", line.trial)
+
+
+def _of_trial(
+    recording: Recording, trial: Trial, periods: Iterable[FindingPeriod], time: float
+) -> FirstLine:
+    owners = (trial.name,) if shown_sweep(recording) else (trial.name, None)
+    if lead := _lead((one for one in periods if one.finding.trial in owners), time, Rank.OVERVIEW):
+        return _of_finding(lead)
+    is_over = recording.ended and not recording.goes_on and time == NOW
+    return FirstLine(_without_finding(trial, time, is_over=is_over), trial=trial.name)
+
+
 def of_trial(
     recording: Recording, trial: Trial, periods: Iterable[FindingPeriod], time: float = NOW
 ) -> FirstLine:
     """`periods` are the recording's findings, or at least those of this trial and of no trial."""
-    owners = (trial.name,) if shown_sweep(recording) else (trial.name, None)
-    if lead := _lead((one for one in periods if one.finding.trial in owners), time, Rank.OVERVIEW):
-        return _of_finding(lead)
-    is_over = recording.ended and time == NOW
-    return FirstLine(_without_finding(trial, time, is_over=is_over), trial=trial.name)
+    line = _of_trial(recording, trial, periods, time)
+    return line if shown_sweep(recording) else _after_ending(recording, line, time)
 
 
-def of_run(recording: Recording, time: float = NOW) -> FirstLine:
+def _of_run(recording: Recording, time: float) -> FirstLine:
     sweep = shown_sweep(recording)
     lead = _lead(recording.findings, time, Rank.CAUSE if sweep else Rank.OVERVIEW)
     if sweep and not (lead and lead.rank == Rank.ALARM):
@@ -97,7 +137,13 @@ def of_run(recording: Recording, time: float = NOW) -> FirstLine:
         trial = lead.finding.trial
         return _of_finding(lead, f"{trial}: " if trial and len(recording.trials) > 1 else "")
     if recording.trials:
-        return of_trial(recording, next(reversed(recording.trials.values())), (), time)
+        return _of_trial(recording, next(reversed(recording.trials.values())), (), time)
+    if recording.goes_on:
+        return FirstLine("The job is starting: nothing has been built, trained or fitted yet.")
     if recording.ended and time == NOW:
         return FirstLine("Nothing was built, trained or fitted.")
     return FirstLine("Nothing has been built, trained or fitted yet.")
+
+
+def of_run(recording: Recording, time: float = NOW) -> FirstLine:
+    return _after_ending(recording, _of_run(recording, time), time)

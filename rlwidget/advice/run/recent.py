@@ -11,12 +11,13 @@ from ...accounting.node import Node
 from ...accounting.stretches import Present, present
 from ...common.rows import SpanRow
 from ...common.settings import Settings
+from ...common.states import ENDED_STATES
 from ...recording.model import Trial, Worker
 from ...recording.series import Series, busy_until, mean_over
 from ...recording.store import Recording
 
 _LEAST_ITERATIONS, _USUAL_ITERATIONS = 2, 5
-_USUAL_WINDOW_S = 10.0
+_USUAL_WINDOW_S, _NEWS_S = 10.0, 60.0
 
 
 class RecentIterations:
@@ -51,6 +52,21 @@ class RecentIterations:
     def largest_phase(self) -> str:
         phase = largest_phase(self.tree)
         return phase.node.kind if phase else ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.recording.ended or self.trial.state in ENDED_STATES
+
+    def is_news(self, time: float) -> bool:
+        """What happened then is none any more once training has gone on for a while."""
+        has_gone_on = self.trial.iterations.latest("end_s") > time + _NEWS_S
+        return not has_gone_on or self.trial.state == "failed"
+
+    def iteration_at(self, time: float) -> int:
+        if len(later := self.trial.iterations.after(time)):
+            return int(later["iteration"][0])
+        done = self.trial.iterations.latest("iteration")
+        return 1 + int(self.settings.get("earlier_iterations", 0) if math.isnan(done) else done)
 
     def passes(self, code: str, value: float, threshold: float) -> bool:
         return value >= self.threshold(code, threshold)

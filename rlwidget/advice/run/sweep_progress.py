@@ -19,6 +19,8 @@ _COUNTED_AS = {
     "stopped": "stopped early",
     "failed": "failed",
     "interrupted": "interrupted",
+    "killed": "killed",
+    "cut-off": "cut off",
     "never-started": "never started",
 }
 

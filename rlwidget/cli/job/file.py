@@ -1,17 +1,26 @@
 """The job's file, from outside the script: its beginning, how the job ended, and the last lines."""
 
 import os
+import shutil
 import signal
+import tempfile
+import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ...common.signs import CRASH, Ending, Error
 from ...common.words import describe_error, printable
 from ...recording import reading, writing
+from ...recording.endings import end_run
 from ...recording.growing import GrowingFile
 from ...recording.store import Recording
 
 GOT_SIGTERM = "The job got SIGTERM, as at its time limit or from scancel."
+BY_SIGTERM = Ending("killed", Error("SIGTERM", None))
+_CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE")
+_SHOWS_LIFE_EVERY_S = 3.0
 AFTER_THE_END = "over-requested"  # the finding that only the last lines give
 
 
@@ -21,20 +30,43 @@ def say(text: str) -> None:
         os.write(2, f"{printable(text)}\n".encode(errors="backslashreplace"))
 
 
+def _signal_name(number: int) -> str:
+    return {int(one): one.name for one in signal.Signals}.get(number, f"signal {number}")
+
+
 def _how_it_ended(code: int) -> str:
     if code > 0:
         return f"The script exited with code {code}."
-    names = {int(one): one.name for one in signal.Signals}
-    return f"The script was ended by {names.get(-code, f'signal {-code}')}."
+    return f"The script was ended by {_signal_name(-code)}."
+
+
+def _ending_by(code: int, crash_log: str) -> Ending:
+    from ...remote.profiling.errors import crash_in
+
+    if code >= 0:
+        return Ending("failed", exit_code=code) if code else Ending("finished")
+    if (name := _signal_name(-code)) in _CRASHES:
+        return Ending("failed", crash_in(crash_log) or Error(name, None, CRASH))
+    return Ending("interrupted") if name == "SIGINT" else Ending("killed", Error(name, None))
 
 
 class JobFile:
-    """The script writes it in between. The file `sigterm_sign` tells the script of SIGTERM."""
+    """The script writes it in between. The two share a folder of `signs`."""
 
-    def __init__(self, path: str, sigterm_sign: Path) -> None:
-        self._begun, self._sigterm_sign = Recording(), sigterm_sign
+    def __init__(self, path: str) -> None:
+        self._begun = Recording()
         self._file = GrowingFile(self._begun, path)  # it is ours until this process ends
+        self._signs = Path(tempfile.mkdtemp(prefix="rlwidget-"))
+        self._sigterm_sign, self._crash_log = self._signs / "sigterm", self._signs / "crash"
+        self._crash_log.touch()
         self._endings: list[str] = []
+        threading.Thread(target=self._show_life, daemon=True).start()
+
+    def _show_life(self) -> None:
+        """A script may work for long before it imports RLlib."""
+        while True:
+            time.sleep(_SHOWS_LIFE_EVERY_S)
+            self._file.show_life()
 
     def told(self) -> dict[str, object]:
         return {
@@ -42,6 +74,8 @@ class JobFile:
             "started_at": self._begun.started_at,
             "notices": [notice.text for notice in self._begun.notices],
             "sigterm_sign": str(self._sigterm_sign),
+            "crash_log": str(self._crash_log),
+            "writer": self._begun.writer,
         }
 
     def warn(self, text: str) -> None:
@@ -55,9 +89,9 @@ class JobFile:
 
     def cut(self) -> None:
         """At once: SLURM kills what is left as soon as the batch script itself has ended."""
-        self._make_whole()
+        self._make_whole(BY_SIGTERM)
 
-    def _make_whole(self) -> Recording | None:
+    def _make_whole(self, ending: Ending) -> Recording | None:
         try:
             recording = reading.load(self._file.path)
             if recording.started_at != self._begun.started_at:
@@ -70,6 +104,10 @@ class JobFile:
             for text in [*(notice.text for notice in self._begun.notices), *self._endings]:
                 if text not in there:
                     recording.notice(text, is_warning=text not in self._endings)
+            if not recording.ending:
+                # Ray turns a SIGTERM that only the script has got into an exit code.
+                is_rays_exit = ending.exit_code == signal.SIGTERM and recording.nodes
+                end_run(recording, BY_SIGTERM if is_rays_exit else ending)
             writing.save(recording, self._file.path)
         except (OSError, ValueError) as error:
             say(f"rlwidget: The run cannot be saved ({describe_error(error)}).")
@@ -78,10 +116,16 @@ class JobFile:
 
     def end(self, code: int) -> None:
         """`code` is the script's exit code or, below zero, the signal that ended it."""
+        crash_log = ""
+        with suppress(OSError):
+            crash_log = self._crash_log.read_text(errors="replace")
+        if crash_log:
+            say(crash_log)
+        ending = BY_SIGTERM if self._endings else _ending_by(code, crash_log)
         if code and not (self._endings and code == -signal.SIGTERM):
             self._endings.append(_how_it_ended(code))
-        recording = self._make_whole()
-        self._sigterm_sign.unlink(missing_ok=True)
+        recording = self._make_whole(ending)
+        shutil.rmtree(self._signs, ignore_errors=True)
         self._file.release()
         if recording:
             from ...ui.terminal.report import report_text

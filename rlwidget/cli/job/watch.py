@@ -1,5 +1,6 @@
 """The watch inside a batch job's script: its file and its log."""
 
+import faulthandler
 import json
 import os
 import sys
@@ -12,11 +13,12 @@ from ...common.limits import slurm_grant
 from ...recording import writing
 from ...recording.model import Grant
 from ...recording.store import Recording
+from ...remote.tracing.events import RunEnded
 from ...watching.session import Session
 from ...watching.sinks import FileSink
 from ...watching.targets import CellTarget
 from . import plan_findings
-from .file import AFTER_THE_END, GOT_SIGTERM, say
+from .file import AFTER_THE_END, BY_SIGTERM, GOT_SIGTERM, say
 
 
 class JobLog:
@@ -56,7 +58,8 @@ class JobWatch:
         target = CellTarget(self._before_build, told["profile"])
         target.before_sweep = lambda algorithm, config: self._plan(algorithm, config, "tune")
         self._session = Session(target, review, told["started_at"])
-        self._recording = self._session.recording
+        self._recording, self._session.knows_ending = self._session.recording, False
+        self._recording.writer, self._crash_log = told["writer"], told["crash_log"]
         self._recording.grant = Grant(*grant) if (grant := slurm_grant()) else None
         for text in told["notices"]:
             self._recording.notice(text, is_warning=True)
@@ -66,6 +69,9 @@ class JobWatch:
         file = FileSink(self._recording, self._path, is_begun=True)
         self._session.sinks += [self, file, self._log]
         self._session.start()
+        if not faulthandler.is_enabled():  # as Ray would, but to where the job's file learns of it
+            with suppress(OSError):
+                faulthandler.enable(os.open(self._crash_log, os.O_WRONLY), all_threads=False)
 
     def _before_build(self, algo: Algorithm, config: AlgorithmConfig) -> None:
         self._plan(type(algo), config, "build")
@@ -80,6 +86,7 @@ class JobWatch:
         """Then Ray may be ending too, so it is asked nothing more."""
         if not self._is_cut and os.path.exists(self._sigterm_sign):
             self._is_cut = True
+            self._session.target.log.add(RunEnded(BY_SIGTERM))
             with self._recording.lock:
                 self._recording.notice(GOT_SIGTERM)
         return self._is_cut
@@ -97,6 +104,8 @@ class JobWatch:
         with self._recording.guard("The job's end cannot be recorded"):
             if grant := self._recording.grant:
                 self._recording.grant = replace(grant, has_finished=raised is None)
+            self._has_got_sigterm()  # which comes before what the script has made of it
+            self._session.tell_ending(raised)
             self._session.end(hurries=self._has_got_sigterm)
             if not self._session.has_ended:  # it waits for Ray
                 self._session.sinks.clear()

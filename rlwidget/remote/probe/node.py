@@ -5,6 +5,7 @@ The notebook's own process is the probe of its node; other nodes get an actor.
 
 import contextlib
 import math
+import os
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
@@ -13,11 +14,14 @@ from time import perf_counter
 
 import psutil
 
+from ...adapter import connection
 from ...common.limits import MemoryLimit, memory_limit
 from ...common.rows import UsageRow
 from ...common.words import describe_error
+from ..leaks.finder import sign_for
 from ..tracing.events import Fault
 from ..tracing.spool import read_spool, spool_folder
+from .crashes import Crashes
 from .gpus import CardReading, GpuMeter
 from .processes import ProcessMeters
 
@@ -47,6 +51,7 @@ class Report:
     memory_limit: MemoryLimit | None = None
     idle_cores: float | None = None  # of the whole machine, since the last such reading
     gpus: GpuReport | None = None
+    disks: dict[str, tuple[float, float]] = field(default_factory=dict)  # bytes used, and in all
 
 
 @contextlib.contextmanager
@@ -61,17 +66,27 @@ class Probe:
     def __init__(self, watch_id: str | None = None) -> None:
         self.folder: Path | None = spool_folder(watch_id) if watch_id else None
         self._processes, self._memory_limit = ProcessMeters(), memory_limit()
+        self.folders: dict[str, str] = {}  # that a run writes to, by what they are for
+        self._crashes = Crashes()
         self._gpus: GpuMeter | None = None
         self._idle: tuple[float, float] | None = None  # a time, and the idle seconds until then
         self._read_at = self._slow_read_at = -math.inf
 
-    def read(self, pids: Collection[int], cursors: dict[str, int]) -> Report:
+    def read(
+        self, pids: Collection[int], cursors: dict[str, int], growing: Collection[int] = ()
+    ) -> Report:
+        """The processes that are `growing` are asked what holds their memory."""
         now = perf_counter()
         report = Report(now, cursors)
         slow_due = now - self._slow_read_at >= _SLOW_READINGS_S
         if self.folder:
             with _guard(report, "Workers' phases cannot be read"):
                 report.events, report.cursors = read_spool(self.folder, cursors, tidy=slow_due)
+            with _guard(report, "Crashes and leaks cannot be traced"):
+                report.events += self._crashes.among(report.events)
+                for pid in growing:
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    sign_for(self.folder, pid).touch()
         if now - self._read_at < _LEAST_INTERVAL_S:
             return report
         self._read_at = now
@@ -81,19 +96,33 @@ class Probe:
             report.memory_free = psutil.virtual_memory().available
             report.memory_limit = self._memory_limit
             report.idle_cores = self._idle_cores(now)
+            report.disks = self._disks()
             with _guard(report, "GPUs cannot be read"):
                 self._gpus = self._gpus or GpuMeter()
                 families = {pid: self._processes.family(pid) for pid in pids}
                 report.gpus = GpuReport(self._gpus.read(), self._gpus.absent, families)
         return report
 
+    def _disks(self) -> dict[str, tuple[float, float]]:
+        """Each disk once, under the name of the first folder on it."""
+        folders, disks = dict(self.folders), {}
+        if connection.session_name():
+            folders["Ray's temporary folder"] = connection.session_folder()
+        for name, folder in reversed(folders.items()):
+            with contextlib.suppress(OSError):
+                usage = shutil.disk_usage(folder)
+                disks[os.stat(folder).st_dev] = name, (usage.used, usage.used + usage.free)
+        return dict(disks.values())
+
     def _idle_cores(self, now: float) -> float | None:
         before, self._idle = self._idle, (now, psutil.cpu_times().idle)
         return before and (self._idle[1] - before[1]) / (now - before[0])
 
-    def read_plain(self, pids: Collection[int], cursors: dict[str, int]) -> dict[str, object]:
+    def read_plain(
+        self, pids: Collection[int], cursors: dict[str, int], growing: Collection[int]
+    ) -> dict[str, object]:
         """For another node. The notebook cannot unpickle the classes of a shipped copy."""
-        return asdict(self.read(pids, cursors))
+        return asdict(self.read(pids, cursors, growing))
 
     def remove_spool(self) -> None:
         if self.folder:

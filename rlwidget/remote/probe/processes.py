@@ -30,7 +30,7 @@ def _schedstat(pid: int, thread: int) -> tuple[int, int] | None:
     return int(ran), int(waited)
 
 
-def _shared_memory_bytes(pid: int) -> float:
+def shared_memory_bytes(pid: int) -> float:
     """What it has touched of Ray's object store, and of other shared memory. Linux only."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
         if found := re.search(rb"RssShmem:\s*(\d+)", status.read()):
@@ -97,9 +97,9 @@ class _Meter:
         grown = [waited - before[key] for key, waited in self._waited.items() if key in before]
         return sum(grown) / 1e9 if grown else math.nan
 
-    def _memory_bytes(self) -> float:
+    def _children_bytes(self) -> float:
         """A forked child shares most of its pages with the worker, and those count once."""
-        total = float(self.process.memory_info().rss)
+        total = 0.0
         for child in filter(None, self.children.values()):
             with contextlib.suppress(psutil.Error):
                 resident = child.memory_info().rss
@@ -119,11 +119,13 @@ class _Meter:
         self._read_at, self._cpu_s = now, cpu
         if start is None:
             return None
-        elapsed, shared = now - start, _shared_memory_bytes(self.process.pid)
+        elapsed, shared = now - start, shared_memory_bytes(self.process.pid)
         # A child that was never found brings all of its time at once, when it is waited for.
         cores = min(used / elapsed, os.cpu_count() or math.inf)
-        memory = self._memory_bytes()
-        return UsageRow(start, now, cores, waited / elapsed, memory, shared_bytes=shared)
+        row = UsageRow(start, now, cores, waited / elapsed, self.process.memory_info().rss)
+        row.shared_bytes, row.children_bytes = shared, self._children_bytes()
+        row.memory_bytes += row.children_bytes
+        return row
 
 
 class ProcessMeters:

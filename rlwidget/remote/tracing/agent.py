@@ -15,9 +15,10 @@ from .events import GpusAssigned, Lane, TracerStarted
 from .learning import trace_remote_learner
 from .log import LONG_SPAN_S, EventLog
 from .sampling import trace_sampling
-from .spans import as_span
+from .spans import as_span, during
 from .spool import Pusher, spool_folder
 from .startup import catch_algorithms
+from .tracks import Activity
 
 _WORK_OF_OTHERS = {
     "offline_eval_runner": (hooks.EVALUATE_OFFLINE, "evaluate"),
@@ -32,7 +33,7 @@ class _Agent:
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
         cards = GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES"))
-        self.log.emit(TracerStarted(lane, perf_counter()), cards)
+        self.log.emit(TracerStarted(lane, perf_counter(), os.getpid()), cards)
         self.sampler = Sampler(self.log, (lane,), peers)
 
     def name_build(self, algo: Algorithm) -> str:
@@ -89,9 +90,9 @@ def _trace_constructor(agent: _Agent, instance: object, role: str) -> None:
         agent.patches.attach(hook, as_span(log, lane, phase, tells_errors=True).around, instance)
 
 
-def _after_writing(log: EventLog, call: Callable[[], object]) -> object:
+def _stop_runner(log: EventLog, lane: Lane, call: Callable[[], object]) -> object:
     log.guarded(log.on_milestone)
-    return call()
+    return during(log, Activity(lane, "stop")).around(call)
 
 
 def trace_worker(
@@ -105,7 +106,7 @@ def trace_worker(
         trace_sampling(worker, phase, lane, log, patches, peers=peers)
         # Writing after each call would cost 2% of a short one. It is killed soon after `stop`.
         log.milestone_s = LONG_SPAN_S
-        patches.attach(hooks.STOP_RUNNER, partial(_after_writing, log), worker)
+        patches.attach(hooks.STOP_RUNNER, partial(_stop_runner, log, lane), worker)
     elif role == "learner":
         trace_remote_learner(worker, lane, log, patches)
     else:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +15,8 @@ from ...adapter.ray_types import ActorHandle, Algorithm, ObjectRef
 from ...adapter.resource_settings import batch_size, read_resource_settings
 from ...common.rows import IterationRow
 from ...common.words import worker_name
+from ..leaks.finder import LeakFinder
+from ..profiling.errors import ending_by
 from ..shipping import call_in
 from . import events
 from .events import Lane
@@ -21,7 +24,7 @@ from .learning import trace_learning
 from .log import EventLog
 from .phases import PhaseClock
 from .sampling import trace_sampling
-from .spans import TimedBlock, as_span, tell_of_error
+from .spans import TimedBlock, as_span, during, tell_of_error
 from .tracks import Activity
 
 T = TypeVar("T")
@@ -74,6 +77,7 @@ class AlgorithmTracer:
         self._traced: set[str] = set()
         self._restarted: list[str] = []
         self._agents = Agents(log.watch_id)
+        self._leaks = LeakFinder(algo, self._main, log)
         # What the training thread does between two iterations, such as the user's own loop.
         self._outside = Activity(self._main, "outside", is_polling=True, may_stall=False)
         log.tracks.own().otherwise = self._outside
@@ -90,6 +94,9 @@ class AlgorithmTracer:
         settings |= {"batch_size": batch_size(config), "multi_agent": config.is_multi_agent}
         settings["local_gpu_idx"] = config.local_gpu_idx
         settings["episode_limit"] = configs.episode_limit(config)
+        settings["learning_starts"] = configs.learning_starts(config)
+        settings["earlier_iterations"] = self.algo.iteration
+        settings["earlier_steps"] = algorithms.lifetime_steps(self.algo)
         self._log.emit(
             events.AlgorithmFound(
                 self.trial, title, self._family.name, settings, algorithms.versions()
@@ -170,10 +177,7 @@ class AlgorithmTracer:
             self._log.guarded(self._log.tracks.leave, activity)
 
     def _tell_of(self, error: BaseException) -> None:
-        raised = events.TrainRaised(self.trial, type(error).__name__, "error")
-        if isinstance(error, KeyboardInterrupt | SystemExit):
-            raised.how = "exit" if isinstance(error, SystemExit) else "interrupt"
-        self._log.emit(raised)
+        self._log.emit(events.TrainRaised(self.trial, ending_by(error)))
         if isinstance(error, Exception):
             tell_of_error(self._log, self._main, error)
 
@@ -181,6 +185,7 @@ class AlgorithmTracer:
         self._clock.reset()
         self._log.tracks.own().otherwise = self._outside
         self._refresh()
+        self._leaks.look_if_asked()
         return _Before(self.algo.iteration, algorithms.lifetime_steps(self.algo))
 
     def _finish_iteration(self, start: float, before: _Before, result: object) -> None:
@@ -195,16 +200,25 @@ class AlgorithmTracer:
         returns = {}
         if self.algo.config.is_multi_agent:
             returns = algorithms.module_returns(result, evaluated=self._clock.evaluated)
-        self._log.emit(events.IterationEnded(self.trial, row, returns))
+        lost = "The figures of learning are unknown"
+        learning = self._log.guarded(algorithms.learning_figures, self.algo, result, lost=lost)
+        self._log.emit(events.IterationEnded(self.trial, row, returns, learning or {}))
 
     def _measure_buffer(self) -> None:
         if buffer := buffers.replay_buffer(self.algo):
             self._log.add(events.BufferMeasured(self.trial, buffer))
 
     def _cleanup(self, call: Callable[[], T]) -> T:
-        self._log.guarded(self._log.emit, events.AlgorithmStopped(self.trial))
+        ending = self._log.guarded(ending_by, sys.exc_info()[1]) or ending_by(None)
+        self._log.guarded(self._log.emit, events.AlgorithmStopping(self.trial))
         self._log.guarded(self._log.tracks.forget, self._outside)
-        return call()
+        try:
+            return during(self._log, Activity(self._main, "stop")).around(call)
+        except BaseException as error:
+            ending = self._log.guarded(ending_by, error) or ending
+            raise
+        finally:
+            self._log.guarded(self._log.emit, events.AlgorithmStopped(self.trial, ending))
 
     def _restore_runners(self, call: Callable[[], T]) -> T:
         restored = call()

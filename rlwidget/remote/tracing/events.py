@@ -1,12 +1,12 @@
 """What tracers report. Times are `time.perf_counter()` on the node where it happened."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from ...common.code import Place
 from ...common.resources import Bundle
-from ...common.rows import IterationRow, ResultRow, SpanRow
-from ...common.signs import Error, Pulse, ReplayBuffer, Stuck
+from ...common.rows import IterationRow, LearningRow, ResultRow, SpanRow
+from ...common.signs import Ending, Error, Leak, NotFinite, Pulse, ReplayBuffer, Stuck, UnmetStop
 from ...common.states import TrialLaunch, TrialState
 from ...common.sweeps import MarkKind, Plain, SweepFacts
 
@@ -40,6 +40,7 @@ class GpusAssigned:
 class TracerStarted:
     lane: Lane
     time: float
+    pid: int
 
 
 @dataclass
@@ -91,6 +92,42 @@ class Raised:
     lane: Lane
     error: Error
     message: str
+    lost_s: float | None = None  # if RLlib has swallowed it: the time to get back to where it was
+
+
+@dataclass
+class NotFiniteSeen:
+    lane: Lane
+    time: float
+    value: NotFinite
+
+
+@dataclass
+class UpdatesCounted:
+    """From now on."""
+
+    lane: Lane
+
+
+@dataclass
+class Updated:
+    lane: Lane
+    modules: dict[str, LearningRow]  # of one call of the learner's `update`
+
+
+@dataclass
+class WeightsSeen:
+    """A runner's."""
+
+    lane: Lane
+    time: float
+    same_since: dict[str, float]  # by module
+
+
+@dataclass
+class LeakFound:
+    lane: Lane
+    leak: Leak
 
 
 @dataclass
@@ -129,6 +166,17 @@ class TrialVaried:
 class TrialReported:
     trial: str
     row: ResultRow
+
+
+@dataclass
+class StopChecked:
+    trial: str
+    unmet: UnmetStop | None
+
+
+@dataclass
+class StorageUsed:
+    folder: str  # of Tune's results
 
 
 @dataclass
@@ -172,18 +220,29 @@ class IterationEnded:
     row: IterationRow
     # Of a multi-agent run: each module's return in training and in evaluation.
     returns: dict[str, tuple[float, float]] = field(default_factory=dict)
+    learning: dict[str, dict[str, float]] = field(default_factory=dict)  # by module and column
 
 
 @dataclass
 class TrainRaised:
     trial: str
-    error_type: str  # its message might hold a secret
-    how: Literal["error", "interrupt", "exit"]
+    ending: Ending
+
+
+@dataclass
+class AlgorithmStopping:
+    trial: str
 
 
 @dataclass
 class AlgorithmStopped:
     trial: str
+    ending: Ending  # by the exception that was under way, as in a `finally`
+
+
+@dataclass
+class RunEnded:
+    ending: Ending
 
 
 @dataclass
@@ -194,9 +253,13 @@ class Fault:
     error: str
 
 
-ProfileEvent = Sampled | Pulsed | StuckSeen | Raised
-LaneEvent = SpanEnded | SpansOpen | GpusAssigned | TracerStarted | ThreadsCounted | ProfileEvent
-TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined | AlgorithmStopped
-IterationEvent = IterationEnded | BufferMeasured | TrainRaised
-SweepEvent = SweepChanged | TrialVaried | TrialReported | TrialMarked
-Event = LaneEvent | TrialEvent | SweepEvent | IterationEvent | CallsSeen | RayStarted | Fault
+ProfileEvent = Sampled | Pulsed | StuckSeen
+HealthEvent = Raised | NotFiniteSeen | UpdatesCounted | Updated | WeightsSeen | LeakFound
+WorkEvent = SpanEnded | SpansOpen | GpusAssigned | TracerStarted | ThreadsCounted
+LaneEvent = WorkEvent | ProfileEvent | HealthEvent
+TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined
+IterationEvent = IterationEnded | BufferMeasured
+EndEvent = TrainRaised | AlgorithmStopping | AlgorithmStopped | RunEnded
+SweepEvent = SweepChanged | TrialVaried | TrialReported | TrialMarked | StopChecked | StorageUsed
+OtherEvent = CallsSeen | RayStarted | Fault
+Event = LaneEvent | TrialEvent | SweepEvent | IterationEvent | EndEvent | OtherEvent

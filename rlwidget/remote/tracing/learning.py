@@ -11,6 +11,7 @@ from ...adapter import algorithms, hooks
 from ...adapter.hooks import Hooks
 from .events import Lane, ThreadsCounted
 from .gpu_parts import GpuParts
+from .learner_checks import LearnerChecks
 from .log import EventLog
 from .parts import time_method
 from .spans import as_span
@@ -20,8 +21,9 @@ T = TypeVar("T")
 
 
 class _Learning(Work):
-    def __init__(self, lane: Lane, log: EventLog, has_span: bool) -> None:
-        super().__init__(lane, "learn", log, has_span=has_span)
+    def __init__(self, learner: object, lane: Lane, log: EventLog, has_span: bool) -> None:
+        super().__init__(learner, lane, "learn", log, has_span=has_span)
+        self._checks = LearnerChecks(learner, lane, log)
         self._threads = 0
         self._gpu: GpuParts | None = None
         self._is_in_step = False
@@ -30,6 +32,7 @@ class _Learning(Work):
     def time_parts(self, learner: object, patches: Hooks, *, makes_batch: bool) -> None:
         if algorithms.is_compiled(learner):
             return  # torch would compile a wrapper too
+        self._checks.attach(patches)
         if makes_batch and patches.read(hooks.MAKE_BATCH, learner):
             time_method(patches, learner, hooks.MAKE_BATCH.name, self._parts, "learner_connectors")
         device = patches.read(hooks.DEVICE, learner)
@@ -60,7 +63,18 @@ class _Learning(Work):
         self._log.tracks.own().gpu = None
         if self._gpu:
             self._log.guarded(self._gpu.read, lost=hooks.DEVICE.lost)
+        self._checks.report()
         super()._end(start)
+
+    def _checked(self, call: Callable[[], T]) -> T:
+        try:
+            return call()
+        except Exception:
+            self._log.guarded(self._checks.check_weights)
+            raise
+
+    def around_update(self, call: Callable[[], T]) -> T:
+        return self.timing.around(partial(self._checked, call))
 
     def around_reading(self, call: Callable[[], Iterable[T]]) -> Iterator[T]:
         """An offline algorithm's learner waits for Ray Data inside its update."""
@@ -85,15 +99,16 @@ class _Learning(Work):
     def around_batch(self, call: Callable[[], T], training_data: object) -> T:
         self._steps = self._log.guarded(algorithms.steps_in, training_data) or math.nan
         if not self._is_in_step:
-            return self.timing.around(call)
+            return self.around_update(call)
         self._open = self.timing.enter()
-        return self.timing.telling_errors(call)
+        return self.timing.telling_errors(partial(self._checked, call))
 
 
 def trace_learning(
     learner: object, lane: Lane, log: EventLog, patches: Hooks, *, has_span: bool = True
 ) -> None:
-    learning, thread = _Learning(lane, log, has_span), patches.read(hooks.LEARNER_THREAD, learner)
+    learning = _Learning(learner, lane, log, has_span)
+    thread = patches.read(hooks.LEARNER_THREAD, learner)
     learning.time_parts(learner, patches, makes_batch=thread is None)
     if thread is not None:  # its `update` only makes a batch and queues it
         patches.attach(hooks.THREAD_UPDATE, learning.around_batch, thread)
@@ -101,7 +116,7 @@ def trace_learning(
         for loader in algorithms.loader_threads(learner, patches):
             patches.attach(hooks.LOAD_BATCH, as_span(log, lane, "aggregate").around, loader)
     elif not hooks.LEARNER_THREAD.is_expected_in(learner):
-        patches.attach(hooks.UPDATE, learning.timing.around, learner)
+        patches.attach(hooks.UPDATE, learning.around_update, learner)
     if algorithms.reads_data(learner):
         patches.attach(hooks.READ_DATA, learning.around_reading)
 
@@ -116,3 +131,5 @@ def trace_remote_learner(learner: object, lane: Lane, log: EventLog, patches: Ho
             return call() if is_made_already else batching.around(call)
 
         patches.attach(hooks.MAKE_BATCH, make_batch, learner)
+    else:
+        log.milestone_s = 0  # an update must be told before its iteration ends

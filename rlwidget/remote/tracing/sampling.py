@@ -1,5 +1,6 @@
 """Traces a runner's sampling."""
 
+from collections.abc import Callable
 from functools import partial
 
 from ...adapter import algorithms, envs, hooks
@@ -10,6 +11,7 @@ from ..profiling.children import EnvChildren
 from .events import Lane
 from .log import EventLog
 from .parts import time_method, time_pipeline
+from .runner_checks import RunnerChecks
 from .work import Work
 
 
@@ -19,7 +21,7 @@ class _Sampling(Work):
     def __init__(
         self, runner: EnvRunner, lane: Lane, phase: str, log: EventLog, has_span: bool, peers: int
     ) -> None:
-        super().__init__(lane, phase, log, has_span=has_span)
+        super().__init__(runner, lane, phase, log, has_span=has_span)
         self._runner, self._timers = runner, Patches()
         self._timed: list[int] = []  # the `id` of its model and of each env
         self.children = EnvChildren(log, lane, phase, peers)
@@ -64,5 +66,12 @@ def trace_sampling(
     peers: int = 1,
 ) -> None:
     sampling = _Sampling(runner, lane, phase, log, has_span, peers)
-    patches.attach(hooks.SAMPLE, sampling.timing.around, runner)
+    checks = RunnerChecks(runner, lane, log, trains=phase == "sample")
+
+    def sample(call: Callable[[], object]) -> object:
+        return sampling.timing.around(partial(checks.around_sample, call))
+
+    patches.attach(hooks.SAMPLE, sample, runner)
+    patches.attach(hooks.MAKE_ENV, checks.around_make_env, runner)
+    patches.read(hooks.ONGOING_EPISODES, runner)  # to tell of its loss now
     patches.on_undo(partial(log.guarded, sampling.children.stop))

@@ -16,6 +16,7 @@ from ...common.words import PARTS, STARTING_PHASES
 from ...recording.model import (
     CARDS,
     ITERATIONS,
+    LEARNING,
     RESULTS,
     RETURNS,
     SPANS,
@@ -41,17 +42,17 @@ _MOST_PLACEMENTS, _MOST_FINDINGS, _MOST_BREAKDOWNS = 24, 300, 30
 _RECENT_S = 60.0
 _AT_WORK = ("starting", "running")
 _MOST_MODULES, _CURVE_POINTS = 8, 24
-_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS)
+_TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, LEARNING)
 _COLUMNS = {table.name: list(table.names) for table in _TABLES}
 
 Range = tuple[float, float]
 Lanes = dict[str, list[Worker]]  # by role
 
 
-def _listed(rows: Rows) -> list[list[float | None]]:
+def _listed(table: Table[Any], rows: Rows) -> list[list[float | None]]:
     rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).copy()
     has_decimals = np.abs(rounded) < 1e15  # rounding a huge value would make it infinite
-    rounded[has_decimals] = rounded[has_decimals].round(3)
+    rounded[has_decimals] = rounded[has_decimals].round(8 if table is LEARNING else 3)  # for its lr
     values = rounded.astype(object)
     values[np.isnan(rounded)] = None
     return list(values.tolist())
@@ -217,7 +218,9 @@ class RunState:
 
     def _series(self, series: Series[R], most: int) -> schema.Series:
         self._marks.append((series, series.appended))
-        rows = _listed(_thinned(series.table, series.rows(), max(most, 6), self._fine))
+        rows = _listed(
+            series.table, _thinned(series.table, series.rows(), max(most, 6), self._fine)
+        )
         return {"id": len(self._marks) - 1, "table": series.table.name, "rows": rows}
 
     def _changes(self, changes: list[Change]) -> list[Change]:
@@ -228,6 +231,7 @@ class RunState:
     ) -> schema.TrialState:
         recording = self._recording
         modules = list(trial.returns.items())[:_MOST_MODULES] if lanes else []
+        learning = list(trial.learning.items())[:_MOST_MODULES] if lanes else []
         roles: list[schema.RoleState] = []
         for role, workers in trial.by_role().items():
             sent = lanes.get(role, [])
@@ -246,6 +250,7 @@ class RunState:
             "iterations": self._series(trial.iterations, per_trial),
             "results": self._series(trial.results, min(2 * per_trial, _CURVE_POINTS)),
             "returns": {name: self._series(rows, per_trial) for name, rows in modules},
+            "learning": {name: self._series(rows, per_trial // 3) for name, rows in learning},
             "breakdowns": self._breakdowns.of(trial, self._most_breakdowns) if lanes else [],
             "roles": roles,
         }
@@ -272,7 +277,9 @@ class RunState:
             "sequence": self._sequence,
             "now": self._recording.now,
             "rows": {
-                position: _listed(series.table.summarise(series.last(series.appended - mark), 40))
+                position: _listed(
+                    series.table, series.table.summarise(series.last(series.appended - mark), 40)
+                )
                 for position, (series, mark) in enumerate(self._marks)
                 if series.appended > mark
             },

@@ -3,7 +3,15 @@
 from typing import Annotated, Literal, TypedDict
 
 from ...common.findings import Severity
-from ...common.rows import CardRow, IterationRow, ResultRow, ReturnRow, SpanRow, UsageRow
+from ...common.rows import (
+    CardRow,
+    IterationRow,
+    LearningRow,
+    ResultRow,
+    ReturnRow,
+    SpanRow,
+    UsageRow,
+)
 from ...common.states import TrialLaunch, Verdict
 from ...recording.model import Card, Change, Mark, Notice, Process
 
@@ -230,6 +238,7 @@ class TrialState(TypedDict):
     iterations: Annotated[Series, IterationRow]
     results: Annotated[Series, ResultRow]
     returns: dict[str, Annotated[Series, ReturnRow]]  # by module
+    learning: dict[str, Annotated[Series, LearningRow]]  # likewise
     breakdowns: list[BreakdownState]  # while the run goes on, only the latest
     first_lines: list[FirstLineState]  # likewise
     roles: list[RoleState]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.states import RELEASED_STATES
-from ...common.words import PARTS, PHASES
+from ...common.words import LEARNING_FIGURES, PARTS, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
@@ -129,6 +129,36 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
     )
 
 
+def learning(recording: Recording, trials: list[Trial]) -> alt.FacetChart:
+    rows = [
+        (
+            f"{trial.name}: {module}" if len(trials) > 1 else module,
+            row["iteration"],
+            name,
+            row[name],
+        )
+        for trial in trials
+        for module, series in trial.learning.items()
+        for row in series.table.summarise(
+            series.rows(), _MOST_ROWS // 8 // len(trials) // len(trial.learning)
+        )
+        for name in LEARNING_FIGURES
+        if np.isfinite(row[name])
+    ]
+    return (
+        alt.Chart(_table(rows, "module iteration figure value"), width=_WIDTH // 3, height=90)
+        .mark_line(strokeWidth=1.5)
+        .encode(
+            x="iteration:Q",
+            y=alt.Y("value:Q", title=None).scale(zero=False),
+            color="module:N",
+            strokeDash="module:N",
+        )
+        .facet(alt.Facet("figure:N", title=None, sort=list(LEARNING_FIGURES)), columns=3)
+        .resolve_scale(y="independent")
+    )
+
+
 def _at_the_fullest(recording: Recording, trials: list[Trial]) -> tuple[float, list[HeldBundle]]:
     """When the most was held, and what. With it, what one trial found no room for."""
     names = {trial.name for trial in trials}
@@ -184,6 +214,7 @@ _CHARTS: dict[str, Callable[[Recording, list[Trial]], Any]] = {
     "timeline": timeline,
     "phases": phases,
     "usage": usage,
+    "learning": learning,
     "bundles": bundles,
     "flame": flame,
     "breakdown": breakdown_chart,

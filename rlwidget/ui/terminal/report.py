@@ -12,7 +12,7 @@ from ...recording.model import Trial
 from ...recording.profiles import seconds_by_stack, sure_seconds, time_by_function
 from ...recording.store import Recording
 from ..text.breakdown import row_text, titled_rows
-from ..text.run import first_line, phase_seconds, run_text, shown_trial
+from ..text.run import earlier_alarms, first_line, phase_seconds, run_text, shown_trial
 from ..text.sweep import best_line
 
 _MOST_TRIALS, _MOST_WORKERS, _MOST_ROWS, _MOST_FUNCTIONS = 8, 32, 16, 10
@@ -50,7 +50,9 @@ def report_text(recording: Recording, *, with_findings: bool = True) -> str:
 
 def has_failed(recording: Recording) -> bool:
     errors = (one.finding.severity == "error" for one in recording.active_findings())
-    return any(errors) or any(trial.state == "failed" for trial in recording.trials.values())
+    has_ended_badly = recording.ending is not None and recording.ending.how != "finished"
+    states = (trial.state for trial in recording.trials.values())
+    return has_ended_badly or any(errors) or "failed" in states
 
 
 def _finding_data(finding: Finding) -> dict[str, object]:
@@ -63,6 +65,7 @@ def report_data(recording: Recording) -> dict[str, object]:
     functions = sorted(_functions(recording, every[-_MOST_TRIALS:]), key=lambda one: -one[0])
     return {
         "first_line": first_line(recording),
+        "ending": recording.ending and recording.ending.how,
         "sweep": sweep and f"{sweep_line(recording, sweep)} {best_line(recording, sweep)}".strip(),
         "started_at": recording.started_at,
         "duration_s": recording.now,
@@ -76,6 +79,10 @@ def report_data(recording: Recording) -> dict[str, object]:
             for trial in every
         ],
         "findings": [_finding_data(period.finding) for period in recording.active_findings()],
+        "history": [
+            {**_finding_data(period.finding), "start_s": period.since, "end_s": period.until}
+            for period in earlier_alarms(recording)
+        ],
         "hotspots": [about for seconds, about in functions[:_MOST_FUNCTIONS] if seconds],
         "notices": [notice.text for notice in recording.notices],
     }

@@ -1,6 +1,7 @@
 """A run in a few lines of text, for scripts and for static summaries."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ...advice.run import headline
 from ...advice.run.sweep_progress import shown_sweep, sweep_line
 from ...common import words
 from ...common.states import ENDED_STATES
-from ...recording.model import Rank, Trial
+from ...recording.model import FindingPeriod, Rank, Trial
 from ...recording.series import Rows, mean_over
 from ...recording.store import Recording
 from ...recording.trials import iterations_done
@@ -103,6 +104,19 @@ def role_lines(trial: Trial) -> list[str]:
     return lines
 
 
+def earlier_alarms(recording: Recording) -> list[FindingPeriod]:
+    """The last of each kind that has stood, and stands no more."""
+    standing = {(one.finding.code, one.finding.trial) for one in recording.active_findings()}
+    alarms = (one for one in recording.history() if one.rank == Rank.ALARM and not one.is_explained)
+    by_kind = {(one.finding.code, one.finding.trial): one for one in alarms}
+    return [period for kind, period in by_kind.items() if kind not in standing]
+
+
+def _earlier_line(period: FindingPeriod) -> str:
+    since, until = (words.rough_duration(time or 0) for time in (period.since, period.until))
+    return f"earlier, from {since} to {until}: {replace(period.finding, fixes=())}"
+
+
 def run_text(recording: Recording, *, with_findings: bool = True) -> str:
     trials = list(recording.trials.values())
     lines = [first_line(recording), *sweep_lines(recording)]
@@ -114,4 +128,5 @@ def run_text(recording: Recording, *, with_findings: bool = True) -> str:
     if with_findings:
         lines += [notice.text for notice in recording.notices[-8:]]
         lines += map(str, recording.findings_told_once()[:12])
+        lines += map(_earlier_line, earlier_alarms(recording)[-8:])
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ....common.code import Function, Place, answerable, is_env_call
 from ....common.findings import make_fix
 from ....common.signs import STUCK_AFTER_S, Stuck
-from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds
+from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds, worker_title
 from ....recording.model import Trial, Worker
 from ....recording.series import mean_over
 from ...diagnosis import Diagnosis
@@ -101,7 +101,7 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
     stalls.sort(key=lambda stall: (stall.stuck is None, -stall.seconds))
     stalls = [stall for stall in stalls if not _may_wait_for_a_learner(stall)] or stalls
     stall_s, worker, stuck = stalls[0]
-    name = "The main process" if worker.role == "main" else worker.name.capitalize()
+    name = worker_title(worker.name)
     options = []
     if stuck:
         headline, *rest = _stuck_sentences(name, stall_s, stuck)
@@ -115,6 +115,8 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
             action = "See its native stack"
             cost = f"run this on {process.node}, where it needs ptrace"
             options = [make_fix(action, cost, python=f"!py-spy dump --native --pid {process.pid}")]
+    if recent.trial.is_stopping and not (stuck and stuck.phase == "stop"):
+        headline += " algo.stop() waits for it."
     if len(stalls) > 1:
         rest.append(f"Also stalled: {listing(other.worker.name for other in stalls[1:])}.")
     marks = {one.worker.name: "stalled" if one.stuck else "silent" for one in stalls[:64]}

@@ -39,7 +39,8 @@ def sample_timeout(recent: RecentIterations) -> Diagnosis | None:
     options = [settings_fix(f"Wait up to {longer:,} s for a sample", sample_timeout_s=longer)]
     severity: Severity = "error" if learns_nothing else "warning"
     # The main process's next call to a late runner waits for it too.
-    cost, explains = len(late) / len(runners), ("sampling-bound", "transfer-bound", "sync-bound")
+    symptoms = ("sampling-bound", "transfer-bound", "sync-bound")
+    cost, explains = len(late) / len(runners), (*symptoms, *["not-learning"] * learns_nothing)
     return Diagnosis(
         "sample-timeout",
         severity,
