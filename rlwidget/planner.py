@@ -83,7 +83,10 @@ class Planner(View):
         self._editor.undo()
 
     def fit_to_cluster(self) -> None:
-        """Shrink the config until it starts or, if it does, fill idle cores with env runners."""
+        """Shrink the config until it starts or, if it does, fill idle cores with env runners.
+
+        A sweep that starts is never made slower.
+        """
         self._editor.fit_to_cluster()
 
     def measure(self, budget_s: float = 120) -> None:
@@ -225,7 +228,9 @@ class Planner(View):
                 self._set_summary(plan_summary(state, state["python"]), text)
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [repr(Plan(self._editor.planned)), self._editor.python]))
+        return "\n".join(
+            filter(None, [repr(Plan(self._editor.planned)), self._editor.note, self._editor.python])
+        )
 
     def _ipython_display_(self) -> None:
         if hosts.shows_widgets():

@@ -56,6 +56,11 @@ function render({ model, el }: { model: Model; el: HTMLElement }) {
   host.className = "rlwidget-host";
   // Otherwise JupyterLab reads what is typed here as notebook commands.
   host.dataset.lmSuppressShortcuts = "true";
+  // VS Code's shortcuts see only the host, and cannot tell that a box inside it has the focus.
+  host.addEventListener("keydown", (event) => {
+    const isInBox = (event.composedPath()[0] as Element).matches("input, textarea, select");
+    if (isInBox && !event.ctrlKey && !event.metaKey) event.stopPropagation();
+  });
   const root = host.attachShadow({ mode: "open" });
   root.appendChild(document.createElement("style")).textContent = styles;
   const container = root.appendChild(document.createElement("div"));

@@ -12,6 +12,7 @@ from typing import Any, TypeGuard, cast
 
 from ..common.families import FAMILIES, SYNC, Family
 from ..common.resources import is_quantity
+from ..common.words import short_name
 from .ray_types import Algorithm, AlgorithmConfig, Trainable, Tuner
 
 RENAMED = {
@@ -47,6 +48,7 @@ RENAMED = {
 }
 # RLlib keeps some retired settings on every config, with this value.
 RETIRED = -1
+SPACE_OF_TUNER = "{}._local_tuner.param_space"  # as code; Tune has no public way to change it
 _NAMED_IN_ERRORS = ("rollout_fragment_length", "dataset_num_iters_per_learner")
 _LIMIT_NAMES = ("max_episode_steps", "max_steps", "max_cycles", "horizon", "episode_length")
 _NOISY_LOGGERS = (
@@ -220,7 +222,7 @@ def data_worker_cpus(config: AlgorithmConfig) -> float:
 
 def env_name(config: AlgorithmConfig) -> str:
     env = config.env
-    return env if isinstance(env, str) else getattr(env, "__name__", "")
+    return short_name(env if isinstance(env, str) else str(getattr(env, "__name__", "")))
 
 
 def episode_limit(config: AlgorithmConfig) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..common.findings import Finding, Fix, Severity, make_fix
+from ..common.words import one_line
 
 END_ALL_WORKERS = make_fix(
     "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
@@ -39,5 +40,5 @@ class Diagnosis(NamedTuple):
 
     def finding(self, fixes: Iterable[Fix], trial: str | None = None) -> Finding:
         saves = None if self.saves is None else round(float(self.saves), 4)
-        about = self.code, self.severity, self.message
-        return Finding(*about, tuple(fixes), trial, self.headline, saves)
+        about = self.code, self.severity, one_line(self.message)
+        return Finding(*about, tuple(fixes), trial, one_line(self.headline), saves)

@@ -6,6 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from .job import process
@@ -32,19 +34,28 @@ def with_separator(arguments: Sequence[str]) -> list[str]:
     return words if words[at : at + 1] in ([], ["--"]) else [*words[:at], "--", *words[at:]]
 
 
-def _flag_that_keeps_us_out(words: list[str]) -> str:
-    """With one of these, Python reads neither PYTHONPATH nor `sitecustomize.py`."""
-    remaining = iter(words)
+def _read_pythons(words: list[str]) -> tuple[str, str, str]:
+    """The letters of its flags, "c" or "m" or nothing, and the code, the module or the script."""
+    letters, remaining = "", iter(words)
     for word in remaining:
-        if not (flags := re.fullmatch("-([^-cmWX]*)([cmWX]?)(.*)", word)):
+        if word.startswith("--") or word == "-":
             break
-        if found := re.search("[IES]", flags[1]):
-            return f"-{found[0]}"
+        if not (flags := re.fullmatch("-([^-cmWX]*)([cmWX]?)(.*)", word, re.S)):
+            return letters, "", word
+        letters += flags[1]
+        value = flags[2] and (flags[3] or next(remaining, ""))
         if flags[2] in ("c", "m"):
-            break
-        if flags[2] and not flags[3]:
-            next(remaining, None)  # its value
-    return ""
+            return letters, flags[2], value
+    return letters, "c", ""
+
+
+def _check_is_there(kind: str, target: str) -> None:
+    """Before the last job's file is moved for this one's."""
+    if not kind and not os.path.exists(target):
+        raise FileNotFoundError(f"There is no script {target!r:.200}.")
+    top = target.partition(".")[0]
+    if kind == "m" and not (top and (PathFinder.find_spec(top, [os.curdir]) or find_spec(top))):
+        raise FileNotFoundError(f"There is no module {target!r:.200}.")
 
 
 def _environment(told: dict[str, object]) -> dict[str, str]:
@@ -60,15 +71,18 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         del words[0]
     if words in ([], ["-m"]):
         parser.error("name a script, or a module after -m")
+    letters, *target = _read_pythons(words)
+    _check_is_there(*target)
     with process.holding_signals() as relay:
         from .job.file import JobFile  # only now: NumPy starts threads, which must hold them too
+        from .job.paths import job_path
 
-        job = os.environ.get("SLURM_JOB_ID")
-        # Now, so that a bad path is refused before the script has begun.
-        file = JobFile(options.save_to or (f"job-{job}.rlrun" if job else "job.rlrun"))
+        file = JobFile(job_path(options.save_to))
         environment = _environment({**file.told(), "profile": not options.no_profile})
-        if flag := _flag_that_keeps_us_out(words):
-            file.warn(f"Python's {flag} keeps rlwidget out of the script, so it is not watched.")
+        if flag := re.search("[IES]", letters):  # then it reads no sitecustomize.py of ours
+            file.warn(
+                f"Python's -{flag[0]} keeps rlwidget out of the script, so it is not watched."
+            )
             environment = dict(os.environ)
         code = relay.run([sys.executable, *words], environment, file.sign_sigterm, file.cut)
         file.end(code)

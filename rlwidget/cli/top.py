@@ -20,6 +20,7 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from ..ui.terminal.screen import screen
 
     console, file = Console(), FollowedFile(options.file)
+    file.begin()
 
     def drawn() -> Group:
         file.update()

@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 FilePath = str | os.PathLike[str]
@@ -15,9 +16,18 @@ def real_path(path: FilePath) -> Path:
 
 
 def unused_name(path: Path) -> Path:
-    """`a.1.rlrun` for `a.rlrun`, or the next number that is free."""
-    names = (path.with_name(f"{path.stem}.{n}{path.suffix}") for n in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    """`a.1.rlrun` for `a.rlrun`, or the next free number. It is made, so nobody else gets it."""
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            (name := path.with_name(f"{path.stem}.{number}{path.suffix}")).touch(exist_ok=False)
+            break
+    return name
+
+
+def check_is_file(path: Path) -> None:
+    """Opening a pipe would wait for ever."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device, not a file.")
 
 
 def write_atomically(path: FilePath, *parts: bytes, keep_old_as: Path | None = None) -> None:

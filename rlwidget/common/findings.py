@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .words import one_line
+
 Severity = Literal["error", "warning", "info"]
 SEVERITIES = ("error", "warning", "info")
 SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
@@ -78,9 +80,9 @@ class Finding:
 
     def __str__(self) -> str:
         where = f"{self.trial}: " if self.trial else ""
-        lines = [f"{self.severity} [{self.code}] {where}{self.message}"]
+        lines = [one_line(f"{self.severity} [{self.code}] {where}{self.message}")]
         for fix in self.fixes:
-            lines.append(f"  fix: {fix.summary}")
+            lines.append(f"  fix: {one_line(fix.summary)}")
             lines.extend(f"       {line}" for line in fix.python.splitlines())
         return "\n".join(lines)
 

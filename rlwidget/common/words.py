@@ -146,6 +146,16 @@ def printable(text: str) -> str:
     )
 
 
+def one_line(text: str) -> str:
+    """A sentence that holds users' names, which cannot forge a line or fill the screen."""
+    return re.sub(r"(\S{160})\S+(\S{40})", r"\1…\2", printable(text).replace("\n", "\\n"))
+
+
+def short_name(name: str) -> str:
+    plain = one_line(name)
+    return plain if len(plain) <= 100 else f"{plain[:70]}…{plain[-29:]}"
+
+
 def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

@@ -29,7 +29,11 @@ HOW = (
 # What word processors and other keyboards make of plain signs.
 _PLAIN_SIGNS = str.maketrans("“”„‘’–—−‑✕＝：；，", '"""\'\'----×=:;,')  # noqa: RUF001
 _COMMENT = re.compile(r"(?<![^\s\d,;\]}])#[^\r\n]*")
-_GRES = re.compile(r"(?<![^\s,])-*gres[=\s]\s*(?=gpu:)", re.I)
+_GRES = re.compile(r"(?<![^\s,])(?:-{0,2}gres[=\s] ?(?=gpu:)|gres/(?=gpu))", re.I)
+_CARDS = re.compile(
+    r"\b(\d{1,4}) ?[x×] ?(?:NVIDIA )?((?!CPU|GPU)[A-Z]{1,2}\d{1,4}[A-Z]?)\b(?: GPUs?)?(?![=:])",
+    re.I,
+)
 _REPEAT = re.compile(
     r"(\d{1,9})\s*(?:nodes?\b\s*(?:[x×*](?![a-z])|with\b|of\b|[:,])?|[x×*])\s*", re.I
 )
@@ -96,7 +100,7 @@ def _read_nodes(text: str) -> list[dict[str, float]]:
 def _read_part(text: str) -> tuple[int, dict[str, float]]:
     """How many nodes this is, and what each of them has."""
     node: dict[str, float] = {}
-    rest = _GRES.sub("", text)
+    rest = _CARDS.sub(r"gpu:\2:\1", _GRES.sub("", text))
     if repeat := _REPEAT.match(rest):
         node[NODES], rest = int(repeat[1]), rest[repeat.end() :]
     if rest[:1] + rest[-1:] in ("()", "{}"):
@@ -110,6 +114,8 @@ def _read_part(text: str) -> tuple[int, dict[str, float]]:
                 raise ValueError(f"A node of the cluster has {name} twice. Put ';' between nodes.")
             node[name] = amount
     times = node.pop(NODES, 1)
+    if "CPU" not in node and "cores" in node:
+        node["CPU"] = node.pop("cores")
     check_node_count(times)
     if times < 0 or times % 1:
         raise ValueError(f"The cluster has {times:g} nodes; it must be a whole number.")
@@ -161,7 +167,7 @@ def _meaning(typed: str, value: str) -> Iterator[tuple[str, float]]:
 
 
 def _custom(typed: str) -> str:
-    if meant := resembled(typed):
+    if meant := resembled(typed) or ("GPU" if "gres" in typed.lower().split("/") else None):
         raise ValueError(
             f"The cluster has {typed!r}, which is ambiguous. Did you mean {meant}? Figures are per "
             f"node. For a custom resource of that name, give a list of dicts. {HOW}"

@@ -30,6 +30,8 @@ def resolve_cluster(cluster: object) -> Cluster:
         return _of_description(*described)
     if isinstance(cluster, str):
         cluster = read_text(cluster)
+    if isinstance(cluster, Mapping):
+        cluster = [cluster]
     if not isinstance(cluster, list | tuple):
         raise TypeError(f"cluster cannot be a {type(cluster).__name__}. {HOW}")
     if not cluster:
@@ -89,7 +91,7 @@ def _check_names(node: str, given: Mapping[object, object]) -> None:
         sure, likely = built_in(resource), resembled(resource)
         has = f"The cluster's {node} has {resource!r}"
         if sure == NODES:
-            raise ValueError(f'{has}. A dict is one node; for four, write [{{"CPU": 16}}] * 4.')
+            raise ValueError(f'{has}. A dict is one node; for four, write "4 x CPU=16".')
         if sure:
             raise ValueError(f"{has}; Ray calls it {sure!r}.")
         if likely in BUILT_IN and likely not in given:

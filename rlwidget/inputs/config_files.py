@@ -9,10 +9,11 @@ from ..common.words import listing
 from ..planning.original import OriginalCheckpoint, OriginalFile
 from . import documents
 from .pickles import read_pickle
+from .saved_values import with_references
 
 _PARAMS = "params.json"
-_NEW_CHECKPOINT, _OLD_CHECKPOINT = "class_and_ctor_args.pkl", "algorithm_state.pkl"
-_IN_A_CHECKPOINT = (_NEW_CHECKPOINT, _OLD_CHECKPOINT, "rllib_checkpoint.json", "metadata.json")
+_WITH_CONFIG = ("class_and_ctor_args.pkl", "algorithm_state.pkl", "algorithm_state.msgpck")
+_IN_A_CHECKPOINT = (*_WITH_CONFIG, "rllib_checkpoint.json", "metadata.json")
 
 
 class Found(NamedTuple):
@@ -22,18 +23,19 @@ class Found(NamedTuple):
     class_name: str = ""  # of the algorithm, as far as the checkpoint or the folder's name tells
 
 
-def _checkpoint(folder: Path) -> Found:
-    is_new = (folder / _NEW_CHECKPOINT).exists()
-    file = folder / (_NEW_CHECKPOINT if is_new else _OLD_CHECKPOINT)
+def _checkpoint(file: Path) -> Found:
+    folder, is_new = file.parent, file.name == _WITH_CONFIG[0]
     keys = ("class", "ctor_args_and_kwargs") if is_new else ("algorithm_class", "config")
     saved_class, settings = read_pickle(file, keys).values()
     match settings:
         case [[config, *_], _] | [_, {"config": config}] if is_new:
             settings = config
-    if not isinstance(settings, dict) or "env" not in settings or "class" not in settings:
+    if not isinstance(settings, dict) or "env" not in settings:
         raise ValueError(f"{folder} is no whole algorithm's checkpoint. Pass the folder above it.")
-    del settings["class"]
-    original = OriginalCheckpoint(path=str(file.resolve()), is_new_stack=is_new)
+    settings.pop("class", None)
+    original = OriginalFile(path=str(folder.resolve()))
+    if file.suffix == ".pkl":
+        original = OriginalCheckpoint(path=str(file.resolve()), is_new_stack=is_new)
     class_name = str(saved_class).removesuffix("'>").rpartition(".")[2]
     return Found(settings, f"the checkpoint {folder.resolve().name}", original, class_name)
 
@@ -43,12 +45,19 @@ def _chosen(found: list[Any], path: Path, name: str) -> Mapping[object, object]:
         raise ValueError(f"{path} holds {len(found)} YAML documents. Pass a file with one.")
     if not found or not isinstance(found[0], dict) or not found[0]:
         raise ValueError(f"{path} holds no settings. It must map their names to values.")
-    tree: dict[object, object] = found[0]
-    if not name:
-        return tree
-    if not isinstance(part := tree.get(name), dict):
-        raise ValueError(f"{path} has no experiment {name!r}, only {listing(map(repr, tree))}.")
-    return part
+    tree: dict[object, object] = with_references(found[0], found[0])
+    parts = tree.get("defaults")
+    others = [str(one) for one in parts if one != "_self_"] if isinstance(parts, list) else []
+    if others := [one for one in others if "hydra" not in one]:
+        raise ValueError(
+            f"{path} takes settings from other files by its defaults: {listing(others, 3):.200}. "
+            "Pass the config that Hydra has composed, such as .hydra/config.yaml."
+        )
+    for key in [name] if name in tree else filter(None, name.split(".")):
+        if not isinstance(part := tree.get(key), dict):
+            raise ValueError(f"{path} has no section {key!r}, only {listing(map(repr, tree))}.")
+        tree = part
+    return tree
 
 
 def _file_in(folder: Path) -> Path:
@@ -64,8 +73,8 @@ def read_config_file(given: FilePath) -> Found:
     if not path.exists():
         raise FileNotFoundError(f"There is no config file or folder {str(path)!r:.200}.")
     folder = path.parent if path.name in _IN_A_CHECKPOINT else path
-    if any((folder / file).exists() for file in (_NEW_CHECKPOINT, _OLD_CHECKPOINT)):
-        return _checkpoint(folder)
+    if saved := next((folder / one for one in _WITH_CONFIG if (folder / one).exists()), None):
+        return _checkpoint(saved)
     if path.suffix in (".py", ".ipynb", ".pkl", ".rlrun"):
         raise ValueError(f"{path} is no JSON, YAML or checkpoint. Pass its config, or a {_PARAMS}.")
     file = _file_in(path) if path.is_dir() else path

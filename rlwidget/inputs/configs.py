@@ -17,6 +17,8 @@ from . import nested_dicts, saved_values, setting_names
 from .config_files import Found, read_config_file
 
 _T = TypeVar("_T")
+_MOST_SETTINGS = 1_000
+_NAME_IT = 'Pass algorithm="PPO", say; or on a command line, --algorithm PPO.'
 
 
 class Named(NamedTuple):
@@ -29,13 +31,17 @@ class Named(NamedTuple):
 def read_source(target: object, algorithm: object = None) -> Source:
     if isinstance(target, Named):
         source = read_source(target.value, algorithm)
-        # A Tuner's edits are for its param_space, and a file's for the config that it gives.
-        if configs.is_tuner(target.value) or isinstance(source.original, OriginalFile):
+        if isinstance(source.original, OriginalFile):  # its edits are for the config that it gives
             return source
-        return replace(source, original=replace(source.original, name=target.name))
+        name = target.name
+        if configs.is_tuner(target.value):
+            name = configs.SPACE_OF_TUNER.format("tuner" if name == "config" else name)
+        return replace(source, original=replace(source.original, name=name))
     with configs.quietly():
         if configs.is_tuner(target):
-            return replace(_from_tuner(target, algorithm), tuning=tuners.read_tuning(target))
+            source, name = _from_tuner(target, algorithm), configs.SPACE_OF_TUNER.format("tuner")
+            original = replace(source.original, name=name)
+            return replace(source, original=original, tuning=tuners.read_tuning(target))
         if configs.is_config(target):
             return _from_config(target, algorithm)
         if isinstance(target, Mapping):
@@ -96,7 +102,7 @@ def _from_file(found: Found, algorithm: object) -> Source:
 def _algorithm_of(experiment: nested_dicts.Experiment, found: Found | None) -> tuple[object, str]:
     """With how that is known, unless it is stated."""
     if saved_values.is_unresolved(stated := experiment.algorithm):
-        raise ValueError(f'Its algorithm is {stated!r:.60}. Pass algorithm="PPO", say.')
+        raise ValueError(f"Its algorithm is {stated!r:.60}. {_NAME_IT}")
     if stated is not None:
         is_name = isinstance(stated, str) and configs.is_rllibs_algorithm(stated.strip().upper())
         return (str(stated).strip().upper() if found and is_name else stated), ""
@@ -107,18 +113,12 @@ def _algorithm_of(experiment: nested_dicts.Experiment, found: Found | None) -> t
     ):
         return name, ", as its settings show"
     subject = "It" if found else "A dict"
-    raise ValueError(
-        f'{subject} does not say which algorithm it is for. Pass algorithm="PPO", say.'
-    )
+    raise ValueError(f"{subject} does not say which algorithm it is for. {_NAME_IT}")
 
 
 def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> Iterator[str]:
-    parts = given.get("defaults")
-    others = [str(one) for one in parts if one != "_self_"] if isinstance(parts, list) else []
-    if others := [one for one in others if "hydra" not in one]:
-        names = listing(others, 3)
-        yield f"Its defaults take settings from other files, which are not read: {names}."
-        yield "Pass the config that Hydra has composed, such as .hydra/config.yaml."
+    if not found and isinstance(given.get("defaults"), list):
+        yield "Its defaults may take settings from other files, which are not read."
     is_checkpoint = found and isinstance(found.original, OriginalCheckpoint)
     if found and is_checkpoint and found.class_name not in (cls.__name__, "ResourceTrainable"):
         yield f"Its class {found.class_name} is planned as {cls.__name__}, and may reserve more."
@@ -126,16 +126,26 @@ def _doubts(given: Mapping[object, object], found: Found | None, cls: type) -> I
 
 def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) -> Source:
     tree = _copied(dict(given))
-    experiment = nested_dicts.find_experiment(
-        saved_values.with_references(tree, tree) if found else tree
-    )
+    experiment = nested_dicts.find_experiment(tree)
     algorithm, how_known = (algorithm, "") if algorithm else _algorithm_of(experiment, found)
     cls = configs.algorithm_class(algorithm)
     is_setting = _setting_test(cls)
     saved, original = nested_dicts.flat_settings(experiment, is_setting)
     nested_dicts.check_understood(saved, is_setting)
-    restorer = saved_values.Restorer(cls.get_default_config(), bool(found), configs.is_dump(saved))
-    settings = restorer.settings(saved)
+    if len(saved) > _MOST_SETTINGS:
+        raise ValueError(f"It has {len(saved):,} settings; the limit is {_MOST_SETTINGS:,}.")
+    about = cls.get_default_config(), bool(found), configs.is_dump(saved)
+    restorer = saved_values.Restorer(*about, hides_names=bool(found))
+    settings, with_names = restorer.settings(saved), saved_values.Restorer(*about).settings(saved)
+    if found:  # RLlib would raise on these keys of a project's own, or lose a method to them
+        own = (key for key in saved if key.startswith("evaluation") or key in nested_dicts.SECTIONS)
+        own_keys = {key: saved[key] for key in own if not is_setting(key)}
+        unknown = setting_names.unknown_keys(own_keys, about[0])
+        settings = {
+            key: value
+            for key, value in settings.items()
+            if key not in {one.key for one in unknown if not one.meant}
+        }
     how_many = count(len(settings), "setting") + " that differ from the defaults" * restorer.is_dump
     reading = Reading(
         f"Read from {found.name}: {cls.__name__}{how_known}, and {how_many}." if found else "",
@@ -146,12 +156,15 @@ def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) ->
     tuning = tuners.experiments_tuning(experiment.beside)
     source = replace(_from_settings(settings, cls, original), reading=reading, tuning=tuning)
     strange = [one for one in source.unknown_keys if not one.meant and not one.counts_cpus]
-    if strange and len(strange) == len(saved):
+    if (strange and len(strange) == len(saved)) or (found and not any(map(is_setting, saved))):
+        only = f", only {listing(map(repr, saved))}" if saved else ""
         raise ValueError(
-            f"The dict has none of RLlib's settings, only {listing(map(repr, settings))}. "
+            f"The dict has none of RLlib's settings{only}. "
             'Pass the dict that holds "env", "num_env_runners" and the like.'
         )
-    return source
+    return replace(
+        source, named={key: with_names[key] for key in restorer.hidden & settings.keys()}
+    )
 
 
 def read_trial(settings: Settings, algorithm: object) -> Source:

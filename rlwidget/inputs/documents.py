@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from ..common.files import FilePath
+from ..common.files import FilePath, check_is_file
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 50_000, 40
 _TOO_DEEP = f"it is nested too deep; the limit is {MAX_DEPTH} levels"
@@ -37,8 +37,7 @@ def split_name(given: FilePath) -> tuple[Path, str]:
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is a folder or a device, not a file.")
+    check_is_file(path)
     with path.open("rb") as file:
         content = file.read(limit + 1)
     if len(content) > limit:
@@ -107,7 +106,7 @@ def check_tree(tree: object) -> None:
 def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if found.setdefault(key, value) is not value and found[key] != value:
             raise ValueError(f"it sets {key!r:.60} twice")
     return found
 

@@ -11,9 +11,9 @@ from ..planning.original import Keys, OriginalDict
 from .saved_values import is_unresolved, unresolved_error
 
 _ALGORITHM_KEYS = ("algorithm", "run", "trainable")
-_SETTINGS_KEYS = ("config", "param_space")
+_SETTINGS_KEYS = ("config", "param_space", "algorithm")
 # AlgorithmConfig's methods whose arguments are named as the settings that they make.
-_SECTIONS = {
+SECTIONS = {
     *METHOD_OF.values(),
     *("environment", "rollouts", "framework", "api_stack", "multi_agent", "rl_module"),
     *("reporting", "debugging", "fault_tolerance", "checkpointing"),
@@ -61,7 +61,7 @@ def find_experiment(given: AnyDict, root: Keys = ()) -> Experiment:
         )
     if len(given) == 1 and len(root) < _MOST_DEPTH:
         ((name, inner),) = given.items()
-        is_own_name = isinstance(name, str) and name not in _SECTIONS and not _is_setting(name)
+        is_own_name = isinstance(name, str) and name not in SECTIONS and not _is_setting(name)
         if is_own_name and isinstance(inner, Mapping) and _is_rllibs(inner):
             return find_experiment(inner, (*root, str(name)))
     return Experiment(given, root, {})
@@ -85,8 +85,8 @@ def flat_settings(
 
     has_sections = False
     for key, value in own.items():
-        section = named(value) if key in _SECTIONS and isinstance(value, Mapping) else {}
-        if key in _SECTIONS and key != "framework" and is_unresolved(value):
+        section = named(value) if key in SECTIONS and isinstance(value, Mapping) else {}
+        if key in SECTIONS and key != "framework" and is_unresolved(value):
             raise unresolved_error(key, value)
         if any(is_setting(name) or name == "model_config" for name in section) and not wraps_values:
             has_sections = True
@@ -139,7 +139,7 @@ def _is_tunes(given: AnyDict) -> bool:
 
 
 def _is_rllibs(given: AnyDict) -> bool:
-    marks = {*_TELLTALES, *_SECTIONS, *_ALGORITHM_KEYS, *_SETTINGS_KEYS, "env"}
+    marks = {*_TELLTALES, *SECTIONS, *_ALGORITHM_KEYS, *_SETTINGS_KEYS, "env"}
     return not marks.isdisjoint(given)
 
 

@@ -12,6 +12,7 @@ from ..adapter.ray_types import AlgorithmConfig
 from ..planning.axes import DECISIVE
 
 _OBJECT = re.compile(r"<.*>|(?:functools\.)?[A-Za-z]\w*\(.*\)|__not_serializable__", re.S)
+_WORD = re.compile(r"[\w -]*")
 _CLASS = re.compile(r"<class '([\w.]+)'>")
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][\d_]*|\d*\.\d+|\d+\.)(?:e[+-]?\d+)?", re.I | re.A)
 _REFERENCE = re.compile(r"\$\{\s*([\w.-]+)\s*\}")
@@ -83,6 +84,9 @@ class Restorer:
     default: AlgorithmConfig
     is_file: bool
     is_dump: bool  # it holds every setting, as RLlib saves them
+    # RLlib imports what a text such as "maze.Buffer" names, so a plan is made without those.
+    hides_names: bool = False
+    hidden: set[str] = field(default_factory=set)  # the settings that have one
     lost: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)  # settings that a dict held as text
 
@@ -146,6 +150,14 @@ class Restorer:
             is_rllibs_own = callable(usual) and ("DEFAULT_" in text or "ray.rllib." in text)
             self.lost += [] if is_rllibs_own or name.startswith("__") else [name]
             return _ABSENT
+        may_be_name = (
+            usual is not _ABSENT
+            and not (is_free or _decides(own_name))
+            and not _WORD.fullmatch(text.strip())
+        )
+        if self.hides_names and may_be_name and not _NUMBER.fullmatch(text.strip()):
+            self.hidden |= {name.partition(".")[0], f"_{name}"}
+            return usual
         if usual is _ABSENT or (isinstance(usual, str) and usual != "auto"):
             return text
         text = text.strip() if self.is_file and not is_free else text

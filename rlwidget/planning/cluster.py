@@ -22,6 +22,7 @@ from ..common.resources import Resources, total
 # Ray counts these makers' GPUs, but RLlib knows only torch's CUDA devices, which ROCm's are too.
 _NOT_FOR_RLLIB = ("Apple", "Intel")
 _MOST_GROWN = 1000  # nodes
+_CARD = "accelerator_type:"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Holder:
 
     name: str
     resources: Resources
+    is_own_trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,26 @@ class Cluster:
         has = words.amounts({name: self.total.get(name, 0) for name in ("CPU", "GPU")})
         return f"{words.count(len(self.nodes), 'node')}, {has}"
 
+    def with_cards(self, asked: Iterable[str]) -> Cluster:
+        """Ray reads a card's name from its driver, so a description seldom has it."""
+        labels = dict.fromkeys((name for name in asked if name.startswith(_CARD)), 1.0)
+        if not (self.origin and labels):
+            return self
+
+        def labelled(has: Resources) -> Resources:
+            is_open = has.get("GPU") and not any(name.startswith(_CARD) for name in has)
+            return {**has, **labels} if is_open else has
+
+        nodes = tuple(
+            replace(n, total=labelled(n.total), free=labelled(n.free)) for n in self.nodes
+        )
+        addable = tuple(NodeType(has and labelled(has), most) for has, most in self.addable)
+        if (nodes, addable) == (self.nodes, self.addable):
+            return self
+        cards = words.listing(name.removeprefix(_CARD) for name in labels)
+        doubt = f"It is not known which cards the nodes have. This plan takes them to be {cards}."
+        return replace(self, nodes=nodes, addable=addable, assumptions=(*self.assumptions, doubt))
+
     def emptied(self) -> Cluster:
         return replace(self, nodes=tuple(node.emptied() for node in self.nodes), holders=())
 
@@ -133,7 +155,11 @@ def current_cluster() -> Cluster:
         if session:
             actors = tables.ActorTable().living().values()
             cluster = connected_cluster(
-                tables.nodes(), actors, tables.groups(), autoscaling.node_types()
+                tables.nodes(),
+                actors,
+                tables.groups(),
+                autoscaling.node_types(),
+                connection.own_job_and_worker()[0],
             )
             cluster = replace(cluster, was_joined=connection.has_joined())
             return _as_seen_here(cluster, daemons.workers_threads_variable())
@@ -173,17 +199,22 @@ def connected_cluster(
     actors: Iterable[tables.ActorRow],
     groups: Sequence[tables.GroupRow],
     addable: tuple[NodeType, ...] = (),
+    own_job: str = "",
 ) -> Cluster:
-    placed = [actor for actor in actors if actor.node]
+    def whose(job: str) -> str:
+        return "that you started earlier" if job == own_job else f"of job {job}"
+
+    placed, own_trials = [actor for actor in actors if actor.node], set()
     held: list[tuple[str, str | None, Resources]] = [
-        (f"{actor.class_name.rpartition('.')[2]} actors of job {actor.job}", actor.node, need)
+        (f"{actor.class_name.rpartition('.')[2]} actors {whose(actor.job)}", actor.node, need)
         for actor in placed
         if not actor.group and (need := actor.resources)
     ]
     heads = {actor.group: actor.class_name for actor in placed if actor.bundle == 0}
     for group in groups:
         inside = f" ({heads[group.id]})" if group.id in heads else ""
-        name = f"placement group {group.id[:8]}{inside} of job {group.job}"
+        name = f"placement group {group.id[:8]}{inside} {whose(group.job)}"
+        own_trials |= {name} if group.job == own_job and group.id in heads else set()
         held += [(name, *pair) for pair in zip(group.nodes, group.bundles, strict=True) if pair[0]]
 
     by_holder, shares = defaultdict(list), defaultdict(list)
@@ -196,5 +227,7 @@ def connected_cluster(
         replace(nodes[node_id], name=node_name(position), gpu_shares=tuple(shares[node_id]))
         for position, node_id in enumerate(alive)
     )
-    holders = tuple(Holder(name, total(parts)) for name, parts in by_holder.items())
+    holders = tuple(
+        Holder(name, total(parts), name in own_trials) for name, parts in by_holder.items()
+    )
     return Cluster(named, "connected", holders, bool(addable), addable)

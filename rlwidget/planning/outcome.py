@@ -43,6 +43,8 @@ class Outcome:
         self.bundles, self.strategy, self.problems = request_of(
             source, self.needs, launch, precedents or Precedents()
         )
+        if cluster.origin:
+            self.cluster = cluster.with_cards(self.demand)
         self.problems += self._missing_local_gpu()
         if refusal := source.tuning.refusal:
             self.problems.append(Problem(refusal[0], details=" ".join(refusal[1:])))

@@ -77,7 +77,10 @@ def request_of(
                 asked, is_asked = _ask(source, _to_check(source, needs), launch), True
     except Exception as error:
         blamed = configs.blamed_settings(error, (unknown.key for unknown in source.unknown_keys))
-        problems.append(quoted_problem(configs.refusal_text(error), blamed))
+        reason, framework = configs.refusal_text(error), source.config.framework_str
+        if framework != "torch" and needs["enable_rl_module_and_learner"]:  # it advises TensorFlow
+            reason = f"RLlib's new API stack runs only on torch, and framework is {framework!r}."
+        problems.append(quoted_problem(reason, blamed))
     is_as_expected = is_asked and asked in (None, ([one.resources for one in bundles], strategy))
     if asked and not is_as_expected:
         requested, strategy = asked

@@ -58,6 +58,7 @@ class Source:
     tuning: Tuning = field(default_factory=Tuning)
     reading: Reading = field(default_factory=Reading)
     is_opaque: bool = False  # all that is known of `function` is what it reserves
+    named: Settings = field(default_factory=dict)  # a file's settings that may name a module
 
     @property
     def name(self) -> str:
@@ -119,6 +120,10 @@ class Source:
 
     def fresh_config(self) -> AlgorithmConfig:
         self._check_has_config()
+        if self.named:  # only now is anything imported
+            with configs.quietly():
+                base = self.base.copy(copy_frozen=False).update_from_dict(dict(self.named))
+            return replace(self, base=base, named={}).fresh_config()
         return self.config.copy(copy_frozen=False)
 
     @cached_property

@@ -6,16 +6,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import BinaryIO
 
-from ..common.files import FilePath
+from ..common.files import FilePath, check_is_file
 from ..common.words import rough_duration
 from .endings import end_if_cut_off, is_writer_alive
 from .model import Notice
-from .reading import Frames, refusing
+from .reading import Frames, load, refusing
 from .store import Recording
 
 # A writer adds to it each second, unless it has a thousand workers or native code holds its GIL.
 QUIET_AFTER_S = 15.0
-_IDENTIFYING_BYTES = 256
+_IDENTIFYING_BYTES, _COPYING_PAUSE_S = 256, 1.0
 
 
 def _shape(recording: Recording) -> object:
@@ -58,7 +58,8 @@ class FollowedFile:
     def status(self) -> str:
         """Empty while the job is at work."""
         if self._frames is None:
-            return f"Waiting for {self.path.name}, which is not there yet."
+            lack = "is not whole yet" if self._status else "is not there yet"
+            return f"Waiting for {self.path.name}, which {lack}."
         if self.is_over:
             return "The job has ended."
         if (quiet_s := time.time() - self._heard_at) < QUIET_AFTER_S:
@@ -66,8 +67,19 @@ class FollowedFile:
         why = "is frozen" if is_writer_alive(self.recording) else "may have been killed"
         return f"The job has written nothing for {rough_duration(quiet_s // 5 * 5)}. It {why}."
 
+    def begin(self) -> None:
+        """Refuses a file that is empty or cut short, unless it is just being written."""
+        self.update()
+        if self._status and not self._frames:
+            size = self._status.st_size
+            time.sleep(_COPYING_PAUSE_S)
+            self.update()
+            if not self._frames and self._status.st_size == size:
+                load(self.path)  # for its words
+
     def update(self) -> None:
         """Raises for a file that is no recording."""
+        check_is_file(self.path)
         try:
             # Opened anew each time: only then does a network's file system look for changes.
             with self.path.open("rb", buffering=0) as file, refusing(self.path):

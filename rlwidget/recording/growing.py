@@ -1,5 +1,6 @@
 """The file of a run that goes on. It has one writer, and never replaces another run's data."""
 
+import errno
 import hashlib
 import os
 import tempfile
@@ -9,10 +10,36 @@ from pathlib import Path
 import filelock
 
 from ..common.files import FilePath, real_path, unused_name
-from .endings import this_writer
+from .endings import is_writer_alive, this_writer
 from .reading import load
-from .store import Recording
+from .store import Recording, SeriesKey
 from .writing import Frame
+
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class PathTaken(ValueError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"Another watch is writing to {path}. Choose another path, or end that watch with "
+            "run.detach()."
+        )
+
+
+def _is_written_from_elsewhere(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        recording = load(path) if is_recording(path, b"growing") else None
+        if recording and recording.writer and recording.goes_on:
+            return is_writer_alive(recording) is None
+    return False
+
+
+def is_recording(path: Path, mode: bytes = b"") -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.readline(64)
+    return header.startswith(b"rlwidget run ") and mode in header
 
 
 def _claim(path: Path) -> filelock.BaseFileLock:
@@ -24,10 +51,10 @@ def _claim(path: Path) -> filelock.BaseFileLock:
     try:
         claim.acquire(timeout=0)
     except filelock.Timeout:
-        raise ValueError(
-            f"Another watch is writing to {path}. Choose another path, or end that watch with "
-            "run.detach()."
-        ) from None
+        raise PathTaken(path) from None
+    if _is_written_from_elsewhere(path):
+        claim.release()
+        raise PathTaken(path)
     return claim
 
 
@@ -46,15 +73,26 @@ class GrowingFile:
         self.path = real_path(path)  # now, since Tune and users change the working directory
         self._recording, self._claim = recording, ExitStack()
         recording.writer = recording.writer or this_writer()
+        self._marks: dict[SeriesKey, int] = {}
+        self._spare_bytes = -1
+        self._as_left: tuple[int, int] | None = None
         if not is_begun:
-            self._claim.callback(_claim(self.path).release)
-        is_taken = _fingerprint(self.path) and not (is_begun and self._holds_this_run())
-        aside = unused_name(self.path) if is_taken else None
+            with ExitStack() as claim:
+                claim.callback(_claim(self.path).release)
+                self._begin()
+                self._claim = claim.pop_all()
+
+    def _begin(self) -> None:
+        aside = unused_name(self.path) if _fingerprint(self.path) else None
         try:
             self._rewrite("growing", keep_old_as=aside)
-        except BaseException:
-            self._claim.close()
-            raise
+        except OSError as error:
+            if aside and not _fingerprint(aside):
+                aside.unlink()
+            if error.errno not in _DISK_IS_FULL:
+                raise
+            self._tell(f"{self.path.name} cannot be written yet: {error.strerror}.")
+            return
         if aside:
             self._tell(f"The file that was at {self.path.name} is now {aside.name}.")
 

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from ..common import words
-from ..common.files import FilePath
+from ..common.files import FilePath, check_is_file
 from .calls import CALLS
 from .endings import end_if_cut_off
 from .migration import ending_of_old_file, from_version_1, with_headlines_and_costs
@@ -263,10 +263,12 @@ def refusing(path: FilePath) -> Iterator[None]:
 
 
 def load(path: FilePath) -> Recording:
-    with (real := Path(path).expanduser()).open("rb") as file, refusing(path):
+    if not (real := Path(path).expanduser()).is_dir():  # for which `open` has its own error
+        check_is_file(real)
+    with real.open("rb") as file, refusing(path):
         status = os.fstat(file.fileno())
         if (frames := Frames.begun_in(file)) is None:
-            raise _Refused("it is cut short")
+            raise _Refused("it is cut short" if status.st_size else "it is empty")
         frames.read_on(file)
         recording = frames.recording()
         if frames.is_growing:

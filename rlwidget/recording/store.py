@@ -15,7 +15,7 @@ from ..common.rows import SpaceRow
 from ..common.signs import Ending
 from ..common.states import TrialLaunch, TrialState, WorkerState
 from ..common.sweeps import SweepFacts
-from ..common.words import count, describe_error, without_home
+from ..common.words import count, describe_error, one_line, without_home
 from . import model
 from .calls import CallTree
 from .model import Amounts, BundleChange, FindingPeriod, Finite, Notice, Trial, Worker
@@ -73,6 +73,8 @@ class Recording:
     waits: list[model.Wait] = field(default_factory=list)  # as of `now`
     # What each worker of an earlier algorithm, which is no part of this run, holds now.
     leftovers: list[Amounts] = field(default_factory=list)
+    left_on_nodes: dict[str, Amounts] = field(default_factory=dict)  # the same, by node
+    has_unstoppable_leftovers: bool = False  # no algorithm has them
     memory: dict[str, model.Memory] = field(default_factory=dict)  # by node, as of `now`
     idle_cores: dict[str, Finite] = field(default_factory=dict)  # by node, over the last moments
     functions: list[Function] = field(default_factory=list)  # that the profile names
@@ -137,7 +139,7 @@ class Recording:
 
     def notice(self, text: str, *, is_fault: bool = False, is_warning: bool = False) -> None:
         """A fault that repeats is told once."""
-        text = without_home(text)
+        text = one_line(without_home(text))
         if not is_fault or all(notice.text != text for notice in self.notices):
             self.notices.append(Notice(self.now, text, is_fault, is_warning))
             del self.notices[:-_MOST_CHANGES]

@@ -47,7 +47,7 @@ class Budgeted(Generic[C]):
         self._started, self._ended = started or perf_counter(), math.inf
         self.doing = "Starting"  # only to be shown, as is `error`
         self.early_end: EarlyEnd | None = None
-        self.error = ""
+        self.error, self.has_started_ray = "", False
         self._cancelled = threading.Event()
         self._tick_pace = Pace(0.5, 0.02)
 
@@ -123,6 +123,7 @@ class Budgeted(Generic[C]):
             return
         if needs_start:
             connection.start_ray()
+            self.has_started_ray = True
         try:
             self._measure(self.original, self._left_s, "Measuring the original")
         except Failed as failure:

@@ -96,6 +96,11 @@ def phases_of(run: Timing) -> Phases:
     return {phase: seconds / run["env_steps"] for phase, seconds in run["phases"].items()}
 
 
+def _mean_phases(runs: list[Timing]) -> Phases:
+    each = [phases_of(run) for run in runs]
+    return {phase: fmean(run[phase] for run in each) if each else math.nan for phase in PHASES}
+
+
 def rate_of(run: Timing) -> float:
     return 1 / sum(phases_of(run).values())
 
@@ -109,6 +114,9 @@ class Candidate:
     predicted: float = math.nan
     runs: list[Timing] = field(default_factory=list)
     also: str = ""  # what it changes beside its knobs
+    paired: list[Timing] = field(
+        default_factory=list
+    )  # of its runs, those that confirmed the winner
 
     def label(self, original: Knobs) -> str:
         return ", ".join(filter(None, [self.knobs.label(original), self.also]))
@@ -128,9 +136,8 @@ class Candidate:
 
     @property
     def phases(self) -> Phases:
-        """The mean of its runs; NaN without one."""
-        runs = [phases_of(run) for run in self.runs]
-        return {phase: fmean(run[phase] for run in runs) if runs else math.nan for phase in PHASES}
+        """As it is shown, so that the winner's speed over the original's is the speed-up."""
+        return _mean_phases(self.paired or self.runs)
 
     @property
     def rate(self) -> float:
@@ -139,4 +146,4 @@ class Candidate:
     @property
     def measured(self) -> Measured:
         evaluation = fmean(run["evaluation_s"] / run["env_steps"] for run in self.runs)
-        return Measured(self.phases, evaluation, len(self.runs))
+        return Measured(_mean_phases(self.runs), evaluation, len(self.runs))

@@ -83,7 +83,16 @@ def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
         for one in tried
         if one.status == "measured" and model.gain(original.knobs, one.knobs) > LEAST_GAIN
     ]
-    return min(faster, key=lambda one: _penalised_s(model, one.knobs), default=original)
+
+    def is_beaten(one: Candidate) -> bool:
+        """Whatever the model says, by one that has run faster and is no larger."""
+        size = _size_penalty(model, one.knobs)
+        return any(
+            other.rate > one.rate and _size_penalty(model, other.knobs) <= size for other in faster
+        )
+
+    unbeaten = (one for one in faster if not is_beaten(one))
+    return min(unbeaten, key=lambda one: _penalised_s(model, one.knobs), default=original)
 
 
 def rival_of(model: Model, best: Candidate, tried: Sequence[Candidate]) -> Candidate | None:

@@ -1,7 +1,6 @@
 """What a search found, in words."""
 
 import math
-import statistics
 
 from ..common.resources import total
 from ..common.settings import Settings
@@ -11,6 +10,7 @@ from .candidates import Candidate
 from .search import Search
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
+STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
 
 
 def speedup(search: Search) -> float:
@@ -19,7 +19,7 @@ def speedup(search: Search) -> float:
         return math.nan
     if search.winner is search.original:
         return 1.0
-    return statistics.median(search.pairs or [search.winner.rate / search.original.rate])
+    return search.winner.rate / search.original.rate
 
 
 def spread(search: Search) -> tuple[float, float]:
@@ -157,6 +157,19 @@ def _left_untried(search: Search) -> str:
     )
 
 
+def _passed_over(search: Search) -> str:
+    """A row that reads faster than the winner's must say why it has not won."""
+    ahead = [
+        one
+        for one in search.candidates
+        if one.status == "measured" and one.rate > search.winner.rate
+    ]
+    if not ahead:
+        return ""
+    labels = listing((one.label(search.space.original) for one in ahead), 3)
+    return f"With {labels}, a run was faster still. One run may be noise, so it is not chosen."
+
+
 def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
     said = []
     if lost := [name.lstrip("_") for name in base.source.reading.lost if name != "env"]:
@@ -177,9 +190,10 @@ def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
     said = circumstances(space.base, search.start_fix)
+    said += [STARTED_RAY] * search.has_started_ray
     if not search.is_done or not search.model:
         return said
-    said.append(_explanation(search))
+    said += [_explanation(search), _passed_over(search)]
     before, after = space.fragment_of(space.original), space.fragment_of(winner)
     if after < before:
         said.append(

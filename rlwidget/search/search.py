@@ -245,6 +245,8 @@ class Search(Budgeted[Candidate]):
             if not self._repeat(order, self._pair_s(winner.knobs), "Measuring the best again"):
                 break
             self.pairs.append(rate_of(winner.runs[-1]) / rate_of(original.runs[-1]))
+            for one in order:
+                one.paired.append(one.runs[-1])
         self._refit()
 
     def _conclude(self) -> None:

@@ -10,7 +10,7 @@ class FileTarget(Target):
     def __init__(self, path: FilePath) -> None:
         super().__init__()
         self.file = FollowedFile(path)
-        self.file.update()  # so that a file of another kind is refused at once
+        self.file.begin()  # so that a file of another kind is refused at once
 
     def watches(self, subject: object) -> bool:
         return subject == self.file.path

@@ -22,6 +22,9 @@ def _holders(cluster: Cluster, needs: Resources) -> dict[str, Amounts]:
 class WaitFinder:
     def __init__(self) -> None:
         self._since: dict[str, float] = {}
+        self._behind_own: set[str] = (
+            set()
+        )  # the groups that waited for their sweep's at the last look
 
     def find(
         self, seen: Tables, ours: Sequence[ActorRow], trial_of_group: dict[str, str], now: float
@@ -33,9 +36,12 @@ class WaitFinder:
         ]
         waiting: list[GroupRow | ActorRow] = [*groups, *actors]
         self._since = {item.id: self._since.get(item.id, now) for item in waiting}
+        self._behind_own &= self._since.keys()
         if not waiting:
             return []
-        cluster = connected_cluster(seen.nodes, seen.actors.values(), seen.groups, seen.addable)
+        cluster = connected_cluster(
+            seen.nodes, seen.actors.values(), seen.groups, seen.addable, seen.own_job
+        )
         running = {
             trial_of_group[group.id]: total(group.bundles)
             for group in seen.groups
@@ -43,7 +49,7 @@ class WaitFinder:
         }
         return [
             *(
-                self._of_group(group, trial_of_group[group.id], cluster, running)
+                self._of_group(group, trial_of_group[group.id], cluster, running, now)
                 for group in groups
             ),
             *self._inside_groups(seen, actors, trial_of_group),
@@ -51,7 +57,7 @@ class WaitFinder:
         ]
 
     def _of_group(
-        self, group: GroupRow, trial: str, cluster: Cluster, running: dict[str, Amounts]
+        self, group: GroupRow, trial: str, cluster: Cluster, running: dict[str, Amounts], now: float
     ) -> Wait:
         needs = total(group.bundles)
         since = self._since[group.id]
@@ -59,7 +65,11 @@ class WaitFinder:
             may_grow = cluster.may_grow_for(group.bundles)
             return Wait(since, needs, "size", trial=trial, awaits_autoscaler=may_grow)
         if running:
+            self._behind_own.add(group.id)
             return Wait(since, needs, "run", running, trial)
+        if group.id in self._behind_own:  # between two waves, nobody has been in its way for long
+            self._behind_own.remove(group.id)
+            since = self._since[group.id] = now
         holders = _holders(cluster, shortfall(needs, cluster.free) or needs)
         return Wait(since, needs, "others", holders, trial)
 

@@ -13,6 +13,7 @@ from ..adapter import connection, tables
 from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
+from ..common.resources import total
 from ..common.signs import GROWING
 from ..recording.model import OBJECT_STORE, Worker
 from ..recording.store import Recording
@@ -30,6 +31,8 @@ from .workers import KnownWorker, KnownWorkers
 _REPLY_PATIENCE_S = 0.05
 _LAST_READ_S = 5.0
 _LATEST_FINDINGS = 500
+# The actors of builds that did not finish, for the watches that come later in this process.
+_UNSTOPPABLE: set[str] = set()
 _LAST_WORDS_S = 2.0  # of a worker that has ended, they come within this time
 
 
@@ -216,7 +219,23 @@ class Poller:
         recording = self._recording
         if recording.has_unfinished_build():
             leftovers += being_built
-        recording.leftovers = [actor.resources for actor in leftovers]
+            _UNSTOPPABLE.update(
+                actor.id for actor in leftovers if actor.id not in self._there_before
+            )
+        placed = [actor for actor in leftovers if actor.node or actor.starts_on]
+        recording.leftovers = [actor.resources for actor in placed]
+        recording.has_unstoppable_leftovers = len(placed) < len(leftovers) or any(
+            actor.id in _UNSTOPPABLE for actor in leftovers
+        )
+        recording.left_on_nodes = {
+            name: total(
+                one.resources
+                for one in placed
+                if (one.node or one.starts_on) == node and one.id not in self._workers.by_actor
+            )
+            for node, name in self._actors.node_names.items()
+            if placed
+        }
         self._bundles.record(seen, self._actors.node_names, being_built, self._target.whole_cluster)
         recording.waits = self._waits.find(seen, ours, self._bundles.trial_of_group, recording.now)
         self._events.starts.update()

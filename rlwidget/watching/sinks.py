@@ -1,6 +1,7 @@
 """What reads a session: a file and the log here, and the notebook's view in `ui/`."""
 
 import logging
+from pathlib import Path
 from typing import Protocol
 
 from ..common.files import FilePath
@@ -24,12 +25,15 @@ class Sink(Protocol):
 
 
 class FileSink:
-    """Raises at once if the file cannot be written."""
+    """Raises at once for a path that can never be written."""
 
     def __init__(self, recording: Recording, path: FilePath, *, is_begun: bool = False) -> None:
         self._file, self._pace = GrowingFile(recording, path, is_begun=is_begun), Pace(0.9, 0.02)
-        self.path = self._file.path
         self.lost = f"The run cannot be saved to {self.path.name}"
+
+    @property
+    def path(self) -> Path:
+        return self._file.path
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         if recording.ended:

@@ -19,8 +19,15 @@ from ..remote.tracing.log import EventLog
 _MOST_LETTERS, _MOST_SETTINGS, _MOST_ITEMS = 32, 40, 8
 
 
-def _is_number(value: object) -> bool:
-    return type(plain(value)) in (bool, int, float)
+def _numbers_text(value: object, depth: int = 2) -> str | None:
+    """Of a number, a list of them, or a schedule."""
+    if type(value := plain(value)) in (bool, int, float):
+        return repr(value)
+    if not (depth and isinstance(value, list | tuple)):
+        return None
+    parts = [_numbers_text(one, depth - 1) for one in value[:_MOST_ITEMS]]
+    more = ["…"] * (len(value) > _MOST_ITEMS)
+    return None if None in parts else f"[{', '.join([*filter(None, parts), *more])}]"
 
 
 def short_value(value: object) -> Plain:
@@ -30,13 +37,9 @@ def short_value(value: object) -> Plain:
         return value
     if type(value) is int and abs(value) < 2**63:
         return value
-    if (
-        isinstance(value, list | tuple)
-        and len(value) <= _MOST_ITEMS
-        and all(map(_is_number, value))
-    ):
-        value = repr([plain(number) for number in value])
-    elif callable(value):
+    if isinstance(value, list | tuple) and (numbers := _numbers_text(value)):
+        return numbers[:200]
+    if callable(value):
         value = getattr(value, "__name__", None)
     if isinstance(value, str) and len(text := without_home(str(value))) <= _MOST_LETTERS:
         return text

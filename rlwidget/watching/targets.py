@@ -105,7 +105,9 @@ class AlgorithmTarget(Target):
     def attach(self, end_session: EndSession) -> None:
         super().attach(end_session)
         algo, self._algo = self._algo, None  # or watching would keep it alive
-        self.log.guarded(self._trace, algo, type(algo).__name__, lost="It cannot be traced")
+        self.log.guarded(
+            self._trace, algo, self._names.unique(type(algo).__name__), lost="It cannot be traced"
+        )
 
     def is_over(self, recording: Recording) -> bool:
         return not self._tracers or any(t.state in ENDED_STATES for t in recording.trials.values())

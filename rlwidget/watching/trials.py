@@ -8,6 +8,7 @@ from ..adapter import actors, configs, creation, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
 from ..common.states import ENDED_STATES, TrialState
 from ..common.sweeps import MarkKind
+from ..common.words import short_name
 from ..inputs.configs import read_trial
 from ..planning.needs import expected_bundles, name_bundles, read_needs
 from ..remote.tracing.algorithm import Agents
@@ -39,6 +40,7 @@ class TrialNames:
         self._taken: dict[str, int] = {}
 
     def unique(self, name: str) -> str:
+        name = short_name(name)
         self._taken[name] = self._taken.get(name, 0) + 1
         return name if self._taken[name] == 1 else self.unique(f"{name} ({self._taken[name]})")
 

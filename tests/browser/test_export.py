@@ -1,5 +1,6 @@
 import math
 import re
+from dataclasses import replace
 
 import pytest
 from generated import HOSTILE, generated
@@ -180,3 +181,49 @@ def test_a_sweeps_rows_sort_and_show_what_happened(page, tmp_path, scheme, width
     expect(page.locator(".sign.exploit")).to_have_count(1)
     show(page, rlwidget.load(RECORDINGS / "rules" / "two-modules.rlrun"), tmp_path)
     expect(page.locator(".key.module")).to_have_text(["a 10", "b 10"])
+
+
+def test_a_fix_opens_the_flame_graph_whose_names_keep_their_ends(page, tmp_path):
+    page.set_viewport_size({"width": 420, "height": 1400})
+    show(page, rlwidget.load(RECORDINGS / "rules" / "slow-reset.rlrun"), tmp_path)
+    page.get_by_role("button", name=re.compile("flame graph")).click()
+    flame = page.get_by_role("region", name="Flame graph")
+    flame.get_by_role("button", name="all code").click()
+    texts = flame.locator("button.box").evaluate_all("boxes => boxes.map(box => box.dataset.text)")
+    assert any(text.startswith("…") for text in texts)
+    assert (clipped_labels(page), [text for text in texts if text.endswith("…")]) == ([], [])
+
+
+def test_a_sweeps_replay_has_its_counts_and_an_ended_trial_its_own_stretch(page, tmp_path):
+    run = rlwidget.load(RECORDINGS / "rules" / "sweep-one-at-a-time.rlrun")
+    first, second = list(run._recording.trials.values())[:2]
+    show(page, run, tmp_path)
+    page.get_by_label("Time in the run").fill(f"{second.changes[-1].time - 1:.0f}")
+    expect(page.locator(".headline").first).to_contain_text(re.compile(r"trials: .*1 done"))
+    page.locator(".trial").first.click()
+    minutes, seconds = re.search(
+        r"to (\d+):([\d.]+\d)", page.locator("canvas").get_attribute("aria-label")
+    ).groups()
+    assert 60 * int(minutes) + float(seconds) == pytest.approx(first.changes[-1].time, abs=0.1)
+
+
+def test_values_that_differ_late_and_an_evaluation_metric_have_their_columns(page, tmp_path):
+    run = rlwidget.load(RECORDINGS / "rules" / "sweep-two-at-a-time.rlrun")
+    recording = run._recording
+    for name, facts in recording.sweeps.items():
+        recording.sweeps[name] = replace(facts, metric="evaluation/env_runners/episode_return_mean")
+    for trial, gamma in zip(recording.trials.values(), (0.9995, 0.9999), strict=False):
+        trial.config = {"gamma": gamma}
+    show(page, run, tmp_path)
+    expect(page.locator(".heads")).to_contain_text("evaluation return")
+    expect(page.locator(".trial").nth(0)).to_contain_text("0.9995")
+    expect(page.locator(".trial").nth(1)).to_contain_text("0.9999")
+
+
+def test_a_figure_of_learning_is_drawn_beside_the_return(page, tmp_path):
+    show(page, rlwidget.load(RECORDINGS / "rules" / "nan-reward.rlrun"), tmp_path)
+    page.get_by_label("Figure to draw beside the return").select_option("lr")
+    expect(page.get_by_role("slider", name="learning rate by iteration")).to_have_attribute(
+        "aria-valuetext", re.compile("5.0e-5")
+    )
+    assert (serious_accessibility_faults(page), clipped_labels(page)) == ([], [])

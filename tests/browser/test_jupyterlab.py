@@ -270,3 +270,63 @@ view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
     expect(errors.locator("visible=true")).to_have_count(0)
     expect(page.get_by_text(dated).locator("visible=true")).to_have_count(3)
     page.problems[:] = [text for text in page.problems if "not found" not in text]  # Jupyter's own
+
+
+def test_the_planners_boxes_do_what_the_user_meant(open_notebook, page):
+    notebook = open_notebook(
+        """space = small_ppo().update_from_dict({"gamma": tune.grid_search([0.9, 0.99])})
+space.num_env_runners = tune.grid_search([0, 1, 9])
+space.num_envs_per_env_runner = tune.grid_search([1, 2])
+sweep = tune.Tuner("PPO", param_space=space)
+%rlplan sweep --cluster CPU=8""",
+        start="",
+    )
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    notebook.run(1)
+    planner = notebook.cell(1)
+    expect(planner.locator(".variants div")).to_contain_text(["(4 trials)"] * 3)
+    expect(planner.get_by_role("button", name="More: Env runners")).to_be_disabled()
+    expect(planner.get_by_role("button", name="Measure")).to_be_disabled()
+    expect(planner.locator("button.fix").first).to_contain_text("12 trials become 8")
+    expect(planner).to_contain_text("may drop the searched values")
+
+    planner.get_by_role("button", name="More: CPUs per learner").click()
+    expect(planner.get_by_label("CPUs per learner", exact=True)).to_have_value("2")
+    page.evaluate("() => { keys = 0; document.addEventListener('keydown', () => keys++) }")
+    runners = planner.get_by_label("Env runners", exact=True)
+    runners.press_sequentially("1")
+    runners.press("Shift+Enter")
+    expect(planner.get_by_role("status")).to_contain_text("the search over num_env_runners ends")
+    assert page.evaluate("keys") == 0
+
+    runners.fill("0")
+    planner.locator(".code").last.get_by_role("button", name="Copy").click()
+    expect(planner.locator(".code").last).to_contain_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert "sweep._local_tuner.param_space['num_env_runners'] = 0" in copied
+
+    cluster = planner.get_by_label("What-if cluster")
+    cluster.fill("#!/bin/bash\n#SBATCH -N 1\n#SBATCH -c 4\npython train.py\n")
+    assert cluster.evaluate("box => box.rows") == 4
+    cluster.press("Enter")
+    planner.get_by_role("button", name="Fit to this cluster").click()
+    expect(planner.get_by_role("status")).to_contain_text("Nothing was changed: with more env")
+
+
+@pytest.mark.long
+def test_an_interrupted_build_and_the_cell_again(open_notebook):
+    notebook = open_notebook(
+        "%%rlwatch\nsmall_ppo(runners=3).build_algo()",
+        "%%rlwatch\nsmall_ppo(runners=1).build_algo()",
+    )
+    expect(notebook.start(1).locator(".headline")).to_contain_text("No room for")
+    expect(notebook.cell(1).locator(".unplaced")).to_contain_text("1 env runner")
+    notebook.command("notebook:interrupt-kernel")
+    notebook.finish(1, printing="KeyboardInterrupt")
+    again = notebook.start(2)
+    expect(again.locator("[data-code=leaked-workers]")).to_contain_text(
+        "2 workers behind, holding 2 CPUs"
+    )
+    expect(again.locator(".resource .figure")).to_have_text("2 of 2")
+    expect(again.locator("[data-code=stuck-pending] code").first).to_contain_text("ray.shutdown()")
+    notebook.command("notebook:interrupt-kernel")

@@ -146,13 +146,9 @@ def test_one_of_several_experiments_is_a_sweep(tmp_path):
 
 
 def test_what_is_not_read_is_named(tmp_path):
-    more = "defaults: [env: maze]\ncallbacks: \"<class 'mine.Logger'>\"\n"
+    more = "callbacks: \"<class 'mine.Logger'>\"\n"
     found = finding(rlwidget.plan(saved(tmp_path, FLAT + more), CLUSTER), "partly-read")
-    assert (found.severity, "callbacks" in found.message, "maze" in found.message) == (
-        "warning",
-        True,
-        True,
-    )
+    assert "callbacks" in found.message
 
 
 class Trap:

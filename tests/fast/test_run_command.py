@@ -1,6 +1,8 @@
 """`rlwidget run` against plain `python`, on scripts that train nothing."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from helpers import eventually, python_path
+from helpers import RECORDINGS, eventually, python_path
 
 import rlwidget
 
@@ -166,3 +168,51 @@ def test_a_fork_of_a_watched_script_exits_at_once():
     plain, ours = both("-c", FORKS)
     assert (float(ours.stdout) < 10, ours.returncode) == (True, plain.returncode)
     assert len(notices()) == 1
+
+
+def test_ten_jobs_that_start_at_once_leave_ten_whole_files(tmp_path):
+    rlwidget.load(RECORDINGS / "version-2.rlrun").save("job.rlrun")
+    waits = "import os, time\nopen(str(os.getpid()), 'w')\nwhile not os.path.exists('go'): time.sleep(0.1)"
+    command = [sys.executable, *RUN, "-c", waits]
+    jobs = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(10)]
+    eventually(lambda: len(list(tmp_path.glob("[0-9]*"))) == 10, 90)
+    (tmp_path / "go").touch()
+    named = {re.search(r"the run is in (\S+)", job.communicate()[1])[1] for job in jobs}
+    assert [rlwidget.load(path).ending for path in named] == ["finished"] * 10
+    (earlier,) = set(map(str, tmp_path.glob("*.rlrun"))) - named
+    assert len(rlwidget.load(earlier).iterations)
+
+
+@pytest.mark.parametrize(
+    "words", [["--save-to", "train.py", "job.rlrun"], ["trian.py"], ["-m", "trian"]]
+)
+def test_a_slip_is_refused_before_anything_is_moved(tmp_path, words):
+    rlwidget.load(RECORDINGS / "version-2.rlrun").save("job.rlrun")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert subprocess.run([sys.executable, *RUN, *words]).returncode == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_one_of_rays_jobs_writes_outside_its_working_directory(tmp_path):
+    (cache := tmp_path / "runtime_resources" / "working_dir_files").mkdir(parents=True)
+    job = json.dumps({"metadata": {"job_submission_id": "raysubmit_a1"}})
+    environment = os.environ | {"HOME": str(tmp_path), "RAY_JOB_CONFIG_JSON_ENV_VAR": job}
+    subprocess.run([sys.executable, *RUN, "-c", "pass"], cwd=cache, env=environment, check=True)
+    assert rlwidget.load(tmp_path / "ray_results" / "job-raysubmit_a1.rlrun").ending == "finished"
+
+
+FULL_DISK = """import resource, signal, time
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (10, usual[1]))
+from ray import tune
+resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+time.sleep(2)
+"""
+
+
+def test_a_first_write_that_fails_is_a_notice():
+    log = subprocess.run(
+        [sys.executable, *RUN, "-Bc", FULL_DISK], capture_output=True, text=True
+    ).stderr
+    assert ("Traceback" in log, "cannot be saved" in notices()[0]) == (False, True)

@@ -59,7 +59,7 @@ def test_a_real_custom_resource_stays_one(name):
         ("nodes=4 total_cpus=64", "Figures are per node"),
         ("--nodes=2 --cpus=8 --gpus=4", "over all nodes"),
         ("CPU=8 --time=60", "no resource"),
-        ("16 cores", "not CPU"),
+        ([{"cores": 16}], "not CPU"),
         ("slots=16", "states no CPUs"),
         ("nodes=4; cpus=16", "node of its own"),
         ("CPU: 16\nGPU: 2", "lines are ambiguous"),

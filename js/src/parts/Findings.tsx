@@ -6,9 +6,12 @@ interface Props {
   findings: FindingState[];
   /** Without it, every fix is shown as code to copy. */
   onFix?: (code: string, position: number, python: string) => void;
+  onFlame?: () => void;
 }
 
-function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"] }) {
+const SHOWS_FLAME = 'run.chart("flame")';
+
+function Fixes({ finding, onFix, onFlame }: Omit<Props, "findings"> & { finding: FindingState }) {
   return (
     <div class="fixes">
       {finding.fixes.map((fix, position) => {
@@ -18,13 +21,17 @@ function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"
             {fix.cost && `: ${fix.cost}`}
           </>
         );
-        return onFix && fix.applies ? (
+        const onClick =
+          fix.python === SHOWS_FLAME
+            ? onFlame
+            : onFix && fix.applies && once(() => onFix(finding.code, position, fix.python));
+        return onClick ? (
           <button
             type="button"
             key={fix.python}
             class="fix"
-            title={fix.python}
-            onClick={once(() => onFix(finding.code, position, fix.python))}
+            title={fix.applies ? fix.python : undefined}
+            onClick={onClick}
           >
             {text}
           </button>
@@ -39,7 +46,7 @@ function Fixes({ finding, onFix }: { finding: FindingState; onFix: Props["onFix"
   );
 }
 
-export function Findings({ findings, onFix }: Props) {
+export function Findings({ findings, ...actions }: Props) {
   if (!findings.length) return null;
   return (
     <ul class="findings" aria-label="Findings">
@@ -48,7 +55,7 @@ export function Findings({ findings, onFix }: Props) {
           <Mark tone={finding.severity} />
           <div>
             {finding.message} <span class="tag">{finding.code}</span>
-            <Fixes finding={finding} onFix={onFix} />
+            <Fixes finding={finding} {...actions} />
           </div>
         </li>
       ))}

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { MEANING, phaseColour } from "../words";
 
 /** A word with its meaning in a tooltip. */
@@ -99,13 +99,21 @@ async function copy(text: string): Promise<void> {
   if (!isCopied) throw new Error("not copied");
 }
 
-export function Code({ text }: { text: string }) {
+/** While it `isStale`, newer text is on its way, and a click waits for that. */
+export function Code({ text, isStale }: { text: string; isStale?: boolean }) {
   const [outcome, setOutcome] = useState<[string, string]>();
-  const onClick = () =>
+  const [isWanted, setWanted] = useState(false);
+  const copyNow = () =>
     copy(text).then(
       () => setOutcome([text, "Copied"]),
       () => setOutcome([text, "Select it to copy"]),
     );
+  useEffect(() => {
+    if (!isWanted || isStale) return;
+    setWanted(false);
+    copyNow();
+  }, [isWanted, isStale]);
+  const onClick = () => (isStale ? setWanted(true) : copyNow());
   return (
     <div class="code">
       <code>{text}</code>

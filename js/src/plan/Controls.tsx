@@ -13,6 +13,7 @@ interface Props {
 }
 
 const STRATEGIES = ["PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD"];
+const MOST_ROWS = 8;
 const SHARES = [0, 0.1, 0.25, 0.5, 1];
 
 /** The next value up or down. Shares of a CPU or GPU take smaller steps below 1. */
@@ -51,7 +52,7 @@ function useBox(
     onBlur: commitDraft,
     onKeyDown: (event: KeyboardEvent) => {
       // JupyterLab cancels what Enter would do, so no change event follows it.
-      if (event.key === "Enter" && !event.shiftKey) {
+      if (event.key === "Enter") {
         event.preventDefault();
         commitDraft();
       }
@@ -67,19 +68,22 @@ const asSetting = (text: string) => (isNumber(text) ? Number(text) : text || nul
 function Field({ name, label, ...props }: Props & { name: string; label: string }) {
   const held = String(props.planner.settings[name] ?? "");
   const box = useBox(props, name, held, asSetting);
+  const isSearched = props.planner.searched.includes(name);
   const step = (direction: number) => {
-    const from = Number([box.text(), held].find(isNumber) ?? 0);
+    // RLlib's "auto" is one CPU, or none beside a GPU.
+    const auto = held === "auto" && !props.planner.settings.num_gpus_per_learner ? 1 : 0;
+    const from = Number([box.text(), held].find(isNumber) ?? auto);
     box.commit(String(stepped(from, direction, /pus/.test(name))));
   };
   const onKeyDown = (event: KeyboardEvent) => {
     box.input.onKeyDown(event);
-    if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
+    if (isSearched || (event.key !== "ArrowUp" && event.key !== "ArrowDown")) return;
     event.preventDefault();
     step(event.key === "ArrowUp" ? 1 : -1);
   };
   return (
-    <span class="field" title={name}>
-      <button type="button" tabIndex={-1} aria-label={`Fewer: ${label}`} onClick={() => step(-1)}>
+    <span class="field" title={isSearched ? `${name} is searched. Typing a value ends that search.` : name}>
+      <button type="button" tabIndex={-1} disabled={isSearched} aria-label={`Fewer: ${label}`} onClick={() => step(-1)}>
         −
       </button>
       <input
@@ -91,7 +95,7 @@ function Field({ name, label, ...props }: Props & { name: string; label: string 
         {...box.input}
         onKeyDown={onKeyDown}
       />
-      <button type="button" tabIndex={-1} aria-label={`More: ${label}`} onClick={() => step(1)}>
+      <button type="button" tabIndex={-1} disabled={isSearched} aria-label={`More: ${label}`} onClick={() => step(1)}>
         +
       </button>
     </span>
@@ -202,7 +206,7 @@ export function ClusterPicker(props: Props) {
       </select>
       {/* A one-line input would lose the lines of a script that is pasted. */}
       <textarea
-        rows={1}
+        rows={Math.min(MOST_ROWS, box.text().trim().split("\n").length)}
         wrap="off"
         spellcheck={false}
         class="grow"

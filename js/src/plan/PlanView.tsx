@@ -25,11 +25,11 @@ export function Placement({ plan }: { plan: PlanState }) {
       {plan.variants.length > 0 && (
         <details class="variants" open={plan.variants.length <= 12}>
           <summary>
-            {plan.variants.length} variants; the drawing is of the one that fares worst
+            {plan.variants.length} kinds of trial. The drawing shows the hardest to place.
           </summary>
-          {plan.variants.map(({ label, verdict, needs }) => (
+          {plan.variants.map(({ label, verdict, needs, trials }) => (
             <div key={label}>
-              <Mark tone={TONES[verdict]} /> {label}: {needs}, {FATES[verdict]}
+              <Mark tone={TONES[verdict]} /> {label} ({trials}): {needs}, {FATES[verdict]}
             </div>
           ))}
         </details>

@@ -23,7 +23,6 @@ function Speed({ estimate }: Pick<PlannerState, "estimate">) {
 
 function Actions({ planner, requests }: { planner: PlannerState; requests: Requests }) {
   const [budget, setBudget] = useState(120);
-  const cannotMeasure = Boolean(planner.cluster_text) || planner.search?.done === false;
   return (
     <div class="toolbar section">
       <Choice
@@ -52,8 +51,8 @@ function Actions({ planner, requests }: { planner: PlannerState; requests: Reque
       <span class="grow" />
       <button
         type="button"
-        title="Time short real runs to find faster settings. It needs the real cluster."
-        disabled={cannotMeasure}
+        title={planner.cannot_measure || "Time short real runs to find faster settings."}
+        disabled={Boolean(planner.cannot_measure)}
         onClick={once(() => requests.sendOnce({ do: "measure", budget }))}
       >
         Measure
@@ -150,6 +149,10 @@ export function PlannerView({
           <div>
             <ClusterPicker planner={planner} requests={requests} />
             <Errors planner={planner} />
+            {planner.note && <p role="status">{planner.note}</p>}
+            {planner.shrinks_sweep && (
+              <p class="muted">Fit to this cluster may drop the searched values that cannot start.</p>
+            )}
             <Placement plan={planner} />
             <Speed estimate={planner.estimate} />
           </div>
@@ -178,7 +181,7 @@ export function PlannerView({
       </fieldset>
       {planner.python && (
         <div class="section">
-          <Code text={planner.python} />
+          <Code text={planner.python} isStale={requests.isWaiting} />
         </div>
       )}
     </>

@@ -1,4 +1,4 @@
-import { useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Choice, Term } from "../parts/basics";
 import { useWidth } from "../parts/width";
 import type { TrialState } from "../state";
@@ -20,7 +20,8 @@ const OWNERS = { user: "your code", rllib: "RLlib", library: "libraries" };
 function fitted(text: string, pixels: number): string {
   const room = Math.floor((pixels - 8) / LETTER_PX);
   if (text.length <= room) return text;
-  return room > 3 ? `${text.slice(0, room - 1)}…` : "";
+  // Names in one class or module differ at their ends.
+  return room > 3 ? `…${text.slice(1 - room)}` : "";
 }
 
 function whyEmpty({ trial, moment }: Props): string {
@@ -39,6 +40,7 @@ export function Flame(props: Props) {
   const [pointed, setPointed] = useState<string>();
   const area = useRef<HTMLDivElement>(null);
   const pixels = useWidth(area);
+  useEffect(() => area.current?.scrollIntoView({ block: "nearest" }), [selection]);
   const until = moment.isPresent ? Infinity : moment.time;
   const root = useMemo(() => {
     const lanes = trial.roles.flatMap((role) => role.lanes);

@@ -14,7 +14,7 @@ import { Flame } from "./Flame";
 import { Moment, type Pace, paceOf, stateAt } from "./moment";
 import { Replay } from "./Replay";
 import { rangeOf, type Zoom } from "./range";
-import { stateName, stateWithReason } from "./states";
+import { hasEnded, stateName, stateWithReason } from "./states";
 import { settingsText, Trials } from "./Trials";
 import { Workers } from "./Workers";
 
@@ -90,13 +90,22 @@ function Notices({ moment }: { moment: Moment }) {
   );
 }
 
+/** One of several trials that has ended is shown over its own stretch of time. */
+function usualZoom(moment: Moment, trial: TrialState | undefined): Zoom {
+  const last = trial && stateAt(trial.changes, moment.time);
+  const start = trial?.changes.find(({ state }) => state !== "pending")?.time;
+  if (last && start !== undefined && hasEnded(last.state) && last.time > start) {
+    return { length: last.time - start, end: last.time };
+  }
+  return { length: moment.isAfterwards ? null : 30, end: null };
+}
+
 export function RunView({ snapshot, tail, send, dark, link }: Props) {
   const [cursor, setCursor] = useState<number | null>(null);
   const [chosen, setChosen] = useState<string>();
   const [ownZoom, setZoom] = useState<Zoom>();
   const [selection, setSelection] = useState<Selection>();
   const moment = new Moment(snapshot, tail, cursor);
-  const zoom = ownZoom ?? { length: moment.isAfterwards ? null : 30, end: null };
 
   const trials = moment.trials();
   const inState = (state: string) => (trial: TrialState) =>
@@ -109,6 +118,12 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
     trials.find(({ name }) => name === moment.sweep?.best) ??
     trials.findLast(({ roles }) => roles.length) ??
     trials[0];
+
+  const zoom = ownZoom ?? usualZoom(moment, trials.length > 1 ? trial : undefined);
+  const choose = (name: string) => {
+    setChosen(name);
+    setZoom(undefined);
+  };
 
   // Python answers with finer data, but only once no cell is running.
   const [start, end] = zoom.end === null ? [] : rangeOf(zoom, moment.time);
@@ -145,7 +160,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
         <Replay length={moment.now} cursor={cursor} onCursor={setCursor} />
       )}
       <Notices moment={moment} />
-      {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={setChosen} />}
+      {hasSweep && <Trials trials={trials} selected={trial} moment={moment} onSelect={choose} />}
       {sweep && trial && (
         <div class="chosen">
           <Header isSteady {...ofTrial} />
@@ -191,7 +206,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
           {snapshot.cards.length > 0 && <Cards moment={moment} />}
         </div>
       ) : null}
-      <Findings findings={periods.map(({ finding }) => finding)} />
+      <Findings findings={periods.map(({ finding }) => finding)} onFlame={() => setSelection({ title: "All workers" })} />
     </div>
   );
 }

@@ -122,7 +122,7 @@ export function Trials({ trials, selected, moment, onSelect }: Props) {
   const [order, setOrder] = useState<{ name: string; isDescending: boolean }>();
   const { sweep } = moment;
   const settings = sweep?.settings.slice(0, MOST_SETTINGS) ?? [];
-  const metric = sweep?.metric === "episode_return_mean" ? "" : (sweep?.metric ?? "");
+  const metric = sweep?.metric ?? "";
   const columns = columnsOf(settings, metric);
   const all = trials.map((trial) => rowOf(trial, moment));
   const sortKey = columns.find(({ name }) => name === order?.name)?.key;

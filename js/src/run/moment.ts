@@ -12,6 +12,7 @@ import type {
   TrialState,
 } from "../state";
 import { decoded, lengthOf, type Timed, total } from "./rows";
+import { hasEnded } from "./states";
 
 /** A reading older than this says nothing about the present. */
 const STALE_S = 4;
@@ -144,7 +145,7 @@ export class Moment {
   /** Since the snapshot, which in a large sweep may be several seconds old. */
   private hasEnded(trial: string): boolean {
     const state = stateAt(this.tail?.news[trial]?.changes ?? [], this.time)?.state;
-    return state === "finished" || state === "stopped" || state === "failed";
+    return state !== undefined && hasEnded(state);
   }
 }
 

@@ -6,3 +6,6 @@ export const stateName = (state: string) => state.replaceAll("-", " ");
 
 export const stateWithReason = ({ state, reason }: Change) =>
   reason ? `${stateName(state)}: ${reason}` : stateName(state);
+
+export const hasEnded = (state: string) =>
+  !["pending", "starting", "running", "paused"].includes(state);

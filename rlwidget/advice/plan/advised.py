@@ -1,20 +1,24 @@
 """A plan with its findings and its headline, and the settings that their fixes lead to."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 from ...common import words
-from ...common.findings import Finding, Fix, worst_first
+from ...common.findings import Finding, Fix, make_fix, worst_first
 from ...common.resources import shortfall
 from ...common.settings import Launch, Settings, merged
+from ...planning.axes import searched_settings
 from ...planning.outcome import Outcome
 from ...planning.planned import Planned
 from ...planning.resizing import most_runners, ways_to_start, with_runners
+from ...planning.sweep import trial_count
 from .findings import CAPACITY_CODES, RULES, findings_of
 from .rollouts import steps_for_an_episode
 from .sweeps import sweep_deadlock, sweep_headline
 
+_FEW_VARIANTS = 32  # planning more again, for each fix, would hold up an edit
 _LAUNCH_NAMES = {"tune": "under Tune", "build": "with build_algo()"}
 _OTHER_WAY = {
     "fits": "it starts",
@@ -30,7 +34,30 @@ class Advised(Planned):
     @cached_property
     def findings(self) -> list[Finding]:
         found = findings_of(self.source, self.every_variant)
+        if self.is_sweep:
+            found = [replace(one, fixes=tuple(map(self._with_loss, one.fixes))) for one in found]
         return worst_first([*found, sweep_deadlock(self.deadlock)] if self.deadlock else found)
+
+    def loss_to_sweep(self, settings: Settings) -> str:
+        """How this change would make its sweep smaller or slower. Empty if it would not."""
+        if not (self.waves and settings):
+            return ""
+        before, changed = self.waves.sweep, self.source.changed(settings)
+        ended = searched_settings(self.source).keys() - searched_settings(changed).keys()
+        said = [f"the search over {words.listing(sorted(ended))} ends"] if ended else []
+        if before.trials and (trials := trial_count(changed) or 0) < before.trials:
+            said.append(f"{before.trials:,} trials become {trials:,}")
+        elif self.verdict == "fits" and before.waves and len(self.every_variant) <= _FEW_VARIANTS:
+            after = self.changed(settings).waves
+            if after and (after.sweep.waves or 0) > before.waves:
+                said.append(f"it takes {after.sweep.waves:,} waves instead of {before.waves:,}")
+        return ", and ".join(said)
+
+    def _with_loss(self, fix: Fix) -> Fix:
+        if not (loss := self.loss_to_sweep(fix.settings or {})):
+            return fix
+        cost = "; ".join(filter(None, [fix.cost, loss]))
+        return make_fix(fix.action, cost, python=fix.python, settings=fix.settings)
 
     @cached_property
     def headline(self) -> str:
@@ -68,7 +95,10 @@ def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
     if outcome.verdict == "waits" and outcome.awaits_autoscaler:
         return "Waits", f"it needs {needs}, so the autoscaler must add nodes"
     if outcome.verdict == "waits":
-        return "Waits", f"it needs {needs}, and too much is in use"
+        holders = outcome.cluster.holders
+        is_own = holders and all(holder.is_own_trial for holder in holders)
+        why = "your own running trials hold too much" if is_own else "too much is in use"
+        return "Waits", f"it needs {needs}, and {why}"
     if outcome.verdict == "invalid":
         return "Won't start", "it would raise an error"
     if short := shortfall(outcome.demand, total):

@@ -127,6 +127,10 @@ def resources_busy(outcome: Outcome) -> Diagnosis | None:
     headline = f"It needs {needed} and finds {free} free."
     details = f"{_hang(outcome)} until more is released by {holders or 'running tasks'}."
 
+    if cluster.holders and all(holder.is_own_trial for holder in cluster.holders):
+        headline = f"Your own running trials hold what it needs, which is {needed}."
+        return Diagnosis("resources-busy", "info", headline, details="It can start once they end.")
+
     def options() -> Iterator[Fix]:
         yield make_fix("Stop an algorithm that you no longer need", python="algo.stop()")
         yield END_ALL_WORKERS
@@ -175,13 +179,14 @@ def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
     return Diagnosis("unreserved-data-workers", "error", headline, options, details=details)
 
 
-def _replay_bytes(outcome: Outcome) -> float:
-    """A full buffer's observations, where the config states their space."""
+def _observation_bytes(outcome: Outcome) -> float:
+    """Of a full buffer or else of a batch, where the config states their space."""
     config = outcome.source.config
-    space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None)
-    if not outcome.family.replays or not buffer or not getattr(space, "shape", None):
+    space, buffer = config.observation_space, getattr(config, "replay_buffer_config", None) or {}
+    if not getattr(space, "shape", None):
         return 0
-    return float(buffer.get("capacity", 0) * math.prod(space.shape) * space.dtype.itemsize)
+    steps = buffer.get("capacity", 0) if outcome.family.replays else outcome.batch_size or 0
+    return float(steps * math.prod(space.shape) * space.dtype.itemsize)
 
 
 def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
@@ -192,14 +197,15 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
     has_main = bool(outcome.bundles) and outcome.bundles[0].role == "main"
     main_node = placed[0] if has_main else 0
     processes = Counter(placed if has_main else [*placed, main_node])
-    buffer = _replay_bytes(outcome)
+    observations, replays = _observation_bytes(outcome), outcome.family.replays
     for position, running in processes.items():
         memory = None if position is None else nodes[position].memory
-        replay = buffer if position == main_node else 0
-        needed = running * PROCESS_BYTES + replay
+        data = observations if position == main_node else 0
+        needed = running * PROCESS_BYTES + data
         if position is None or not memory or needed <= memory:
             continue
-        extra = f", and a full replay buffer of {size(replay)}," if replay else ""
+        holder = "a full replay buffer" if replays else "a batch"
+        extra = f", and {holder} of {size(data)}," if data > PROCESS_BYTES / 10 else ""
         limiter = outcome.cluster.memory_limited_by if position == 0 else ""
         has = f"{limiter} allows" if limiter else f"{nodes[position].name} has"
         headline = (
@@ -213,8 +219,20 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
             action, cost = count(keep, "env runner"), "sampling may take longer"
             options.append(settings_fix(action, cost, **with_runners(outcome, keep)))
         spare = 0.8 * memory - running * PROCESS_BYTES
-        if replay and spare > 0:
-            capacity = int(outcome.source.config.replay_buffer_config["capacity"] * spare / replay)
+        if data > spare > 0 and not replays and outcome.batch_size:
+            # RLlib holds a batch as episodes, and again as tensors.
+            steps = int(
+                outcome.batch_size * spare / data / 3 / (outcome.needs["num_learners"] or 1)
+            )
+            action, cost = f"A batch of {steps:,} steps", "this changes what is learned"
+            smaller = (
+                {"minibatch_size": steps} if (outcome.needs["minibatch_size"] or 0) > steps else {}
+            )
+            options.append(
+                settings_fix(action, cost, train_batch_size_per_learner=steps, **smaller)
+            )
+        elif data and spare > 0 and replays:
+            capacity = int(outcome.source.config.replay_buffer_config["capacity"] * spare / data)
             action, cost = f"Keep {capacity:,} steps for replay", "this changes what is learned"
             code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
             options.append(make_fix(action, cost, python=code))

@@ -6,6 +6,7 @@ from functools import partial
 
 from ...common.findings import Fix
 from ...common.states import ENDED_STATES
+from ...common.words import one_line
 from ...planning.cluster import Cluster
 from ...planning.placement import would_fit
 from ...recording.model import FindingPeriod, Trial
@@ -95,13 +96,13 @@ def _period(
     cost, marks = round(float(diagnosis.cost), 3), dict(diagnosis.marks)
     about = diagnosis.rank, diagnosis.subject, diagnosis.stretch
     period = FindingPeriod(finding, recording.now, None, cost, is_explained, marks, False, *about)
-    period.unsaved = diagnosis.unsaved
+    period.unsaved = one_line(diagnosis.unsaved)
     return period
 
 
 def _stands(period: FindingPeriod, diagnosis: Diagnosis, age_s: float, reword: bool) -> bool:
     is_recent = age_s < _REWORD_AFTER_S and diagnosis.has_moving_numbers and not reword
-    is_same = is_recent or period.finding.message == diagnosis.message
+    is_same = is_recent or period.finding.message == one_line(diagnosis.message)
     is_as_grave = period.finding.severity == diagnosis.severity and period.marks == diagnosis.marks
     is_of_the_same = period.subject == diagnosis.subject and diagnosis.rank in (0, period.rank)
     return is_same and is_as_grave and is_of_the_same and abs(period.cost - diagnosis.cost) < 0.3

@@ -10,11 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ...common.files import unused_name
 from ...common.signs import CRASH, Ending, Error
 from ...common.words import describe_error, printable
 from ...recording import reading, writing
 from ...recording.endings import end_run
-from ...recording.growing import GrowingFile
+from ...recording.growing import GrowingFile, PathTaken
 from ...recording.store import Recording
 
 GOT_SIGTERM = "The job got SIGTERM, as at its time limit or from scancel."
@@ -53,9 +54,13 @@ def _ending_by(code: int, crash_log: str) -> Ending:
 class JobFile:
     """The script writes it in between. The two share a folder of `signs`."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: Path) -> None:
         self._begun = Recording()
-        self._file = GrowingFile(self._begun, path)  # it is ours until this process ends
+        try:
+            self._file = GrowingFile(self._begun, path)  # it is ours until this process ends
+        except PathTaken:
+            self._file = GrowingFile(self._begun, unused_name(path))
+            self.warn(f"Another job writes {path.name}, so this one writes {self._file.path.name}.")
         self._signs = Path(tempfile.mkdtemp(prefix="rlwidget-"))
         self._sigterm_sign, self._crash_log = self._signs / "sigterm", self._signs / "crash"
         self._crash_log.touch()
@@ -75,6 +80,7 @@ class JobFile:
             "notices": [notice.text for notice in self._begun.notices],
             "sigterm_sign": str(self._sigterm_sign),
             "crash_log": str(self._crash_log),
+            "moved_to": str(self._signs / "moved"),
             "writer": self._begun.writer,
         }
 
@@ -92,10 +98,12 @@ class JobFile:
         self._make_whole(BY_SIGTERM)
 
     def _make_whole(self, ending: Ending) -> Recording | None:
+        with suppress(OSError):  # something else has written there, and the script has made way
+            self._file.path = (self._signs / "moved").readlink()
         try:
             recording = reading.load(self._file.path)
             if recording.started_at != self._begun.started_at:
-                return None  # something else has written there, and the script has made way
+                return None
             if self._endings and recording.grant:
                 recording.grant = replace(recording.grant, has_finished=False)
                 kept = (one for one in recording.findings if one.finding.code != AFTER_THE_END)

@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...advice.run.findings import review
@@ -63,11 +64,11 @@ class JobWatch:
         self._recording.grant = Grant(*grant) if (grant := slurm_grant()) else None
         for text in told["notices"]:
             self._recording.notice(text, is_warning=True)
-        self._log = JobLog()
+        self._log, self._file = JobLog(), FileSink(self._recording, self._path, is_begun=True)
+        self._moved_to = Path(told["moved_to"])
 
     def start(self) -> None:
-        file = FileSink(self._recording, self._path, is_begun=True)
-        self._session.sinks += [self, file, self._log]
+        self._session.sinks += [self._file, self, self._log]
         self._session.start()
         if not faulthandler.is_enabled():  # as Ray would, but to where the job's file learns of it
             with suppress(OSError):
@@ -93,6 +94,10 @@ class JobWatch:
 
     def update(self, recording: Recording, *, at_once: bool) -> None:
         """As a sink. The recording ends at SIGTERM, even if the script goes on."""
+        if str(self._file.path) != self._path:
+            self._path = str(self._file.path)
+            self._moved_to.unlink(missing_ok=True)
+            self._moved_to.symlink_to(self._path)
         plan_findings.end_disproved(recording)
         if not recording.ended and self._has_got_sigterm():
             self._session.end(hurries=self._has_got_sigterm)

@@ -33,7 +33,7 @@ def read_config(config: Mapping[str, Any]) -> Described:
     kinds, head = part(config, "available_node_types"), str(config.get("head_node_type"))
     if not kinds:
         raise ValueError(
-            f"It does not say how large its nodes are. Add available_node_types, {INSTEAD}."
+            f"It does not say how large its nodes are. Plan on the running cluster, {INSTEAD}."
         )
     if head not in kinds:
         raise ValueError(

@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ...common.resources import covers
+from ...common.words import amounts
 from .described import INSTEAD, Described, Group, part, whole_number
 
 SPEC_OF_KIND = {
@@ -33,9 +35,9 @@ def _quantity(value: object, name: str) -> float:
     return round(float(found[1]) * _UNITS[found[2]], 6)
 
 
-def _as_rays(amounts: Mapping[str, object], *, keeps_others: bool) -> dict[str, float]:
+def _as_rays(stated: Mapping[str, object], *, keeps_others: bool) -> dict[str, float]:
     resources: dict[str, float] = {}
-    for name, value in sorted(amounts.items(), reverse=True):
+    for name, value in sorted(stated.items(), reverse=True):
         rays = {"cpu": "CPU", "memory": "memory"}.get(name.lower())
         if rays := rays or ("GPU" if _GPU.fullmatch(name) else None):
             amount = math.ceil(_quantity(value, name))
@@ -70,6 +72,10 @@ def _node(group: Mapping[str, Any], name: str) -> dict[str, float]:
     node |= _custom(parameters["resources"]) if "resources" in parameters else {}
     own = part(group, "resources")
     node |= _as_rays({str(key): own[key] for key in own}, keeps_others=True)
+    # KubeRay leaves a container's own `ray start` alone.
+    command = f"{container.get('command')} {container.get('args')}".partition("ray start")[2]
+    for parameter, value in re.findall(r"--(num-[cg]pus)[= ]([^\s'\";]+)", command):
+        node[_PARAMETERS[parameter]] = whole_number(value, f"The container's --{parameter}")
     if "CPU" not in node:
         raise ValueError(f"{name} states no CPUs. Give its first container a cpu limit, {INSTEAD}.")
     if 0 < math.ceil(allowed := _quantity(limits.get("cpu", 0), "cpu")) < node["CPU"]:
@@ -112,4 +118,22 @@ def read_resource(resource: Mapping[str, Any]) -> Described:
         raise ValueError("workerGroupSpecs must be a list.")
     autoscales = _is_on(spec.get("enableInTreeAutoscaling"))
     head = Group(_node(part(spec, "headGroupSpec"), "The head group"), 1, 1)
-    return Described([head, *(_workers(group, autoscales=autoscales) for group in groups)])
+    described = Described([head, *(_workers(group, autoscales=autoscales) for group in groups)])
+    return _beside_driver(described, part(resource, "spec"))
+
+
+def _beside_driver(described: Described, job: Mapping[str, Any]) -> Described:
+    """A RayJob's script holds what its `entrypoint…` keys ask for, on the first node with room."""
+    keys = {"CPU": "entrypointNumCpus", "GPU": "entrypointNumGpus", "memory": "entrypointMemory"}
+    asked = {name: _quantity(job[key], key) for name, key in keys.items() if job.get(key)}
+    asked |= _custom(job["entrypointResources"]) if job.get("entrypointResources") else {}
+    if not asked:
+        return described
+    for at, (has, present, most) in enumerate(described.groups):
+        if present and covers(has, asked):
+            left = {name: value - asked.get(name, 0) for name, value in has.items()}
+            left["GPU"] = math.floor(left.get("GPU", 0))
+            described.groups[at : at + 1] = Group(left, 1, 1), Group(has, present - 1, most - 1)
+            described.notes.append(f"The job's script holds {amounts(asked)}, which is left out.")
+            return described
+    raise ValueError(f"No node has the {amounts(asked)} that the job's entrypoint asks for.")

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from ...common.files import FilePath
@@ -14,6 +13,7 @@ from . import autoscaler, kuberay, slurm
 from .described import Described, part
 
 _LIKE_A_PATH = re.compile(r"[^=\n]*\.(?:sbatch|slurm|slrm|sh|job|batch|ya?ml|json)(?:#\S+)?", re.I)
+_LONGEST_PATH = 4096
 _YAML_MARKS = re.compile(r"\b(?:kind|available_node_types|cluster_name)[\"']?\s*:")
 
 
@@ -47,7 +47,7 @@ def _of_documents(found: list[Any], wanted: str = "") -> Described:
 
 def _script(content: bytes) -> str | None:
     text = content.decode("utf-8-sig", errors="replace")
-    return text if text.startswith("#!") or re.search(r"^\s*#SBATCH", text, re.M) else None
+    return text if text.startswith("#!") or re.search(r"^[ \t]{0,80}#SBATCH", text, re.M) else None
 
 
 def _of_file(given: FilePath, flags: list[str]) -> tuple[Described, str]:
@@ -59,14 +59,19 @@ def _of_file(given: FilePath, flags: list[str]) -> tuple[Described, str]:
     try:
         if script is None:
             return _of_documents(found, name), path.name
-        own, notes = slurm.directives(script)
-        return slurm.read_flags([*own, *flags], notes), path.name
+        return slurm.read_script(script, flags), path.name
     except ValueError as error:
         raise ValueError(f"Cannot plan on {path}. {error}") from None
 
 
 def _is_path(text: str) -> bool:
-    return bool(_LIKE_A_PATH.fullmatch(text)) or os.path.isfile(os.path.expanduser(text))
+    if len(text) > _LONGEST_PATH:
+        return False
+    return bool(_LIKE_A_PATH.fullmatch(text)) or os.path.exists(os.path.expanduser(text))
+
+
+def _is_script(word: str) -> bool:
+    return not word.endswith(".py") and _is_path(word)
 
 
 def _is_typed(text: str) -> bool:
@@ -89,15 +94,11 @@ def describe(given: object) -> tuple[Described, str] | None:
     text = given.strip("\ufeff \t\r\n")
     has_figures = not text.startswith("#!") and re.search(r"^[CG]PU=\d", text, re.M)
     if not has_figures and (script := _script(text.encode(errors="replace"))):
-        return slurm.read_flags(*slurm.directives(script)), "its #SBATCH lines"
+        return slurm.read_script(script), "its #SBATCH lines"
     if (flags := slurm.flags_in(text)) is not None and not _is_typed(text):
-        scripts = (
-            at
-            for at, word in enumerate(flags)
-            if Path(word[:200]).suffix != ".py" and _is_path(word)
-        )
-        if (at := next(scripts, None)) is not None and "=" not in flags[at]:
-            return _of_file(flags[at], flags[:at])  # the flags win, as with sbatch
+        command = slurm.split_flags(flags).command
+        if command and not text.startswith("srun") and _is_script(command[0]):
+            return _of_file(command[0], flags[: -len(command)])  # the flags win, as with sbatch
         return slurm.read_flags(flags), "SLURM's flags"
     if _YAML_MARKS.search(text):
         return _of_documents(

@@ -1,113 +1,129 @@
 """What SLURM grants for a batch script or its flags. It differs by site in ways that none tells."""
 
-import argparse
 import math
 import re
 import shlex
+from collections import deque
 from collections.abc import Sequence
-from typing import NoReturn
+from types import SimpleNamespace
+from typing import NamedTuple
 
-from ...common.words import count
+from ...common.words import count, listing
 from ..cluster_text import check_node_count
 from ..sizes import read_size
 from .described import INSTEAD, Described, Group, whole_number
 
-_WITH_VALUES = (
-    "--nodes -N",
-    "--ntasks -n",
-    "--cpus-per-task -c",
-    "--gpus -G",
-    "--nodelist -w",
-    "--nodefile -F",
-    "--ntasks-per-node --tasks-per-node",
-    *("--ntasks-per-gpu", "--cpus-per-gpu", "--mincpus", "--sockets-per-node"),
-    *("--gres", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket"),
-    *("--mem", "--mem-per-cpu", "--mem-per-gpu"),
-)
-# Any other option that speaks of a resource is a slip, or one that is not read here.
-_ABOUT_RESOURCES = re.compile(r"--\S*?(cpu|gpu|mem|node|task|gres|tres)[\w-]*")
-_HARMLESS = re.compile(
-    r"--(\w+-bind|[cg]pu-freq|gres-flags|ntasks-per-(core|socket)|use-min-nodes|wait-all-nodes"
-    r"|extra-node-info)"
-)
+# Each is "name" or "name/letter". With a "?" it has a value only after "=", and with a "!" none.
+_READ = """nodes/N ntasks/n cpus-per-task/c gpus/G nodelist/w nodefile/F ntasks-per-node mem gres
+tasks-per-node ntasks-per-gpu cpus-per-gpu mincpus sockets-per-node gpus-per-node gpus-per-task
+gpus-per-socket mem-per-cpu mem-per-gpu overcommit/O! exclusive?"""
+# These leave each node's CPUs, GPUs and memory as they are.
+_HARMLESS = """account/A array/a begin/b chdir/D clusters/M comment constraint/C cpu-bind cpu-freq
+deadline dependency/d distribution/m error/e exclude/x export extra-node-info/B gpu-bind gpu-freq
+gres-flags hint input/i job-name/J licenses/L mail-type mail-user mem-bind mpi ntasks-per-core
+ntasks-per-socket open-mode output/o partition/p priority qos/q reservation signal switches time/t
+threads-per-core time-min tmp wait-all-nodes wckey wrap container container-image container-mounts
+contiguous! hold/H! kill-on-bad-exit/K? label/l! nice? no-kill/k? no-requeue! oversubscribe/s!
+overlap! parsable! pty? quiet/Q! requeue! unbuffered/u! use-min-nodes! verbose/v! wait/W! x11?"""
+_OPTIONS = [re.split("/", one.rstrip("?!")) for one in f"{_READ} {_HARMLESS}".split()]
+_NAME_OF = {f"-{'-' * (len(key) > 1)}{key}": keys[0] for keys in _OPTIONS for key in keys}
+_NEED_NO_VALUE = set(re.findall(r"([\w-]+)(?:/\w)?[?!]", f"{_READ} {_HARMLESS}"))
+_DASHES = ("-", "\u2013", "\u2014", "\u2212")
+_ABOUT_RESOURCES = re.compile("cpu|gpu|mem|node|task|gres|tres|^[^-]", re.I)
+_GRES = re.compile(r"(?:gres[:/])?gpu(:(?!\d+$)[\w.-]+)?(?:[:=](\d+))?")
 _COMMANDS = ("sbatch", "salloc", "srun")
-_NEXT_PART = ("hetjob", "packjob", ":")
-_TELL_RAY = "Ray counts a node's every CPU, whatever SLURM grants: start it with num_cpus={cpus}."
+_MOST_LETTERS = 20_000
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self) -> None:
-        super().__init__(add_help=False)
-        for names in _WITH_VALUES:
-            self.add_argument(*names.split())
-        self.add_argument("--overcommit", "-O", action="store_true")
-        self.add_argument("--exclusive", nargs="?", const="all")
+class Flags(NamedTuple):
+    values: dict[str, str]  # by each option's long name
+    unknown: list[str]
+    command: list[str]  # all from the first word that is no option
 
-    def error(self, message: str) -> NoReturn:
-        raise ValueError(f"SLURM would refuse this: {message}.")
+
+def _name_of(option: str) -> str | None:
+    """A long one may be cut short, as long as it stays unlike the others."""
+    longer = [name for key, name in _NAME_OF.items() if key.startswith(option) and option[2:]]
+    return _NAME_OF.get(option) or (longer[0] if len(longer) == 1 else None)
+
+
+def split_flags(words: Sequence[str]) -> Flags:
+    flags, left = Flags({}, [], []), deque(words)
+    while left and left[0].startswith(_DASHES):
+        option, sign, value = (word := left.popleft()).partition("=")
+        if word[0] == "-" and word[1:2] != "-":
+            option, sign, value = word[:2], word[2:], word[2:].removeprefix("=")
+        if not (name := _name_of(option)):
+            flags.unknown.append(option)
+        elif sign or name in _NEED_NO_VALUE:
+            flags.values[name] = value or "yes"
+        elif left:
+            flags.values[name] = left.popleft()
+        else:
+            raise ValueError(f"SLURM would refuse this: {option} needs a value.")
+    flags.command.extend(left)
+    return flags
 
 
 def _words(line: str) -> list[str]:
+    if len(line) > _MOST_LETTERS:
+        raise ValueError(f"Its options are too long; the limit is {_MOST_LETTERS:,} characters.")
     try:
         return shlex.split(line, comments=True)
     except ValueError:
         raise ValueError(f"A quote is not closed in {line.strip()!r:.80}.") from None
 
 
-def _strange(words: Sequence[str]) -> str | None:
-    """The first that may be meant to ask for a resource, and does not."""
-    for word in words:
-        name = word.partition("=")[0]
-        is_typeset = name[:1] in "\u2013\u2014\u2212" and len(name) > 1
-        if is_typeset or (_ABOUT_RESOURCES.fullmatch(name) and not _HARMLESS.fullmatch(name)):
-            return name
-    return None
-
-
 def flags_in(text: str) -> list[str] | None:
     """None unless the text is SLURM's flags, with or without a command before them."""
-    words = text.replace("\\\n", " ").split()
+    words = (text := text.replace("\\\n", " ")).split(maxsplit=1)
     if words[:1] and words[0] in _COMMANDS:
-        return _words(text.replace("\\\n", " "))[1:]
-    if not words[:1] or not words[0].startswith("-") or ";" in text:
+        return _words(text)[1:]
+    if not text.startswith("-") or ";" in text:
         return None
     try:
-        options, others = _Parser().parse_known_args(flags := _words(text))
+        flags = split_flags(words := _words(text))
     except ValueError:
         return None
-    is_own = any(value for name, value in vars(options).items() if name not in ("gpus", "mem"))
-    has_figures = any(re.match(r"\w+=\d", word) for word in others)  # as in CPU=8
-    return flags if is_own and not _strange(others) and not has_figures else None
+    is_strange = any(map(_ABOUT_RESOURCES.search, flags.unknown))
+    has_figures = any(re.match(r"\w+=\d", word) for word in flags.command[:1])  # as in CPU=8
+    is_own = flags.values.keys() - {"gpus", "mem"} & set(re.findall(r"[\w-]{2,}", _READ))
+    return words if is_own and not is_strange and not has_figures else None
 
 
-def directives(script: str) -> tuple[list[str], list[str]]:
-    """Its flags, and notes. sbatch reads lines that begin with #SBATCH, until the first command."""
-    flags, passed_over, has_begun = [], [], False
+def read_script(script: str, more: Sequence[str] = ()) -> Described:
+    """sbatch reads lines that begin with #SBATCH, until the first command. `more` flags win."""
+    own, passed_over, body = list[str](), [], list[str]()
     for line in script.strip().splitlines():
-        if line.startswith("#SBATCH") and not has_begun:
-            flags += _words(line.removeprefix("#SBATCH"))
+        if line.startswith("#SBATCH") and not body:
+            own.append(line.removeprefix("#SBATCH"))
         elif line.lstrip().startswith("#SBATCH"):
             passed_over.append(line.strip()[:40])
         elif line.strip() and not line.lstrip().startswith("#"):
-            has_begun = True
+            body.append(line)
     why = "a directive that is indented, or comes after a command"
-    if not flags:
+    if not (flags := _words("\n".join(own))):
         raise ValueError(f"It has no #SBATCH line that sbatch would read. It ignores {why}.")
-    return flags, [f"{line!r} is left out: sbatch ignores {why}." for line in passed_over[:2]]
+    described = read_flags([*flags, *more], "\n".join(body))
+    described.notes[:0] = [
+        f"{line!r} is left out: sbatch ignores {why}." for line in passed_over[:2]
+    ]
+    return described
 
 
 def _gpus(value: str | None, name: str) -> int:
     """Of a list such as "volta:3,kepler:1"."""
-    return (
-        sum(whole_number(one.rpartition(":")[2], name) for one in value.split(",")) if value else 0
-    )
+    parts = value.split(",") if value else ()
+    return sum(whole_number(one.rpartition(":")[2], name) for one in parts)
 
 
 def _gres_gpus(value: str | None) -> int:
-    entries = [one.removeprefix("gres:").removeprefix("gres/") for one in (value or "").split(",")]
-    counts = [one.split(":")[-1] for one in entries if one.partition(":")[0] == "gpu"]
-    # A type may begin with a digit, as 2080ti does.
-    return sum(int(last) if last.isdigit() else 1 for last in counts)
+    gpus = 0
+    for entry in (one for one in (value or "").split(",") if "gpu" in one.lower()):
+        if not (found := _GRES.fullmatch(entry)):
+            raise ValueError(f"--gres={entry:.60} is not read here. Write gpu:2 or gpu:a100:2.")
+        gpus += whole_number(found[2] or 1, "--gres")
+    return gpus
 
 
 def _bytes(value: str | None, name: str) -> float:
@@ -123,13 +139,24 @@ def _spread(number: int, nodes: int) -> list[int]:
 
 
 class _Request:
-    def __init__(self, flags: Sequence[str]) -> None:
-        self._given, others = _Parser().parse_known_args(flags)
-        if strange := _strange(others):
+    def __init__(self, words: Sequence[str], *, may_have_command: bool) -> None:
+        values, unknown, command = split_flags(words)
+        if strange := next(filter(_ABOUT_RESOURCES.search, unknown), None):
             raise ValueError(
-                f"{strange} is no option of sbatch that is read here. Mend it, {INSTEAD}."
+                f"{strange:.60} is no option of sbatch that is read here. Correct it, {INSTEAD}."
             )
-        self.assumptions: list[str] = []
+        if command and (not may_have_command or re.match(r"\d|\w+=\d", command[0])):
+            raise ValueError(
+                f"{' '.join(command)!r:.60} is no option of SLURM's. Use its flags, {INSTEAD}."
+            )
+        self.notes = [f"Reading stops at the command {command[0]!r:.60}."] if command else []
+        self.assumptions = [f"These options are not read: {listing(unknown):.200}."] * bool(unknown)
+        values.setdefault("ntasks-per-node", values.get("tasks-per-node", ""))
+        self._given = given = SimpleNamespace(
+            **{key[0].replace("-", "_"): values.get(key[0]) or None for key in _OPTIONS}
+        )
+        others = [one for one in (given.gres or "").split(",") if one and "gpu" not in one]
+        self.notes += [f"Ray counts no --gres={listing(others):.80}."] * bool(others)
         self._tasks, self._gpus = self._number("ntasks"), _gpus(self._given.gpus, "--gpus")
         self._nodes = self._node_count()
         if self._given.exclusive not in (None, "user", "mcs"):
@@ -217,7 +244,9 @@ class _Request:
         if sum(map(bool, sizes)) > 1:
             raise ValueError("SLURM takes only one of --mem, --mem-per-cpu and --mem-per-gpu.")
         node = {"CPU": float(cpus), "GPU": gpus, "memory": max(sizes)}
-        models = re.findall(r"gpu:([a-z]\w*)", given.gres or "", re.I) if gpus else []
+        asked = f"{given.gres} {given.gpus} {given.gpus_per_node} {given.gpus_per_task}"
+        # A site names its cards as it likes. Only a name such as A100 is Ray's too.
+        models = re.findall(r"(?<![^\s:,])([a-z]\d+[a-z]?)(?![^\s:,])", asked, re.I) if gpus else []
         return node | {f"accelerator_type:{model.upper()}": 1 for model in models[:1]}
 
     def groups(self) -> list[Group]:
@@ -226,16 +255,43 @@ class _Request:
         return [Group(self._node(*size), sizes.count(size), 0) for size in dict.fromkeys(sizes)]
 
 
-def read_flags(flags: Sequence[str], notes: Sequence[str] = ()) -> Described:
+def _against_the_body(groups: list[Group], body: str) -> list[str]:
+    """Where the script's own commands give Ray less than SLURM grants."""
+    said, nodes = [], sum(group.present for group in groups)
+    starts = " ".join(re.findall(r"ray[ .](?:start|init|symmetric).*", body.replace("\\\n", " ")))
+    for name in ("CPU", "GPU"):
+        stated = re.findall(rf"num[-_]{name.lower()}s[= ][\"']?(\d{{1,9}})\b", starts)
+        granted = min(group.resources[name] for group in groups)
+        if stated and (least := min(map(int, stated))) < granted:
+            said.append(
+                f"The script starts Ray with {count(least, name)}, and this plan is for the "
+                f"{granted:g} that SLURM grants."
+            )
+    if nodes > 1 and not re.search("--address|symmetric.run", body):
+        said.append(
+            f"The script starts Ray on only one of its {nodes:,} nodes, and this plan is for all. "
+            "The others need `ray start --address`."
+        )
+    return said
+
+
+def read_flags(flags: Sequence[str], body: str | None = None) -> Described:
     parts: list[list[str]] = [[]]  # of a heterogeneous job
-    for word in flags:
-        if word in _NEXT_PART:
+    for word, following in zip(flags, [*flags[1:], ""], strict=False):
+        if word in ("hetjob", "packjob", ":") and following.startswith("-"):
             parts.append([])
         else:
             parts[-1].append(word)
-    requests = [_Request(part) for part in parts]
+    requests = [_Request(part, may_have_command=body is None) for part in parts]
     groups = [group for request in requests for group in request.groups()]
-    said = [*notes, _TELL_RAY.format(cpus=int(groups[0].resources["CPU"]))]
-    if (nodes := sum(group.present for group in groups)) > 1:
+    sizes = " or ".join(dict.fromkeys(f"{group.resources['CPU']:.0f}" for group in groups))
+    said = [one for request in requests for one in request.notes]
+    said.append(
+        f"Ray counts a node's every CPU, whatever SLURM grants: start it with num_cpus={sizes}."
+    )
+    assumptions = [one for request in requests for one in request.assumptions]
+    if body is not None:
+        assumptions[:0] = _against_the_body(groups, body)
+    elif (nodes := sum(group.present for group in groups)) > 1:
         said.append(f"The script must run `ray start` on each of its {count(nodes, 'node')}.")
-    return Described(groups, said, [one for request in requests for one in request.assumptions])
+    return Described(groups, said, assumptions)

@@ -53,8 +53,11 @@ class Editor:
         self._searches: list[Search] = []
         self._swapping = threading.Lock()  # keeps a plan for an older config from replacing an edit
         self._glance: tuple[Advised, object] | None = None
-        self._history: list[tuple[Source, object, str]] = []
-        self._plan(source, cluster, launch)
+        self._history: list[tuple[Source, object, Cluster | None, str]] = []
+        self.note = ""  # what the last edit did that its controls do not show
+        # A file is read once: it may be gone by the next edit. The real cluster is read each time.
+        self._what_if = None if cluster is None else resolve_cluster(cluster)
+        self._adopt(Advised.of(source, resolve_cluster(self._what_if), launch), cluster)
 
     @property
     def can_undo(self) -> bool:
@@ -82,31 +85,53 @@ class Editor:
             raise ValueError(f"The planner has no setting {name!r}.")
         if value == self.values[name]:
             return False
-        source, cluster, launch = self.planned.source, self.planned.cluster, self.planned.launch
+        source, launch = self.planned.source, self.planned.launch
         if name == "cluster":
-            self._step_to(Advised.of(source, resolve_cluster(value), launch), value)
+            cluster = resolve_cluster(value)
+            self._step_to(
+                Advised.of(source, cluster, launch), value, None if value is None else cluster
+            )
         elif name == "launch":
-            self._step_to(Advised.of(source, cluster, value), self.values["cluster"])
+            self._replan(source, value)
         else:
             _check(name, value)
             self._edit({name: value})
         return True
 
     def apply(self, fix: Fix) -> None:
-        self._step_to(self.planned.with_fix(fix), self.values["cluster"])
+        self._step_to(self.planned.with_fix(fix), self.values["cluster"], self._what_if)
 
     def fit_to_cluster(self) -> None:
-        self._edit(fitted(self.planned))
+        settings, starts = fitted(self.planned), self.planned.verdict == "fits"
+        loss = self.planned.loss_to_sweep(settings) if starts else ""
+        if settings and not loss:
+            self._edit(settings)
+            return
+        self.note = (
+            f"Nothing was changed: {f'with more env runners, {loss}' if loss else 'it fits'}."
+        )
+        self.on_edit()
 
     def undo(self) -> None:
         if self._history:
-            self._plan(*self._history.pop())
+            source, given, self._what_if, launch = self._history.pop()
+            self.note = ""
+            self._adopt(Advised.of(source, resolve_cluster(self._what_if), launch), given)
+
+    @property
+    def cannot_measure(self) -> str:
+        """Why; empty if it can."""
+        if self.is_measuring:
+            return "A measurement is running already."
+        if self.values["cluster"] is not None:
+            return "Only a real cluster can be measured. Choose “this cluster” first."
+        if self.planned.is_search_space:
+            return "A search space is measured as a whole sweep: call rlwidget.speed_up(tuner)."
+        return ""
 
     def measure(self, budget_s: float, thread: type[threading.Thread] = threading.Thread) -> None:
-        if self.is_measuring:
-            raise ValueError("A measurement is running already.")
-        if self.values["cluster"] is not None:
-            raise ValueError("Only a real cluster can be measured. Choose “this cluster” first.")
+        if self.cannot_measure:
+            raise ValueError(self.cannot_measure)
         source, launch = self.planned.source, self.planned.launch
         search = Search(source, launch, budget_s, on_change=self.on_progress)
         self._searches.append(search)
@@ -131,10 +156,7 @@ class Editor:
         raise ValueError("That trade-off is no longer on offer.")
 
     def _go_to(self, search: Search, changes: Settings) -> None:
-        source, cluster = search.source.changed(changes), self.values["cluster"]
-        self._step_to(
-            Advised.of(source, resolve_cluster(cluster), search.space.base.launch), cluster
-        )
+        self._replan(search.source.changed(changes), search.space.base.launch)
 
     def follow_cluster(self, glance: object) -> bool:
         """Plan again if the real cluster has changed; that is no edit. Returns whether it had.
@@ -169,6 +191,10 @@ class Editor:
             "cluster_text": self._cluster_text(planned.cluster),
             "presets": PRESETS,
             "python": self.python,
+            "note": self.note,
+            "searched": sorted(searched_settings(planned.source)),
+            "shrinks_sweep": planned.is_sweep and planned.verdict != "fits",
+            "cannot_measure": self.cannot_measure,
             "can_undo": self.can_undo,
             "can_use_best": bool(best and best.winner.runs and not self._is_at(best)),
             "search": search_state(measured) if measured else None,
@@ -187,19 +213,22 @@ class Editor:
         return here == (changes, search.space.base.launch)
 
     def _edit(self, settings: Settings) -> None:
-        if settings:
-            source, cluster = self.planned.source.changed(settings), self.values["cluster"]
-            # A real cluster is read again: what is free may have changed.
-            planned = Advised.of(source, resolve_cluster(cluster), self.planned.launch)
-            self._step_to(planned, cluster)
+        loss = self.planned.loss_to_sweep(settings)
+        self._replan(self.planned.source.changed(settings), self.planned.launch, loss)
 
-    def _step_to(self, planned: Advised, cluster: object) -> None:
-        self._history.append((self.planned.source, self.values["cluster"], self.planned.launch))
+    def _replan(self, source: Source, launch: object, loss: str = "") -> None:
+        planned = Advised.of(source, resolve_cluster(self._what_if), launch)
+        self._step_to(planned, self.values["cluster"], self._what_if, loss)
+
+    def _step_to(
+        self, planned: Advised, given: object, what_if: Cluster | None, loss: str = ""
+    ) -> None:
+        before = self.planned
+        self._history.append((before.source, self.values["cluster"], self._what_if, before.launch))
         del self._history[:-_MOST_UNDOS]
-        self._adopt(planned, cluster)
-
-    def _plan(self, source: Source, cluster: object, launch: str) -> None:
-        self._adopt(Advised.of(source, resolve_cluster(cluster), launch), cluster)
+        self._what_if = what_if
+        self.note = loss and f"With that, {loss}. Undo takes it back."
+        self._adopt(planned, given)
 
     def _adopt(self, planned: Advised, cluster: object) -> None:
         source, searched = planned.source, searched_settings(planned.source)

@@ -64,9 +64,11 @@ class Measurements:
                 setup = Setup.tried(search, one)
                 self._origins.setdefault(setup, number)
                 if (before := pooled.get(setup)) is None or not before.runs:
-                    pooled[setup] = replace(one, runs=list(one.runs))
+                    pooled[setup] = replace(one, runs=list(one.paired or one.runs), paired=[])
                 elif one.runs:
-                    pooled[setup] = replace(one, runs=[*before.runs, *one.runs])
+                    pooled[setup] = replace(
+                        one, runs=[*before.runs, *(one.paired or one.runs)], paired=[]
+                    )
         return pooled
 
     def _confirmed_ratios(self) -> dict[Setup, float]:

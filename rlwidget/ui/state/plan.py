@@ -6,16 +6,16 @@ from weakref import WeakKeyDictionary
 
 from ...adapter.configs import env_name
 from ...advice.plan.advised import Advised
-from ...advice.plan.grids import label_text
+from ...advice.plan.grids import label_text, values_of
 from ...advice.plan.sweeps import invalid_variants
 from ...common.resources import shortfall
-from ...common.words import ROLE_NAMES, amounts, count, listing
+from ...common.words import ROLE_NAMES, amounts, count, listing, one_line
 from ...inputs.clusters import as_text, custom_resources
 from ...planning.cluster import Cluster
-from ...planning.outcome import Outcome
+from ...planning.outcome import Outcome, request_key
 from .findings import finding_state
 from .node_map import Item, node_map
-from .schema import PlanState
+from .schema import PlanState, VariantState
 
 # Counting further would hold up an edit on a very large cluster.
 _MOST_COPIES = 200
@@ -78,6 +78,31 @@ def _invalid(planned: Advised) -> list[str]:
     return invalid_variants(planned.every_variant) if planned.is_sweep else []
 
 
+def _variants(planned: Advised) -> list[VariantState]:
+    """A row for each request, with all the variants that make it."""
+    alike: dict[str, list[Outcome]] = {}
+    for outcome in planned.every_variant:
+        alike.setdefault(request_key(outcome), []).append(outcome)
+    sweep, rows = planned.waves.sweep if planned.waves else None, list[VariantState]()
+    for same in alike.values() if len(alike) > 1 else ():
+        share, first = sum(one.share for one in same), same[0]
+        trials = f"about {share:.0%} of the trials"
+        if sweep and sweep.trials and not first.is_random:
+            trials = count(round(share * sweep.trials), "trial")
+        label = (
+            label_text(first.label) if len(same) == 1 else values_of(same, planned.every_variant)
+        )
+        rows.append(
+            {
+                "label": label,
+                "verdict": first.verdict,
+                "needs": amounts(first.demand),
+                "trials": trials,
+            }
+        )
+    return rows
+
+
 def plan_title(planned: Advised) -> str:
     parts = (planned.source.name, env_name(planned.worst.source.config))
     return " · ".join(filter(None, parts))
@@ -85,7 +110,6 @@ def plan_title(planned: Advised) -> str:
 
 def plan_state(planned: Advised) -> PlanState:
     if planned not in _states:
-        variants = {label_text(outcome.label): outcome for outcome in planned.outcomes}
         _states[planned] = {
             "title": plan_title(planned),
             "headline": planned.headline,
@@ -96,11 +120,7 @@ def plan_state(planned: Advised) -> PlanState:
             "map": node_map(planned.cluster.nodes, _items(planned.worst)),
             "left_over": _left_over(planned),
             "findings": [finding_state(finding) for finding in planned.findings],
-            "variants": [
-                {"label": label, "verdict": outcome.verdict, "needs": amounts(outcome.demand)}
-                for label, outcome in variants.items()
-                if len(variants) > 1
-            ],
+            "variants": _variants(planned),
             "invalid": _invalid(planned),
         }
     return _states[planned]
@@ -118,7 +138,8 @@ def plan_text(planned: Advised) -> str:
         lines.append(f"  {times:>4} × {ROLE_NAMES[role]:<18} {resources:<20} {where}")
     if len(rows) > _MOST_LINES:
         lines.append("       ... the rest is in .bundles")
-    if len(planned.outcomes) > 1:
-        lines += [f"  {o.verdict:<8}{label_text(o.label)}" for o in planned.outcomes[:_MOST_LINES]]
+    lines += [
+        "  {verdict:<8}{label} ({trials})".format(**v) for v in _variants(planned)[:_MOST_LINES]
+    ]
     lines += [f"Invalid: {line}" for line in _invalid(planned)]
-    return "\n".join([*lines, *map(str, planned.findings)])
+    return "\n".join([*map(one_line, lines), *map(str, planned.findings)])

@@ -7,10 +7,12 @@ lost. Two traits that always hold the whole picture need neither.
 import math
 from collections import deque
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ...common.resources import shortfall
 from ...common.states import DIED_STATES, RELEASED_STATES
 from ...common.words import PARTS, STARTING_PHASES
 from ...recording.model import (
@@ -101,7 +103,11 @@ def _totals(workers: list[Worker], now: float) -> schema.Totals:
 
 def _placements(recording: Recording, ended: bool) -> list[schema.PlacementState]:
     """Bundles on nodes over time. While the run goes on, only the present is needed."""
-    nodes = [node.emptied() for node in recording.nodes.values() if node.is_alive]
+    nodes = [
+        replace(node, free=shortfall(node.total, recording.left_on_nodes.get(name, {})))
+        for name, node in recording.nodes.items()
+        if node.is_alive
+    ]
     log = recording.bundle_log
     times = sorted({change.time for change in log}) or [0.0]
     if not ended:

@@ -74,6 +74,7 @@ class VariantState(TypedDict):
     label: str
     verdict: Verdict
     needs: str
+    trials: str  # how many, or which share
 
 
 class PlanState(TypedDict):
@@ -148,6 +149,10 @@ class PlannerState(PlanState, Replies):
     cluster_text: str  # empty for the real cluster
     presets: dict[str, str]
     python: str
+    note: str  # what the last edit did that its controls do not show
+    searched: list[str]  # the settings that are searched over
+    shrinks_sweep: bool  # fitting it to the cluster would
+    cannot_measure: str  # why
     can_undo: bool
     can_use_best: bool
     search: SearchState | None

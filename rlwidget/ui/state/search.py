@@ -57,6 +57,8 @@ def _notes(measured: Measurements) -> list[str]:
     if not latest.is_done:
         return report.notes(latest)
     said = report.notes(best)
+    if sum(bool(search.original.runs) for search in measured.searches) > 1:
+        said.append("Speeds are means of all measurements. Ratios are from runs that took turns.")
     if best is latest:
         return said
     if not latest.original.runs:

@@ -5,7 +5,7 @@ from ...common.pacing import Pace
 from ...recording.model import Trial
 from ...recording.store import Recording
 from ...recording.trials import best_of, members, varied_names
-from ..text.sweep import short_names, trial_note, value_text
+from ..text.sweep import metric_name, short_names, trial_note, value_text
 from . import first_lines
 from .schema import FirstLineState, SweepState, TrialNews
 
@@ -85,7 +85,7 @@ class Sweeps:
             "counts": sweep_line(recording, sweep),
             "to_be_made": to_be_made(recording, sweep),
             "settings": list(short_names(self._names).values()),
-            "metric": facts.metric.rpartition("/")[2],
+            "metric": metric_name(facts.metric),
             "mode": facts.mode,
             "best": best.name if (best := self.best()) else None,
             "is_over": facts.is_over,

@@ -127,6 +127,7 @@ def run_text(recording: Recording, *, with_findings: bool = True) -> str:
         lines.append(f"... and {len(trials) - MOST_TRIALS:,} more trials, in run.trials.")
     if with_findings:
         lines += [notice.text for notice in recording.notices[-8:]]
-        lines += map(str, recording.findings_told_once()[:12])
-        lines += map(_earlier_line, earlier_alarms(recording)[-8:])
-    return "\n".join(lines)
+        findings = map(str, recording.findings_told_once()[:12])
+        earlier = map(_earlier_line, earlier_alarms(recording)[-8:])
+        return words.printable("\n".join([*map(words.one_line, lines), *findings, *earlier]))
+    return "\n".join(map(words.one_line, lines))

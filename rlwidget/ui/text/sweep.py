@@ -1,5 +1,6 @@
 """A sweep and its trials in words."""
 
+import math
 from collections import Counter
 
 from ...advice.run.alarms.pending import waits_for
@@ -11,7 +12,19 @@ from ...recording.trials import best_of, first_failure, members, score, varied_n
 
 
 def value_text(value: Plain) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    """A typed number keeps its digits. A drawn one has three, after the nines of one near 1."""
+    if not isinstance(value, float):
+        return str(value)
+    if float(typed := f"{value:.8g}") == value:
+        return typed
+    nines = int(-math.log10(1 - value)) if 0.9 < value < 1 else 0
+    return f"{value:.{3 + nines}g}"
+
+
+def metric_name(metric: str) -> str:
+    """Empty for the return of training."""
+    last = metric.rpartition("/")[2].replace("episode_return_mean", "")
+    return f"evaluation {last or 'return'}" if metric.startswith("evaluation/") else last
 
 
 def short_names(names: list[str]) -> dict[str, str]:
@@ -30,7 +43,7 @@ def best_line(recording: Recording, sweep: str) -> str:
     facts = recording.sweeps[sweep]
     if (best := best_of(members(recording, sweep), facts.mode)) is None:
         return ""
-    metric = facts.metric.rpartition("/")[2] or "return"
+    metric = metric_name(facts.metric) or "return"
     which = settings_text(best) or best.name
     return f"Best{'' if facts.is_over else ' so far'}: {which}, {metric} {figure(score(best))}."
 

@@ -55,7 +55,7 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
     headline = f"No room for {_who(first)}: it needs {waits_for(first, recording)}"
     fixes = {
         "size": [_PLAN],
-        "others": [_STOP, END_ALL_WORKERS, _PLAN],
+        "others": [*[_STOP] * (not recording.has_unstoppable_leftovers), END_ALL_WORKERS, _PLAN],
         "run": [],
         "group": [
             make_fix(
@@ -98,7 +98,7 @@ def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | N
     if not recording.trials or not (holding := total(recording.leftovers)):
         return None
     workers = count(len(recording.leftovers), "worker")
-    if recording.has_unfinished_build():
+    if recording.has_unfinished_build() or recording.has_unstoppable_leftovers:
         headline = (
             f"A build that did not finish has left {workers} behind, holding {amounts(holding)}."
         )
