@@ -256,20 +256,10 @@ class Experiment:
         return float(max(off[1:] / off[0] / (np.maximum(on[1:], 1) / on[0])))
 
 
-class Until(tune.Stopper):
-    experiment = None  # not of the instance, which Tune pickles
-
-    def __call__(self, trial, result):
-        return not Until.experiment.go_on()
-
-    def stop_all(self):
-        return False
-
-
 def _fit(config, experiment, folder):
-    Until.experiment = experiment
+    planted.Until.experiment = experiment
     run_config = tune.RunConfig(
-        stop=Until(),
+        stop=planted.Until(),
         callbacks=[planted.Logger()],
         storage_path=folder,
         verbose=0,

@@ -248,3 +248,13 @@ def algorithm_like(base):
 
     Algorithm.__name__ = base.__name__
     return Algorithm
+
+
+class Until(tune.Stopper):
+    experiment = None  # not of the instance, which Tune pickles
+
+    def __call__(self, trial, result):
+        return not Until.experiment.go_on()
+
+    def stop_all(self):
+        return False
