@@ -1,14 +1,20 @@
-"""Runs side by side, phase by phase."""
+"""What has changed between runs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from .common.words import PHASE_NAMES, PHASES
-from .ui.static.summary import bars_summary
+from .accounting.differences import STEPS, Account, Difference, account_of
+from .accounting.node import Node, whole_of
+from .accounting.table import label
+from .common.words import PHASES, listing, one_line
+from .recording.provenance import Provenance, differing, provenance_of
+from .recording.store import Recording
+from .ui.static.difference import difference_chart, difference_html
+from .ui.text.difference import headline, tree_lines
 
 if TYPE_CHECKING:
     import altair as alt
@@ -19,15 +25,66 @@ def _per_thousand_steps(name: str, iterations: pd.DataFrame) -> dict[str, float]
     warm = iterations if is_first.all() else iterations[~is_first]
     if not warm.env_steps.sum() > 0:
         raise ValueError(f"The run {name!r} has no finished iteration with env steps to compare.")
-    return {phase: 1000 * warm[f"{phase}_s"].sum() / warm.env_steps.sum() for phase in PHASES}
+    return {phase: STEPS * warm[f"{phase}_s"].sum() / warm.env_steps.sum() for phase in PHASES}
+
+
+class Details(NamedTuple):
+    """What a comparison reads from a run, beside its iterations."""
+
+    account: Account | None = None
+    provenance: Provenance = Provenance({}, {}, {})
+
+
+def details_of(recording: Recording) -> Details:
+    return Details(account_of(recording), provenance_of(recording))
+
+
+def _of_phases_alone(seconds: Mapping[str, float]) -> Account:
+    iterations = whole_of("iterations", (Node(phase, spent) for phase, spent in seconds.items()))
+    return Account(whole_of("wall", [iterations]), 0.0, "", has_parts=False, knows_idle=False)
 
 
 class Comparison:
     """Seconds per 1,000 env steps, so batch sizes may differ. First iterations are left out."""
 
-    def __init__(self, iterations: Mapping[str, pd.DataFrame]) -> None:
+    def __init__(
+        self, iterations: Mapping[str, pd.DataFrame], details: Mapping[str, Details] | None = None
+    ) -> None:
         self._iterations = dict(iterations)
         self._bars = {name: _per_thousand_steps(name, rows) for name, rows in iterations.items()}
+        self._details = details or dict.fromkeys(iterations, Details())
+        self._first, self._last = next(iter(iterations)), list(iterations)[-1]
+
+    def _difference(self, other: str) -> Difference:
+        before, after = (
+            self._details[name].account or _of_phases_alone(self._bars[name])
+            for name in (self._first, other)
+        )
+        return Difference(before, after)
+
+    def _differing(self, other: str) -> list[tuple[str, object, object]]:
+        before, after = (self._details[name].provenance for name in (self._first, other))
+        return list(differing(before, after))
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """Each node of the breakdown in the first run and the last, the largest change first."""
+        # Of a node and a child that has all of its change, the child tells more.
+        paths = sorted(
+            self._difference(self._last).root.paths(),
+            key=lambda path: (-round(path[-1].size_s, 9), -len(path)),
+        )
+        rows = []
+        for path in paths:
+            names = [label(change.node) for change in path]
+            rows.append((" / ".join(names), names[-1], path[-1].before_s, path[-1].after_s))
+        return pd.DataFrame(rows, columns=["node", "name", "before_s", "after_s"])
+
+    @property
+    def settings(self) -> pd.DataFrame:
+        """The settings, package versions and git commit in which the first and last run differ."""
+        rows = self._differing(self._last)
+        return pd.DataFrame(rows, columns=["name", "before", "after"], dtype=object)
 
     @property
     def phases(self) -> pd.DataFrame:
@@ -38,7 +95,7 @@ class Comparison:
 
     @property
     def speedup(self) -> float:
-        """How many times as many env steps per second the last run takes as the first."""
+        """Inside `train()`, the last run's env steps per second over the first's."""
         return list(self.speedups.values())[-1]
 
     @property
@@ -48,14 +105,16 @@ class Comparison:
         return {name: next(iter(seconds.values())) / own for name, own in seconds.items()}
 
     def chart(self, kind: str = "phases", x: str = "env_steps") -> alt.Chart:
-        """Their "phases", or their "return" against "env_steps" or "time"."""
+        """Their "phases", their "changes", or their "return" against "env_steps" or "time"."""
         from .ui.static.charts import phase_bars
         from .ui.static.return_chart import curve, return_chart
 
         if kind == "phases":
             return phase_bars(self._bars, "Runs, phase by phase")
+        if kind == "changes":
+            return difference_chart(self._difference(self._last), self._first, self._last)
         if kind != "return":
-            raise ValueError(f"There is no chart {kind!r}. Choose from phases, return.")
+            raise ValueError(f"There is no chart {kind!r}. Choose from phases, return, changes.")
         curves = [
             curve(rows, f"{name}: {trial}" if iterations.trial.nunique() > 1 else name)
             for name, iterations in self._iterations.items()
@@ -63,24 +122,22 @@ class Comparison:
         ]
         return return_chart(curves, x)
 
-    def _headline(self) -> str:
-        return " ".join(map(self._against_the_first, list(self._bars)[1:]))
+    def _lines(self, difference: Difference, other: str) -> list[str]:
+        changed = [f"{name} from {was} to {now}" for name, was, now in self._differing(other)]
+        settings = f"Changed: {listing(changed, 8)}." if changed else "No recorded setting differs."
+        return [headline(difference, self._first, other), one_line(settings)]
 
-    def _against_the_first(self, other: str) -> str:
-        (first, before), after = next(iter(self._bars.items())), self._bars[other]
-        phase = max(PHASES, key=lambda name: abs(before[name] - after[name]))
-        return (
-            f"{other} is {self.speedups[other]:.2f}× as fast as {first}. The largest change is in "
-            f"{PHASE_NAMES[phase]}: from {before[phase]:.2f} s to {after[phase]:.2f} s "
-            "per 1,000 env steps."
-        )
+    def _others(self) -> dict[str, Difference]:
+        return {name: self._difference(name) for name in list(self._bars)[1:]}
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.phases.round(3)}"
+        return "\n\n".join(
+            "\n".join([*self._lines(one, name), *tree_lines(one, self._first, name)])
+            for name, one in self._others().items()
+        )
 
     def _repr_html_(self) -> str:
-        bars = {
-            f"{name}: {sum(bar.values()):.2f} s per 1,000 env steps": bar
-            for name, bar in self._bars.items()
-        }
-        return bars_summary(self._headline(), bars, ())
+        return "".join(
+            difference_html(one, (self._first, name), self._lines(one, name))
+            for name, one in self._others().items()
+        )

@@ -31,15 +31,16 @@ def load(shell: InteractiveShell) -> None:
     def rlwatch(line: str, cell: str) -> object:
         """Watch what this cell builds, trains or fits.
 
-        %%rlwatch [NAME] [--no-profile] [--save-to PATH]
+        %%rlwatch [NAME] [--no-profile] [--save-to PATH] [--tensorboard DIR]
 
         NAME is set to the run. Watching ends with the cell, and the data stays. PATH is written
-        as the run goes, for `rlwidget.load`.
+        as the run goes, for `rlwidget.load`. DIR gets event files for TensorBoard.
         """
         asked = magics.parse_watch_line(line)
         from .runs import watching_everything
 
-        with watching_everything(_warn_if_it_will_hang, asked.save_to, asked.profile) as run:
+        options = asked.save_to, asked.profile, asked.tensorboard
+        with watching_everything(_warn_if_it_will_hang, *options) as run:
             if asked.name:
                 shell.user_ns[asked.name] = run
             return magics.run_body(shell, cell)

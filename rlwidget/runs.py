@@ -17,7 +17,8 @@ from .adapter.ray_types import Algorithm, AlgorithmConfig, Tuner
 from .advice.run.findings import review
 from .common.files import FilePath, real_path, write_atomically
 from .common.findings import Finding
-from .comparison import Comparison
+from .comparison import Comparison, details_of
+from .dashboards.sinks import Dashboards, DashboardSink, OnFinding, OnIteration
 from .recording import frames, reading, writing
 from .recording.hotspots import hotspots
 from .recording.store import Recording
@@ -40,6 +41,9 @@ def watch(
     target: Algorithm | Tuner | FilePath | None = None,
     save_to: FilePath | None = None,
     profile: bool = True,
+    tensorboard: FilePath | None = None,
+    on_iteration: OnIteration | None = None,
+    on_finding: OnFinding | None = None,
 ) -> Run:
     """Start watching. In a notebook the view shows itself; in a script, findings are logged.
 
@@ -50,11 +54,15 @@ def watch(
         save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
             already is kept as NAME.1.rlrun.
         profile: Whether to sample the workers' stacks, for `run.hotspots` and the flame graph.
+        tensorboard: A folder for event files with each trial's times, load and findings.
+        on_iteration: Gets a flat dict of numbers for each iteration, on a thread of its own.
+        on_finding: Gets each new finding once, on a thread of its own.
     """
     if isinstance(target, str | os.PathLike):
         target = _path_to_follow(target, save_to)
     else:
         _check(target)
+    dashboards = Dashboards(tensorboard, on_iteration, on_finding)
     _make_way(save_to)
     for run in attached_runs():
         session, display = _watched[run]
@@ -64,13 +72,15 @@ def watch(
             paths = [sink.path for sink in session.sinks if isinstance(sink, FileSink)]
             if save_to is not None and real_path(save_to) not in paths:
                 session.sinks.append(FileSink(session.recording, save_to))
+            _add_dashboards(session, dashboards)
             display.show()
             return run
     if isinstance(target, Path):
-        return _begin(FileSession(FileTarget(target)))
-    if algorithms.is_algorithm(target):
-        return _start(AlgorithmTarget(target, profile), save_to)
-    return _start(ClusterTarget() if target is None else TunerTarget(target, profile), save_to)
+        return _begin(FileSession(FileTarget(target)), dashboards)
+    if target is None:
+        return _start(ClusterTarget(profile), save_to, dashboards)
+    kind = AlgorithmTarget if algorithms.is_algorithm(target) else TunerTarget
+    return _start(kind(target, profile), save_to, dashboards)
 
 
 @contextmanager
@@ -78,10 +88,11 @@ def watching_everything(
     before_build: Callable[[Algorithm, AlgorithmConfig], None],
     save_to: FilePath | None = None,
     profile: bool = True,
+    tensorboard: FilePath | None = None,
 ) -> Iterator[Run]:
     """Watch whatever is built, trained or fitted inside the block."""
     _make_way(save_to)
-    with _start(CellTarget(before_build, profile), save_to) as run:
+    with _start(CellTarget(before_build, profile), save_to, Dashboards(tensorboard)) as run:
         yield run
 
 
@@ -92,15 +103,22 @@ def _make_way(save_to: FilePath | None) -> None:
             session.catch_up()  # one whose algorithm has just stopped then lets go of its file
 
 
-def _start(target: Target, save_to: FilePath | None) -> Run:
+def _start(target: Target, save_to: FilePath | None, dashboards: Dashboards) -> Run:
     target.cell_name = hosts.cell_name
     session = Session(target, review)
     if save_to is not None:  # first, so that a bad path leaves nothing attached
         session.sinks.append(FileSink(session.recording, save_to))
-    return _begin(session)
+    return _begin(session, dashboards)
 
 
-def _begin(session: BaseSession) -> Run:
+def _add_dashboards(session: BaseSession, dashboards: Dashboards) -> None:
+    """One that it has already is not told twice."""
+    there = [sink.destination for sink in session.sinks if isinstance(sink, DashboardSink)]
+    session.sinks += [one for one in dashboards.sinks(session.recording) if one.destination not in there]
+
+
+def _begin(session: BaseSession, dashboards: Dashboards) -> Run:
+    _add_dashboards(session, dashboards)
     if not hosts.shows_widgets():
         session.sinks.append(LogSink())
     display = RunDisplay(session.recording, session)
@@ -276,7 +294,7 @@ class Run:
     def compare(
         self, other: Run, *more: Run | Sequence[str], names: Sequence[str] | None = None
     ) -> Comparison:
-        """This run and others, phase by phase. Two are named "before" and "after" by default."""
+        """What has changed from this run to others. Two are named "before" and "after" by default."""
         if len(more) == 1 and names is None and isinstance(more[0], tuple | list):
             names = more[0]
             more = ()
@@ -290,7 +308,9 @@ class Run:
         if isinstance(names, str) or not len(set(names)) == len(names) == len(runs):
             how_many = len(runs) if more else "two"
             raise ValueError(f"names must be {how_many} different names, not {names!r}.")
-        return Comparison({name: run.iterations for name, run in zip(names, runs, strict=True)})
+        named = dict(zip(names, runs, strict=True))
+        iterations = {name: run.iterations for name, run in named.items()}
+        return Comparison(iterations, {name: Run._read(run, details_of) for name, run in named.items()})
 
     def save(self, path: FilePath) -> None:
         """Write one file for `rlwidget.load`. If that fails, the old file stays whole."""

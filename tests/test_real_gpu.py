@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from rlwidget.remote.probe.node import Probe
+from rlwidget.remote.probe.node import Asked, Probe
 from rlwidget.remote.tracing.gpu_parts import GpuParts
 from rlwidget.remote.tracing.parts import Parts
 
@@ -71,7 +71,7 @@ def in_turns(uuid, pids):
     probe, pairs = Probe(), []
     for _ in range(7):
         time.sleep(1.1)
-        report = probe.read(pids, {})
+        report = probe.read(Asked(list(pids)), {})
         assert report.faults == []
         (card,) = [card for card in report.gpus.cards if card.uuid == uuid]
         query = "--query-gpu=name,utilization.gpu,memory.used,memory.total"

@@ -37,7 +37,7 @@ class Troubled(Scripted):
     def step(self, action):
         if (self.signs / "hang").exists() and not (self.signs / "simulator").exists():
             if self.runner == 1:
-                self.wait_for("simulator")
+                self.wait_for("simulator of runner 1")
             else:
                 wait = f"until [ -e '{self.signs}/simulator' ]; do sleep 0.2; done"
                 ctypes.PyDLL(None).system(wait.encode())  # which keeps the GIL
@@ -70,8 +70,11 @@ def test_a_stuck_constructor_a_frozen_runner_and_a_silent_one(own_ray, tmp_path)
             training = pool.submit(algo.train)
             eventually(lambda: marks(run) == {"runner 1": "stalled", "runner 2": "silent"}, 30)
             keep(run, "frozen-and-silent")
+            (tmp_path / "simulator of runner 1").touch()
+            eventually(lambda: "it is in Troubled.step (test_trouble.py:" in first_line(run), 30)
+            assert first_line(run).startswith("Runner 2 has been silent")
         finally:
-            for sign in ("licence", "simulator"):
+            for sign in ("licence", "simulator", "simulator of runner 1"):
                 (tmp_path / sign).touch()
         training.result()
         eventually(lambda: "stalled" not in codes(run), 10)

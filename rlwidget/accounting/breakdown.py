@@ -14,6 +14,7 @@ from ..recording.series import sum_over
 from ..recording.store import Recording
 from .critical_path import CriticalPath, Rounds, main_process_nodes, rounds_of
 from .functions import sampled_nodes, samples_of, waits_for_tune
+from .inferred import inferred
 from .node import NAMES, Node, branch, seconds_of, whole_of, with_children
 
 _ROLES_OF_PHASE = {
@@ -41,6 +42,8 @@ def lifetime(recording: Recording, trial: Trial) -> tuple[float, float]:
 
 
 def breakdown(recording: Recording, trial: Trial, start: float, end: float) -> Node:
+    if trial.launch == "unknown":
+        return inferred(recording.calls, trial, start, end)
     return _Accountant(recording, trial, start, end).wall()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..common.words import PHASES
+from ..common.words import LOOKED, PHASES
 from ..recording.model import Trial
 from ..recording.series import Rows
 from ..recording.store import Recording
@@ -18,7 +18,7 @@ from .node import Node, at_work
 _LONGEST_S, _ENOUGH_ITERATIONS = 600.0, 20  # beyond both, more history adds nothing but work
 _LEAST_ITERATIONS = 3  # on either side of a change
 # A smaller change is within what an episode's length or the machine's speed does by itself.
-_LEAST_RATIO = 1.3
+LEAST_RATIO = 1.3
 LONG_S = 12.0  # for which a user can be asked to wait for an iteration's end
 _NO_PLACE = ("itself", "rest", "unknown", "iterations")
 
@@ -86,7 +86,7 @@ def _split_at(stretch: Stretch) -> int:
     at = int(places[np.argmax(sums**2 / (places * (count - places)))])
     quartiles = (np.quantile(side, [0.25, 0.5, 0.75]) for side in (costs[:at], costs[at:]))
     quick, slow = sorted(quartiles, key=lambda one: one[1])
-    return at if slow[0] > quick[2] and slow[1] - quick[1] >= math.log(_LEAST_RATIO) else 0
+    return at if slow[0] > quick[2] and slow[1] - quick[1] >= math.log(LEAST_RATIO) else 0
 
 
 def _at_one_pace(stretch: Stretch, depth: int = 3) -> list[Stretch]:
@@ -106,8 +106,12 @@ def what_grew(before: Node, after: Node) -> tuple[Cause, float] | None:
 
     None if all grew alike, as on a machine that has become slower.
     """
-    if after.seconds < _LEAST_RATIO * before.seconds:
-        return None
+    is_longer = after.seconds >= LEAST_RATIO * before.seconds
+    return grown_cause(before, after, LEAST_RATIO**2) if is_longer else None
+
+
+def grown_cause(before: Node, after: Node, least_ratio: float) -> tuple[Cause, float] | None:
+    """It has grown by `least_ratio` more than all else has."""
     earlier, added_s = every_cause(before), after.seconds - before.seconds
     grown = []
     for key, cause in every_cause(after).items():
@@ -118,7 +122,7 @@ def what_grew(before: Node, after: Node) -> tuple[Cause, float] | None:
         rest_before = _active_s([before]) - _active_s(was.nodes)
         rest_after = _active_s([after]) - _active_s(cause.nodes)
         machine = max(1.0, rest_after / rest_before) if rest_before > 0 else 1.0
-        if cause.seconds > _LEAST_RATIO**2 * machine * was.seconds:
+        if cause.seconds > least_ratio * machine * was.seconds:
             grown.append((cause, min(share, 1.0)))
     return max(grown, key=lambda one: (bool(one[0].node.place), len(one[0].paths[0])), default=None)
 
@@ -160,6 +164,10 @@ def _unusual_span_since(trial: Trial, now: float) -> float | None:
 def _warm_up(trial: Trial, now: float) -> tuple[float, float] | None:
     if trial.iterations:
         return trial.iterations.earliest("start_s"), trial.iterations.latest("end_s")
+    if trial.launch == "unknown":
+        looks = [one.spans[LOOKED] for one in trial.workers.values() if LOOKED in one.spans]
+        first = min((one.earliest("start_s") for one in looks), default=now)
+        return (max(first, now - _LONGEST_S), now) if first < now else None
     starts = []
     for worker in trial.workers.values():
         starts += [worker.open_spans[phase] for phase in PHASES if phase in worker.open_spans]

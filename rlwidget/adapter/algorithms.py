@@ -240,12 +240,6 @@ def learning_figures(algo: Algorithm, result: object) -> dict[str, dict[str, flo
     return figures
 
 
-def versions() -> dict[str, str]:
-    found = {name: attribute(sys.modules.get(name), "__version__") for name in ("ray", "torch")}
-    python = ".".join(map(str, sys.version_info[:3]))
-    return {"python": python, **{name: str(v) for name, v in found.items() if v}}
-
-
 def updates_since_first_asked(algo: Algorithm) -> float:
     """In any unit. An async learner's own metrics arrive only with every tenth batch."""
     if not on_new_stack(algo):

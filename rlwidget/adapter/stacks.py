@@ -1,6 +1,7 @@
 """What the frames of Ray and RLlib in a stack mean."""
 
 import sys
+from collections.abc import Sequence
 
 from ..common.code import Function
 
@@ -17,6 +18,19 @@ _USERS_BASES = (
     ("ray.rllib.connectors.connector_v2", "ConnectorV2"),
     ("ray.rllib.callbacks.callbacks", "RLlibCallback"),
     ("ray.tune.callback", "Callback"),
+)
+# A part of the file's name, the methods, and the phase that a call of one of them is in.
+_PHASE_CALLS = (
+    ("algorithms/", ("evaluate", "_run_one_evaluation"), "evaluate"),
+    ("", ("save_checkpoint", "save_to_path"), "checkpoint"),
+    ("env_runner_group", ("sync_weights", "sync_env_runner_states"), "sync"),
+    ("replay_buffer", ("add", "sample", "update_priorities"), "replay"),
+    ("rollout_ops", ("synchronous_parallel_sample",), "sample"),
+    ("env_runner.py", ("sample",), "sample"),
+    ("rollout_worker", ("sample",), "sample"),
+    ("learner", ("update", "_update", "update_from_batch", "update_from_episodes"), "learn"),
+    ("", ("learn_on_batch", "train_one_step", "multi_gpu_train_one_step"), "learn"),
+    ("algorithms/utils", ("get_batch",), "aggregate"),
 )
 
 
@@ -64,3 +78,15 @@ def waits_only_for_workers(function: Function) -> bool:
 
 def calls_an_env_or_a_callback(function: Function) -> bool:
     return function.method in ("_try_env_step", "_try_env_reset", "make_env", "make_callback")
+
+
+def phase_of(stack: Sequence[Function]) -> str:
+    """For a process that has no tracer. "other" elsewhere in an iteration; empty outside one."""
+    phase = ""
+    for function in (one for one in stack if one.owner == "rllib"):
+        for file, methods, its_phase in _PHASE_CALLS:
+            if function.method in methods and file in function.file:
+                return its_phase
+        if function.file.endswith("algorithms/algorithm.py") and function.method != "__init__":
+            phase = "other"
+    return phase

@@ -55,6 +55,15 @@ class ActorRow:
 
 
 @dataclass(frozen=True)
+class Driver:
+    """The script that has started a job."""
+
+    node: str
+    pid: int
+    worker: str
+
+
+@dataclass(frozen=True)
 class GroupRow:
     id: str
     state: Literal["pending", "created"]
@@ -214,6 +223,21 @@ def death_of(worker_id: str) -> Death:
 
     raw = _accessor().get_worker_info(ray.WorkerID(bytes.fromhex(worker_id)))
     return _death_from(WorkerTableData.FromString(raw).exit_detail if raw else "")
+
+
+def drivers() -> dict[str, Driver]:
+    """By job, of those that run."""
+    from ray.core.generated.gcs_pb2 import JobTableData
+
+    # Without what Ray would have to ask each driver for.
+    rows = _accessor().get_job_table(skip_submission_job_info_field=True, skip_is_running_tasks_field=True)
+    found = {}
+    for job in map(JobTableData.FromString, rows):
+        address = job.driver_address
+        node = getattr(address, "node_id", None) or getattr(address, "raylet_id", b"")
+        if node and not job.is_dead:
+            found[job.job_id.hex()] = Driver(node.hex(), job.driver_pid, address.worker_id.hex())
+    return found
 
 
 def groups() -> list[GroupRow]:

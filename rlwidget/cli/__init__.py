@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..common.words import printable
-from . import demo, plan, report, run, top
+from . import compare, demo, plan, report, run, top
 from .demo import copy_lessons
 
 __all__ = ["copy_lessons", "main"]
@@ -17,6 +17,7 @@ _COMMANDS = {
     "run": (run.define, "run a script as it is, and record it"),
     "top": (top.define, "follow a run's file in the terminal"),
     "report": (report.define, "sum up a run's file"),
+    "compare": (compare.define, "say what has changed between two runs' files"),
     "demo": (demo.define, "copy the lessons to a folder and open them"),
 }
 

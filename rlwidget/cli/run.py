@@ -17,10 +17,12 @@ _VARIABLE = "RLWIDGET_JOB"  # which `sitecustomize.py` reads
 
 
 def define(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "rlwidget run [--save-to PATH] [--no-profile] (SCRIPT | -m MODULE) [ARGS ...]"
+    options = "[--save-to PATH] [--tensorboard DIR] [--no-profile]"
+    parser.usage = f"rlwidget run {options} (SCRIPT | -m MODULE) [ARGS ...]"
     parser.add_argument(
         "--save-to", metavar="PATH", help="job.rlrun by default; under SLURM, job-ID.rlrun"
     )
+    parser.add_argument("--tensorboard", metavar="DIR", help="also write event files there")
     parser.add_argument("--no-profile", action="store_true", help="do not sample stacks")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="all that would follow `python`")
     parser.set_defaults(run=_run)
@@ -30,7 +32,7 @@ def with_separator(arguments: Sequence[str]) -> list[str]:
     """With `--` after our own options, so that argparse leaves Python's alone."""
     words, at = list(arguments), 1
     while at < len(words) and re.fullmatch("-h|--.+", words[at]):
-        at += 2 if words[at] == "--save-to" else 1
+        at += 2 if words[at] in ("--save-to", "--tensorboard") else 1
     return words if words[at : at + 1] in ([], ["--"]) else [*words[:at], "--", *words[at:]]
 
 
@@ -74,11 +76,15 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     letters, *target = _read_pythons(words)
     _check_is_there(*target)
     with process.holding_signals() as relay:
-        from .job.file import JobFile  # only now: NumPy starts threads, which must hold them too
+        # Only now: NumPy starts threads, which must hold them too.
+        from ..dashboards.tensorboard import checked_folder
+        from .job.file import JobFile
         from .job.paths import job_path
 
+        folder = None if options.tensorboard is None else str(checked_folder(options.tensorboard))
         file = JobFile(job_path(options.save_to))
-        environment = _environment({**file.told(), "profile": not options.no_profile})
+        asked = {"profile": not options.no_profile, "tensorboard": folder}
+        environment = _environment({**file.told(), **asked})
         if flag := re.search("[IES]", letters):  # then it reads no sitecustomize.py of ours
             file.warn(
                 f"Python's -{flag[0]} keeps rlwidget out of the script, so it is not watched."

@@ -132,3 +132,4 @@ class ResultRow(Row):
     score: Last  # the sweep's metric or, without one, the return
     episode_return: Last
     values: Last = math.nan  # how many the result has, beside the config
+    step: Last = math.nan  # at which Tune logs it, where that is not its iteration

@@ -8,6 +8,7 @@ from .states import RunEnd
 # A call that has lasted this long, with no progress around it, is reported.
 STUCK_AFTER_S = 10.0
 GROWING = "growing"  # a worker with this mark is asked what holds its memory
+SILENT = "silent"  # and py-spy is asked where one with this mark is
 
 
 @dataclass

@@ -23,6 +23,7 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys(("computing_s", "blocked_s", "core_wait_s", "gc_s", "guessed_s"), float),
     "method": object,
 }
+_OF_LAUNCH: dict[str, dict[str, object]] = {"unknown": {"method": "py-spy", "gc_s": None}}
 
 
 def _totals(calls: CallTree, stacks: Mapping[Stack, float]) -> Mapping[Function, float]:
@@ -73,7 +74,7 @@ def _of_role(calls: CallTree, workers: list[Worker]) -> Iterator[dict[str, objec
 
 def hotspots(recording: Recording) -> pd.DataFrame:
     rows = [
-        {**row, "trial": trial.name, "role": role}
+        {**row, "trial": trial.name, "role": role} | _OF_LAUNCH.get(trial.launch, {})
         for trial in recording.trials.values()
         for role, workers in trial.by_role().items()
         for row in _of_role(recording.calls, workers)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from ..common.code import Place
 from ..common.families import FAMILIES, UNKNOWN, Family
 from ..common.findings import Finding, Severity
 from ..common.rows import (
@@ -266,6 +267,8 @@ class Worker(HasStates):
         self.spans: dict[str, Series[SpanRow]] = {}
         self.profile: dict[str, Series[ProfileRow]] = {}  # by phase
         self.cut_off: dict[str, SpanRow] = {}  # open at its end; its own word may yet come
+        # Where py-spy has found it, with the time of the last pulse before that.
+        self.silent_in: tuple[float, list[Place]] | None = None
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from ..common.nodes import Node
 from ..common.rows import SpaceRow
 from ..common.signs import Ending
 from ..common.states import TrialLaunch, TrialState, WorkerState
-from ..common.sweeps import SweepFacts
+from ..common.sweeps import Plain, SweepFacts
 from ..common.words import count, describe_error, one_line, without_home
 from . import model
 from .calls import CallTree
@@ -63,7 +63,9 @@ class Recording:
 
     started_at: Finite = field(default_factory=time.time)  # Unix time
     now: Finite = 0.0
-    versions: dict[str, str] = field(default_factory=dict)  # of Python, Ray and torch
+    versions: dict[str, str] = field(default_factory=dict)  # of Python and imported packages
+    config: dict[str, Plain] = field(default_factory=dict)  # by "a/b", of all trials together
+    commit: str = ""  # of the git checkout that it ran in
     nodes: dict[str, Node] = field(default_factory=dict)
     trials: dict[str, Trial] = field(default_factory=dict)
     cards: dict[str, model.Card] = field(default_factory=dict)
@@ -102,6 +104,15 @@ class Recording:
             self.trials[name] = Trial(name, launch)
             self.version += 1
         return self.trials[name]
+
+    def note_config(self, config: dict[str, Plain], versions: dict[str, str]) -> None:
+        known = self.config or config
+        self.config = {
+            name: value if config.get(name) == value else "(varies between trials)"
+            for name, value in known.items()
+        }
+        self.versions = self.versions | versions
+        self.version += 1
 
     def set_state(
         self, subject: model.HasStates, state: TrialState | WorkerState, reason: str = ""

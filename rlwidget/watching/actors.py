@@ -1,7 +1,10 @@
 """Ray's tables -> where each worker runs, and whether it still does."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
+
+import psutil
 
 from ..adapter import tables
 from ..adapter.tables import ActorRow, Death, Tables
@@ -11,6 +14,7 @@ from ..common.signs import MEMORY_KILL, Error
 from ..common.states import ENDED_STATES
 from ..recording.model import Failure, Process, Trial
 from ..recording.store import Recording
+from ..remote.probe.spying import NOT_OURS
 from .workers import KnownWorker, KnownWorkers
 
 # News that a trial has stopped its workers may arrive after they are gone.
@@ -27,8 +31,10 @@ class ActorChanges(NamedTuple):
 
 
 class ActorRecorder:
-    def __init__(self, recording: Recording, workers: KnownWorkers) -> None:
-        self._recording, self._workers = recording, workers
+    def __init__(self, recording: Recording, workers: KnownWorkers, user: str) -> None:
+        self._recording, self._workers, self._user = recording, workers, user
+        self._drivers: dict[str, tables.Driver | None] = {}  # by job
+        self._foreign_jobs: set[str] = set()
         self._own_cpus = cpu_counts()
         self._found: dict[str, Trial] = {}  # by the process that owns its workers
         self.node_names: dict[str, str] = {}
@@ -45,8 +51,19 @@ class ActorRecorder:
         corrected = {actor.id: replace(actor, role=None) for actor in of_envs}
         return replace(seen, actors=seen.actors | corrected)
 
+    def look_up_drivers(self, seen: Tables) -> None:
+        """On a shared cluster all workers have one owner, so a job belongs to whoever started it."""
+        jobs = {actor.job for actor in seen.actors.values() if actor.role} - self._drivers.keys()
+        drivers = tables.drivers() if jobs else {}
+        for job in jobs:
+            driver = self._drivers[job] = drivers.get(job)
+            with suppress(psutil.Error):
+                is_here = driver and driver.node == seen.own_node
+                if driver and is_here and psutil.Process(driver.pid).username() != self._user:
+                    self._foreign_jobs.add(job)
+
     def look_up(self, seen: Tables) -> ActorChanges:
-        """The one method that asks Ray."""
+        """Only the two methods that look up ask Ray."""
         changes = ActorChanges({}, {})
         for actor_id, known in self._workers.by_actor.items():
             if (actor := seen.actors.get(actor_id)) is None:
@@ -66,6 +83,8 @@ class ActorRecorder:
             self._add_untraced(seen)
         self._add_children(seen)
         self.nodes_in_use, restarted = set(), []
+        living_jobs = {actor.job for actor in seen.actors.values() if actor.role}
+        self.nodes_in_use |= {one.node for job in living_jobs if (one := self._drivers.get(job))}
         for actor_id, known in list(self._workers.by_actor.items()):
             actor = seen.actors.get(actor_id) or changes.absent.get(actor_id)
             if actor and (node := actor.node or actor.starts_on):
@@ -89,6 +108,7 @@ class ActorRecorder:
                 self._recording.set_state(known.trial, "stopped", "Ray was shut down.")
         self._workers.by_actor.clear()
         self.node_names, self.nodes_in_use = {}, set()
+        self._drivers, self._foreign_jobs = {}, set()
 
     def _update_nodes(self, seen: Tables) -> None:
         recording = self._recording
@@ -137,12 +157,23 @@ class ActorRecorder:
                 self._found[actor.owner] = trial
                 if owner:
                     self._workers.add(trial, "main", 0, owner.id)
+                if actor.job in self._foreign_jobs:
+                    self._recording.notice(NOT_OURS, is_warning=True)
             trial = self._found[actor.owner]
             self._recording.set_state(trial, "running")
             self._workers.add(trial, actor.role, self._next_index(trial, actor.role), actor.id)
-        for trial in self._found.values():
-            if trial.state == "running" and all(m.ended for m in self._workers.of(trial)):
+            driver = self._drivers.get(actor.job)
+            if driver and driver.worker == actor.owner and actor.job != seen.own_job:
+                main = self._workers.add(trial, "main", 0, None).worker
+                self._recording.set_process(main, Process(self.node_names.get(driver.node), driver.pid, 0, 0))
+            for known in self._workers.of(trial):
+                known.is_spied_on = actor.job not in self._foreign_jobs
+        for trial in (one for one in self._found.values() if one.state == "running"):
+            members = self._workers.of(trial)
+            if all(known.ended for known in members if known.actor_id):
                 self._recording.set_state(trial, "finished")
+                for known in members:
+                    self._workers.end(known)
 
     def _update_living(self, known: KnownWorker, actor: ActorRow) -> None:
         before, known.actor = known.actor, actor

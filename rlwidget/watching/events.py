@@ -100,8 +100,10 @@ class EventRecorder:
             case events.AlgorithmFound():
                 trial = recording.trials[event.trial]
                 trial.title, trial.family = event.title, event.family
-                trial.settings, recording.versions = event.settings, event.versions
+                trial.settings = event.settings
                 recording.version += 1
+            case events.MadeWith():
+                recording.note_config(event.config, event.versions)
             case events.WorkerJoined():
                 self._add_worker(event, origin)
             case events.TrainRaised():

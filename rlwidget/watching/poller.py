@@ -9,24 +9,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter, sleep, time
 
+import psutil
+
 from ..adapter import connection, tables
 from ..adapter.tables import ActorRow, Tables
 from ..common.nodes import node_name
 from ..common.pacing import Pace
 from ..common.resources import total
-from ..common.signs import GROWING
+from ..common.signs import GROWING, SILENT
 from ..recording.model import OBJECT_STORE, Worker
 from ..recording.store import Recording
-from ..remote.probe.node import Probe, Report
+from ..remote.probe.node import Asked, Probe, Report
+from ..remote.probe.spying import Wanted
 from ..remote.tracing.spool import spool_folder
 from .actors import ActorRecorder
 from .bundles import BundleRecorder
+from .commits import current_commit
 from .events import EventRecorder, from_spool
 from .pending import WaitFinder
 from .probes import RemoteProbes
 from .targets import Target
 from .usage import UsageRecorder
-from .workers import KnownWorker, KnownWorkers
+from .workers import KnownWorker, KnownWorkers, by_pid
+from .stacks import StackRecorder
 
 _REPLY_PATIENCE_S = 0.05
 _LAST_READ_S = 5.0
@@ -46,7 +51,8 @@ class Poller:
         recording.samples_between_iterations = target.log.profiles
         self._workers = KnownWorkers(recording)
         self._events = EventRecorder(recording, self._workers, lambda file: target.cell_name(file))
-        self._actors = ActorRecorder(recording, self._workers)
+        self._user, self._stacks = psutil.Process().username(), StackRecorder(recording)
+        self._actors = ActorRecorder(recording, self._workers, self._user)
         self._bundles = BundleRecorder(recording, self._workers)
         self._usage, self._waits = UsageRecorder(recording), WaitFinder()
         self._local, self._cursors = Probe(target.watch_id), dict[str, int]()
@@ -54,6 +60,7 @@ class Poller:
         self._actor_table = tables.ActorTable()
         self._tables_pace, self._trim_pace = Pace(1.9, 0.02), Pace(5.0, 0.01)
         self._connection: str | None = None
+        self._commit: str | None = None  # it is read once there is an algorithm
         self._there_before: set[str] | None = None  # the actors that are older than the watch
         self._by_node: dict[str, list[KnownWorker]] = {}
 
@@ -79,6 +86,11 @@ class Poller:
             self._events.record_iterations()
             for worker in self._all_workers():
                 worker.keep_cut_spans(self._recording.now - _LAST_WORDS_S)
+        if self._recording.config and self._commit is None:
+            self._commit = current_commit()
+            with self._writing("The git commit is unknown"):
+                self._recording.commit = self._commit
+                self._recording.version += 1
         with self._writing("Old rows cannot be summarised"):
             if connection.is_client():
                 self._recording.notice(connection.CLIENT_MESSAGE, is_fault=True)
@@ -137,33 +149,33 @@ class Poller:
                 self._local.remove_spool()
                 self._local.folder = folder
 
-    def _pids(self, node: str) -> tuple[list[int], list[int]]:
-        """Of all its workers, and of those that a finding says are growing."""
-        marked = {
-            (period.finding.trial, name)
+    def _asked(self, node: str) -> Asked:
+        marks = {
+            (period.finding.trial, name, mark)
             for period in self._recording.findings[-_LATEST_FINDINGS:]
             for name, mark in period.marks.items()
-            if mark == GROWING and period.until is None
+            if period.until is None
         }
-        every, growing = set(), set()
-        for known in self._by_node.get(node, ()):
-            if pid := known.worker.process and known.worker.process.pid:
-                every.add(pid)
-                growing |= {pid} if (known.trial.name, known.worker.name) in marked else set()
-        return list(every), list(growing)
+        workers = by_pid(self._by_node.get(node, ()))
+
+        def marked(mark: str) -> list[int]:
+            return [p for p, one in workers if (one.trial.name, one.worker.name, mark) in marks]
+
+        sampled = [pid for pid, known in workers if self._target.spies and known.is_spied_on]
+        stacks = Wanted(self._user, sampled, marked(SILENT))
+        return Asked(list({pid for pid, _ in workers}), marked(GROWING), stacks)
 
     def _read_nodes(self) -> None:
         reports: list[tuple[str, Report, float]] = []
         with self._guard("This node's load is unknown"):
             self._local.folders = {"the working directory": os.curdir}
             self._local.folders["Tune's results"] = self._events.storage_folder
-            pids, growing = self._pids(node_name(0))
-            report = self._local.read(pids, self._cursors, growing)
+            report = self._local.read(self._asked(node_name(0)), self._cursors)
             self._cursors = report.cursors
             reports.append((node_name(0), report, self._origin))
         with self._guard("Other nodes' load is unknown"):
             names = self._actors.node_names
-            replies = self._remote.read(lambda node: self._pids(names[node]), _REPLY_PATIENCE_S)
+            replies = self._remote.read(lambda node: self._asked(names[node]), _REPLY_PATIENCE_S)
             reports += [
                 (names[node], reply, self._origin + ahead) for node, reply, ahead in replies
             ]
@@ -175,6 +187,7 @@ class Poller:
                     self._recording.notice(text, is_fault=True)
                 self._events.record(map(from_spool, report.events), origin)
                 self._usage.record(node, self._by_node.get(node, []), report, origin)
+                self._stacks.record(node, self._by_node.get(node, []), report.spied, origin)
 
     def _read_tables(self, final: bool) -> None:
         self._workers.changed = False
@@ -182,6 +195,9 @@ class Poller:
         self._record_own_events()  # an algorithm tells us that it stops before it kills its workers
         seen = self._actors.with_true_roles(seen)
         changes = self._actors.look_up(seen)
+        if self._target.whole_cluster:
+            with self._guard("The jobs' drivers are unknown"):
+                self._actors.look_up_drivers(seen)
         restarted = []
         with self._writing("Workers and bundles are unknown"):
             restarted = self._actors.record(seen, changes, self._target.whole_cluster, final)

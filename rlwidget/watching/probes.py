@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from time import perf_counter
 
 import msgspec
 
 from ..adapter import actors
 from ..adapter.ray_types import ActorHandle, ObjectRef
-from ..remote.probe.node import Report
+from ..remote.probe.node import Asked, Report
 from ..remote.shipping import start_actor
 
 _DRIFT = 200e-6  # the most that two clocks are taken to drift apart, in seconds per second
@@ -85,7 +85,7 @@ class RemoteProbes:
         return min((link.read_as_of for link in self._links.values()), default=math.inf)
 
     def read(
-        self, pids: Callable[[str], tuple[list[int], list[int]]], patience_s: float
+        self, wishes: Callable[[str], Asked], patience_s: float
     ) -> Iterator[tuple[str, Report, float]]:
         """Node, report and clock offset. A reply that is late is picked up the next time."""
         for node, link in self._links.items():
@@ -95,8 +95,8 @@ class RemoteProbes:
                 )
             if link.actor is not None and link.request is None:
                 link.sent_at = perf_counter()
-                (every, growing), cursors = pids(node), self._cursors.get(node, {})
-                link.request = link.actor.call.remote("read_plain", every, cursors, growing)
+                cursors = self._cursors.get(node, {})
+                link.request = link.actor.call.remote("read_plain", asdict(wishes(node)), cursors)
         asked = {link.request: node for node, link in self._links.items() if link.request}
         deadline, replies = perf_counter() + patience_s, []
         while asked:

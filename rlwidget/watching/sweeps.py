@@ -119,6 +119,7 @@ class SweepReporter:
             episode_return=episode_return,
             values=sum(1 for key in result.keys() - {"config"} for _ in _leaves(key, result[key])),
         )
+        row.step = tuning.metric(result, "timesteps_total") or math.nan
         self._log.emit(TrialReported(name, row))
 
     def check_stop(self, name: str, controller: object, trial: Trial) -> None:

@@ -30,6 +30,7 @@ EndSession = Callable[[BaseException | None], None]  # gets what has been raised
 
 class Target:
     whole_cluster = False  # whether workers count that no tracer has named
+    spies = False  # whether py-spy reads those
 
     def __init__(self, profile: bool = False) -> None:
         self.watch_id = uuid.uuid4().hex[:12]
@@ -84,9 +85,13 @@ class Target:
 
 
 class ClusterTarget(Target):
-    """Every RLlib worker in the cluster. Nothing is traced, so there are no phases."""
+    """Every RLlib worker in the cluster. Nothing is traced: py-spy reads them from outside."""
 
     whole_cluster = True
+
+    def __init__(self, profile: bool = True) -> None:
+        super().__init__()
+        self.spies = profile
 
     def attach(self, end_session: EndSession) -> None:
         pass

@@ -1,5 +1,6 @@
 """Which actor is which worker."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..adapter.tables import ActorRow
@@ -21,6 +22,13 @@ class KnownWorker:
     is_interrupted: bool = False  # and has not worked since
     gone_since: float | None = None
     visible_cards: str | None = None
+    is_spied_on: bool = False  # it has no tracer, and is of one of the user's own jobs
+
+
+def by_pid(workers: Iterable[KnownWorker]) -> list[tuple[int, KnownWorker]]:
+    """Several may share one process."""
+    processes = ((known.worker.process, known) for known in workers)
+    return [(process.pid, known) for process, known in processes if process and process.pid]
 
 
 class KnownWorkers:

@@ -86,7 +86,7 @@ def test_comparing_two_runs():
     warm = [run.iterations[1:] for run in (first, second)]
     assert comparison.speedup == pytest.approx(warm[0].total_s.sum() / warm[1].total_s.sum())
     assert list(comparison.phases.loc["learn"]) == [5, 5]
-    assert "The largest change is in sampling" in repr(comparison)
+    assert repr(comparison).startswith("No difference beyond the noise")
     assert comparison.chart().to_dict()["mark"]["type"] == "bar"
     with pytest.raises(ValueError, match="'after' has no finished iteration"):
         first.compare(Run(generated(iterations=0)))

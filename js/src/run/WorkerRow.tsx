@@ -32,7 +32,7 @@ function activity({ moment, waits, marks, isTraced }: Props, lane: LaneState): s
   if (state === "starting" && !moment.isAfterwards) return DOING[moment.phase(lane) ?? ""] ?? state;
   if (state !== "alive") return state;
   if (moment.isAfterwards) return "";
-  const phase = moment.phase(lane);
+  const phase = isTraced ? moment.phase(lane) : moment.lately(lane);
   if (!phase) return isTraced ? "idle" : "alive";
   return waits.includes(phase) ? "waiting" : (DOING[phase] ?? phase);
 }

@@ -166,7 +166,8 @@ export function Workers(props: Props) {
       </div>
       {trial.launch === "unknown" && (
         <p class="muted">
-          Phases are unknown: they need watch(algo), watch(tuner) or %%rlwatch where it was started.
+          {present.length > 0 ? "Phases are inferred from stacks, in turns. " : ""}
+          Iterations need watch(algo), watch(tuner) or %%rlwatch where the job was started.
         </p>
       )}
     </div>

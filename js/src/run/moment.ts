@@ -20,6 +20,8 @@ const STALE_S = 4;
 export const stateAt = (changes: Change[], time: number) =>
   changes.findLast((change) => change.time <= time);
 
+const LATELY_S = 8;
+
 export class Moment {
   readonly now: number;
   readonly time: number;
@@ -97,6 +99,14 @@ export class Moment {
       if (overlap > 0) seconds += ((row.busy_s ?? 0) * overlap) / lengthOf(row);
     }
     return seconds;
+  }
+
+  /** What it has mostly done of late. Spans that are inferred from stacks come seconds late. */
+  lately(lane: LaneState): string | undefined {
+    const busy = Object.keys(lane.spans)
+      .map((phase) => [phase, this.busy(lane, phase, this.time - LATELY_S, this.time)] as const)
+      .filter(([, seconds]) => seconds > 0);
+    return busy.sort((a, b) => b[1] - a[1])[0]?.[0];
   }
 
   /** What it does now, or mostly did in the last moment if its spans are short. */

@@ -8,15 +8,17 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ...accounting.stretches import LONG_S
 from ...common.findings import Severity
 from ...common.signs import CRASH, Ending
-from ...common.words import PHASE_NAMES, PHASES, rough_duration, seconds
+from ...common.words import LOOKED, PHASE_NAMES, PHASES, rough_duration, seconds
 from ...recording.model import FindingPeriod, Rank, Trial
 from ...recording.series import Rows
 from ...recording.store import Recording
 from .sweep_progress import shown_sweep, sweep_line
 
 NOW = math.inf
+_REVIEW_S = 4.0  # until the rules have seen what has come
 _WITHOUT_ITERATIONS = {
     "pending": "Waiting for resources.",
     "starting": "Starting the workers.",
@@ -65,9 +67,14 @@ def _last_iteration(rows: Rows) -> str:
     )
 
 
-def _without_finding(trial: Trial, time: float, *, is_over: bool) -> str:
+def _without_finding(trial: Trial, time: float, now: float, *, is_over: bool) -> str:
     if trial.launch == "unknown":
-        return "The RLlib workers in this cluster, and their load. Phases need the algorithm."
+        looks = [one.spans[LOOKED] for one in trial.workers.values() if LOOKED in one.spans]
+        if not looks:
+            return "The RLlib workers in this cluster, and their load. No stack has been read."
+        if min(time, now) - min(one.earliest("start_s") for one in looks) < LONG_S + _REVIEW_S:
+            return "Reading the workers' stacks."
+        return "Inferred from stacks: none of your functions stands out."
     if len(rows := trial.iterations.rows()) and rows["end_s"][0] <= time:
         return _last_iteration(rows[rows["end_s"] <= time][-1:])
     if trial.results.earliest("end_s") <= time:
@@ -113,7 +120,7 @@ def _of_trial(
     if lead := _lead((one for one in periods if one.finding.trial in owners), time, Rank.OVERVIEW):
         return _of_finding(lead)
     is_over = recording.ended and not recording.goes_on and time == NOW
-    return FirstLine(_without_finding(trial, time, is_over=is_over), trial=trial.name)
+    return FirstLine(_without_finding(trial, time, recording.now, is_over=is_over), trial=trial.name)
 
 
 def of_trial(

@@ -71,6 +71,8 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
     is_rough, place = _is_rough(cause, tree), cause.node.place
     share = f"{'at least ' * is_rough}{cause.seconds / tree.seconds:.0%} of {_whole(present)}"
     said = [f"{_takes(cause)} {share}{_where(cause, runner)}{f' ({place})' if place else ''}."]
+    if trial.launch == "unknown":
+        said[0] = f"Inferred from stacks: {said[0]}"
     values = trial.results.latest("values")
     if cause.lies_in("tune") and not place and not math.isnan(values):
         said.append(f"Each result has {values:,.0f} values.")

@@ -11,6 +11,7 @@ from pathlib import Path
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
 from ...advice.run.findings import review
 from ...common.limits import slurm_grant
+from ...dashboards.sinks import Dashboards
 from ...recording import writing
 from ...recording.model import Grant
 from ...recording.store import Recording
@@ -66,9 +67,10 @@ class JobWatch:
             self._recording.notice(text, is_warning=True)
         self._log, self._file = JobLog(), FileSink(self._recording, self._path, is_begun=True)
         self._moved_to = Path(told["moved_to"])
+        self._dashboards = list(Dashboards(told["tensorboard"]).sinks(self._recording))
 
     def start(self) -> None:
-        self._session.sinks += [self._file, self, self._log]
+        self._session.sinks += [self._file, self, self._log, *self._dashboards]
         self._session.start()
         if not faulthandler.is_enabled():  # as Ray would, but to where the job's file learns of it
             with suppress(OSError):

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import psutil
 
@@ -24,10 +25,20 @@ from ..tracing.spool import read_spool, spool_folder
 from .crashes import Crashes
 from .gpus import CardReading, GpuMeter
 from .processes import ProcessMeters
+from .spying import Spied, Spy, Wanted
 
 # The kernel counts CPU time in hundredths of a second, so a shorter interval reads as noise.
 _LEAST_INTERVAL_S = 0.15
 _SLOW_READINGS_S = 0.9
+
+
+@dataclass
+class Asked:
+    """Which processes to read."""
+
+    pids: list[int] = field(default_factory=list)
+    growing: list[int] = field(default_factory=list)  # they are asked what holds their memory
+    stacks: Wanted = field(default_factory=Wanted)
 
 
 @dataclass
@@ -46,6 +57,7 @@ class Report:
     events: list[dict[str, object]] = field(default_factory=list)  # as the spool holds them
     faults: list[Fault] = field(default_factory=list)
     usage: dict[int, UsageRow] = field(default_factory=dict)  # by pid
+    spied: Spied = field(default_factory=Spied)
     # These are read about once a second.
     memory_free: float | None = None
     memory_limit: MemoryLimit | None = None
@@ -67,15 +79,13 @@ class Probe:
         self.folder: Path | None = spool_folder(watch_id) if watch_id else None
         self._processes, self._memory_limit = ProcessMeters(), memory_limit()
         self.folders: dict[str, str] = {}  # that a run writes to, by what they are for
-        self._crashes = Crashes()
+        self._crashes, self._spy = Crashes(), Spy()
         self._gpus: GpuMeter | None = None
         self._idle: tuple[float, float] | None = None  # a time, and the idle seconds until then
         self._read_at = self._slow_read_at = -math.inf
 
-    def read(
-        self, pids: Collection[int], cursors: dict[str, int], growing: Collection[int] = ()
-    ) -> Report:
-        """The processes that are `growing` are asked what holds their memory."""
+    def read(self, asked: Asked, cursors: dict[str, int]) -> Report:
+        pids = asked.pids
         now = perf_counter()
         report = Report(now, cursors)
         slow_due = now - self._slow_read_at >= _SLOW_READINGS_S
@@ -84,9 +94,11 @@ class Probe:
                 report.events, report.cursors = read_spool(self.folder, cursors, tidy=slow_due)
             with _guard(report, "Crashes and leaks cannot be traced"):
                 report.events += self._crashes.among(report.events)
-                for pid in growing:
+                for pid in asked.growing:
                     self.folder.mkdir(parents=True, exist_ok=True)
                     sign_for(self.folder, pid).touch()
+        with _guard(report, "Stacks cannot be read with py-spy"):
+            report.spied = self._spy.read(asked.stacks)
         if now - self._read_at < _LEAST_INTERVAL_S:
             return report
         self._read_at = now
@@ -118,11 +130,9 @@ class Probe:
         before, self._idle = self._idle, (now, psutil.cpu_times().idle)
         return before and (self._idle[1] - before[1]) / (now - before[0])
 
-    def read_plain(
-        self, pids: Collection[int], cursors: dict[str, int], growing: Collection[int]
-    ) -> dict[str, object]:
-        """For another node. The notebook cannot unpickle the classes of a shipped copy."""
-        return asdict(self.read(pids, cursors, growing))
+    def read_plain(self, asked: dict[str, Any], cursors: dict[str, int]) -> dict[str, object]:
+        """For another node. The notebook and a shipped copy cannot unpickle each other's classes."""
+        return asdict(self.read(Asked(**asked | {"stacks": Wanted(**asked["stacks"])}), cursors))
 
     def remove_spool(self) -> None:
         if self.folder:
@@ -132,5 +142,6 @@ class Probe:
 
     def close(self) -> None:
         self.remove_spool()
+        self._spy.close()
         if self._gpus:
             self._gpus.close()

@@ -26,12 +26,17 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] in (_OUR_PACKAGE, "rlwidget")
 
 
+def is_comprehension(name: str) -> bool:
+    """One counts as the function that runs it."""
+    return name.endswith(_COMPREHENSIONS)
+
+
 def function_at(qualified_name: str, path: str, module: str) -> Function:
-    return _function(qualified_name, path, module, owner_of(path, module))
+    return function_in(qualified_name, path, module, owner_of(path, module))
 
 
 @lru_cache(maxsize=20_000)
-def _function(qualified_name: str, path: str, module: str, owner: Owner) -> Function:
+def function_in(qualified_name: str, path: str, module: str, owner: Owner) -> Function:
     file = PurePath(path)
     depth = module.count(".") + 1 + (file.name == "__init__.py")
     # Only folders that the module's name spells out, so that no part of a home folder is kept.
@@ -81,8 +86,7 @@ def places_of(frames: Sequence[Frame]) -> list[Place]:
     if frames and _has_just_begun(*frames[-1][:2]):
         frames = frames[:-1]
     found = [(function_of(code, names), code, position) for code, position, names in frames]
-    # A comprehension counts as the function that runs it.
-    named = [one for one in found if one[0] and not one[0].name.endswith(_COMPREHENSIONS)]
+    named = [one for one in found if one[0] and not is_comprehension(one[0].name)]
     del named[_OUTER_FRAMES:-_INNER_FRAMES]
     places = []
     for depth, (function, code, position) in enumerate(named, 1):

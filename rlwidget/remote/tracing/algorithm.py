@@ -10,7 +10,7 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
-from ...adapter import actors, algorithms, buffers, configs, connection, hooks
+from ...adapter import actors, algorithms, buffers, configs, connection, hooks, provenance
 from ...adapter.ray_types import ActorHandle, Algorithm, ObjectRef
 from ...adapter.resource_settings import batch_size, read_resource_settings
 from ...common.rows import IterationRow
@@ -82,6 +82,7 @@ class AlgorithmTracer:
         self._outside = Activity(self._main, "outside", is_polling=True, may_stall=False)
         log.tracks.own().otherwise = self._outside
         log.guarded(self._introduce, lost="The algorithm's settings are unknown")
+        log.guarded(self._tell_provenance, lost="Its config and its packages are not recorded")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
         log.guarded(self._trace_local_workers, lost="Local workers cannot be traced")
@@ -98,11 +99,12 @@ class AlgorithmTracer:
         settings["earlier_iterations"] = self.algo.iteration
         settings["earlier_steps"] = algorithms.lifetime_steps(self.algo)
         self._log.emit(
-            events.AlgorithmFound(
-                self.trial, title, self._family.name, settings, algorithms.versions()
-            ),
+            events.AlgorithmFound(self.trial, title, self._family.name, settings),
             events.GpusAssigned(self._main, os.environ.get("CUDA_VISIBLE_DEVICES")),
         )
+
+    def _tell_provenance(self) -> None:
+        self._log.emit(events.MadeWith(provenance.settings_of(self.algo), provenance.versions()))
 
     def _wrap_iterations(self) -> None:
         attach = partial(self._patches.attach, holder=self.algo)

@@ -202,6 +202,11 @@ class AlgorithmFound:
     title: str
     family: str
     settings: dict[str, Any]
+
+
+@dataclass
+class MadeWith:
+    config: dict[str, Plain]
     versions: dict[str, str]
 
 
@@ -257,7 +262,7 @@ ProfileEvent = Sampled | Pulsed | StuckSeen
 HealthEvent = Raised | NotFiniteSeen | UpdatesCounted | Updated | WeightsSeen | LeakFound
 WorkEvent = SpanEnded | SpansOpen | GpusAssigned | TracerStarted | ThreadsCounted
 LaneEvent = WorkEvent | ProfileEvent | HealthEvent
-TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | WorkerJoined
+TrialEvent = TrialChanged | GroupRequested | AlgorithmFound | MadeWith | WorkerJoined
 IterationEvent = IterationEnded | BufferMeasured
 EndEvent = TrainRaised | AlgorithmStopping | AlgorithmStopped | RunEnded
 SweepEvent = SweepChanged | TrialVaried | TrialReported | TrialMarked | StopChecked | StorageUsed

@@ -14,7 +14,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 _PLAN_USAGE = "%rlplan CONFIG [--cluster NODES] [--launch tune|build] [--algorithm NAME]"
-_WATCH_USAGE = "%%rlwatch [NAME] [--no-profile] [--save-to PATH]"
+_WATCH_USAGE = "%%rlwatch [NAME] [--no-profile] [--save-to PATH] [--tensorboard DIR]"
 _OPTIONS = ("cluster", "launch", "algorithm")
 _PLAN_SIGNS = re.compile(
     r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|“[^”]*”"""
@@ -87,6 +87,7 @@ class WatchLine:
     name: str | None = None
     profile: bool = True
     save_to: str | None = None
+    tensorboard: str | None = None
 
 
 def parse_watch_line(line: str) -> WatchLine:
@@ -101,10 +102,11 @@ def parse_watch_line(line: str) -> WatchLine:
         option, _, value = (word := words.pop(0)).partition("=")
         if word == "--no-profile":
             parsed.profile = False
-        elif option == "--save-to":
-            parsed.save_to = value or (words.pop(0) if words else "")
-            if not parsed.save_to or parsed.save_to.startswith("--"):
-                raise UsageError(f"--save-to needs a path: {_WATCH_USAGE}")
+        elif option in ("--save-to", "--tensorboard"):
+            path = value or (words.pop(0) if words else "")
+            if not path or path.startswith("--"):
+                raise UsageError(f"{option} needs a path: {_WATCH_USAGE}")
+            setattr(parsed, option[2:].replace("-", "_"), path)
         elif word.startswith("-"):
             raise UsageError(f"{word} is no option: {_WATCH_USAGE}")
         else:

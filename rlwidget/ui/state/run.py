@@ -14,7 +14,7 @@ import numpy as np
 
 from ...common.resources import shortfall
 from ...common.states import DIED_STATES, RELEASED_STATES
-from ...common.words import PARTS, STARTING_PHASES
+from ...common.words import NOT_DRAWN, STARTING_PHASES
 from ...recording.model import (
     CARDS,
     ITERATIONS,
@@ -263,7 +263,7 @@ class RunState:
 
     def _lane(self, worker: Worker, most: int) -> schema.LaneState:
         self._lanes.append(worker)
-        phases = {name: spans for name, spans in worker.spans.items() if name not in PARTS}
+        phases = {name: spans for name, spans in worker.spans.items() if name not in NOT_DRAWN}
         repeated = len(phases.keys() - STARTING_PHASES.keys())
         each = 2 * most // 3 // max(repeated, 1) * (2 if repeated > 2 else 1)
         return {

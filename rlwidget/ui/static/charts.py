@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.states import RELEASED_STATES
-from ...common.words import LEARNING_FIGURES, PARTS, PHASES
+from ...common.words import LEARNING_FIGURES, NOT_DRAWN, PARTS, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
@@ -54,7 +54,7 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
         (label, phase, spans)
         for label, worker in lanes
         for phase, spans in worker.spans.items()
-        if phase not in PARTS
+        if phase not in NOT_DRAWN
     ]
     series.sort(key=lambda one: one[1].startswith("make_"))  # on top of the build that they are in
     rows = []

@@ -22,11 +22,11 @@ _MARKS = {"error": "✕", "warning": "▲", "info": "●"}
 _LETTERS_IN_A_BAR = 30  # on a phone
 
 
-def _block(text: str, style: str = "") -> str:
+def block(text: str, style: str = "") -> str:
     return f'<div style="margin:3px 0;{style}">{escape(text)}</div>'
 
 
-def _frame(parts: Iterable[str]) -> str:
+def frame(parts: Iterable[str]) -> str:
     style = "border:1px solid #8886;border-radius:8px;padding:8px 12px;font:13px/1.45 system-ui"
     return f'<div style="{style};overflow-wrap:anywhere">{"".join(parts)}</div>'
 
@@ -42,7 +42,7 @@ def _time_of_day(unix_time: float) -> str:
 def dated(html: str, text: str, unix_time: float) -> tuple[str, str]:
     """A summary under a line that says how old it is."""
     line = f"As of {_time_of_day(unix_time)}. This is a snapshot, not the live view."
-    return _block(line, "font:12px/1.45 system-ui") + html, f"{line}\n{text}"
+    return block(line, "font:12px/1.45 system-ui") + html, f"{line}\n{text}"
 
 
 def _bar(label: str, segments: Iterable[tuple[float, str, str]]) -> str:
@@ -64,19 +64,19 @@ def _bar(label: str, segments: Iterable[tuple[float, str, str]]) -> str:
     track = f'<div style="{style}">{"".join(cells)}</div>'
     if too_narrow:
         track += f'<div style="margin:3px 0;font-size:11px">{" ".join(too_narrow)}</div>'
-    return _block(label, "font-size:12px") + track if label else track
+    return block(label, "font-size:12px") + track if label else track
 
 
 def _findings(findings: Iterable[FindingState]) -> Iterable[str]:
     for finding in findings:
-        yield _block(f"{_MARKS[finding['severity']]} {finding['message']}", "margin-top:8px")
+        yield block(f"{_MARKS[finding['severity']]} {finding['message']}", "margin-top:8px")
         for fix in finding["fixes"]:
-            yield _block(": ".join(filter(None, [fix["action"], fix["cost"]])), "margin-left:18px")
+            yield block(": ".join(filter(None, [fix["action"], fix["cost"]])), "margin-left:18px")
             yield _code(fix["python"])
 
 
 def _code(text: str) -> str:
-    return _block(text, "margin-left:30px;font-family:monospace;white-space:pre-wrap")
+    return block(text, "margin-left:30px;font-family:monospace;white-space:pre-wrap")
 
 
 def _chip_text(chip: Chip | Unplaced) -> str:
@@ -86,9 +86,9 @@ def _chip_text(chip: Chip | Unplaced) -> str:
 
 def plan_summary(plan: PlanState, python: str = "") -> str:
     parts = [
-        _block(f"{plan['title']}: {plan['headline']}", "font-weight:600"),
-        _block(f"Planned for {plan['cluster']}. {plan['left_over']}"),
-        *map(_block, plan["read"]),
+        block(f"{plan['title']}: {plan['headline']}", "font-weight:600"),
+        block(f"Planned for {plan['cluster']}. {plan['left_over']}"),
+        *map(block, plan["read"]),
     ]
     for node in plan["map"]["nodes"]:
         name = f"{node['name']} and {node['alike']:,} like it" if node["alike"] else node["name"]
@@ -101,11 +101,11 @@ def plan_summary(plan: PlanState, python: str = "") -> str:
             label = f"{name}: {words.number(row['used'])} of {words.amount(row['resource'], has)}"
             parts.append(_bar(label, segments))
     for missing in plan["map"]["unplaced"]:
-        parts.append(_block(f"No room for: {_chip_text(missing)} ({missing['needs']} each)"))
-    parts += [_block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
-    parts += [_block(f"Invalid: {line}") for line in plan["invalid"]]
+        parts.append(block(f"No room for: {_chip_text(missing)} ({missing['needs']} each)"))
+    parts += [block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
+    parts += [block(f"Invalid: {line}") for line in plan["invalid"]]
     parts += _findings(plan["findings"])
-    return _frame([*parts, _code(python)])
+    return frame([*parts, _code(python)])
 
 
 def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
@@ -114,16 +114,16 @@ def _phase_bar(label: str, seconds: Mapping[str, float], whole: float) -> str:
 
 def run_summary(recording: Recording) -> str:
     trials = shown_trials(recording)
-    parts = [_block(first_line(recording), "font-weight:600;font-size:15px")]
-    parts += [_block(line, "font-weight:600") for line in sweep_lines(recording)]
+    parts = [block(first_line(recording), "font-weight:600;font-size:15px")]
+    parts += [block(line, "font-weight:600") for line in sweep_lines(recording)]
     for trial in trials:
-        parts.append(_block(trial_line(trial), "font-weight:600"))
+        parts.append(block(trial_line(trial), "font-weight:600"))
         if whole := sum((phases := phase_seconds(trial)).values()):
             parts.append(_phase_bar("", phases, whole))
-        parts += map(_block, role_lines(trial) if len(trials) <= 2 else ())
-    parts += [_block(notice.text) for notice in recording.notices[-8:]]
+        parts += map(block, role_lines(trial) if len(trials) <= 2 else ())
+    parts += [block(notice.text) for notice in recording.notices[-8:]]
     told = recording.findings_told_once(in_full=False)[:12]
-    return _frame([*parts, *_findings(map(finding_state, told))])
+    return frame([*parts, *_findings(map(finding_state, told))])
 
 
 def dated_run_summary(recording: Recording) -> str:
@@ -136,4 +136,4 @@ def bars_summary(
     """Labelled bars of seconds by phase, on one scale."""
     longest = max((sum(seconds.values()) for seconds in bars.values()), default=0) or 1
     drawn = [_phase_bar(label, seconds, longest) for label, seconds in bars.items()]
-    return _frame([_block(headline, "font-weight:600"), *drawn, *map(_block, notes), _code(python)])
+    return frame([block(headline, "font-weight:600"), *drawn, *map(block, notes), _code(python)])

@@ -10,6 +10,8 @@ _MOSTLY = {"blocked": ", blocked", "core_wait": ", waiting for a core"}
 
 
 def title(trial: Trial, start: float, end: float) -> str:
+    if trial.launch == "unknown":
+        return f"Where the time goes, inferred from {seconds(end - start)} of stacks"
     rows = trial.iterations.after(start)
     rows = rows[(start < rows["end_s"]) & (rows["end_s"] <= end)]
     if not len(rows):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ....common.code import Function, Place, answerable, is_env_call
 from ....common.findings import make_fix
-from ....common.signs import STUCK_AFTER_S, Stuck
-from ....common.words import SPAN_NAMES, STARTING_PHASES, listing, seconds, worker_title
+from ....common.signs import SILENT, STUCK_AFTER_S, Stuck
+from ....common.words import LOOKED, SPAN_NAMES, STARTING_PHASES, listing, seconds, worker_title
 from ....recording.model import Trial, Worker
 from ....recording.series import mean_over
 from ...diagnosis import Diagnosis
@@ -56,9 +56,14 @@ def _has_no_core(worker: Worker, since: float) -> bool:
 
 def _stalls(trial: Trial) -> Iterator[_Stall]:
     for worker in trial.workers.values():
+        stuck = worker.stuck
+        if trial.launch == "unknown" and stuck and worker.is_up:
+            # Each look at a worker that is still stuck is followed by a report.
+            is_current = len(worker.spans[LOOKED].after(stuck.until)) < 2
+            if is_current and stuck.until - stuck.since >= _patience_s(stuck):
+                yield _Stall(stuck.until - stuck.since, worker, stuck)
         if not (pulse := worker.pulse):
             continue
-        stuck = worker.stuck
         # Its load and its pulse come in one report, so the way to it is open.
         silent_s = worker.usage.latest("end_s") - pulse.time
         is_kernel = trial.launch == "build" and worker.role == "main"  # it pulses only in a call
@@ -76,14 +81,14 @@ def _may_wait_for_a_learner(stall: _Stall) -> bool:
     return not answerable([place.function for place in stall.stuck.stack])
 
 
-def _where(stuck: Stuck) -> Place:
+def _where(stack: list[Place]) -> Place:
     """The user's innermost call if it answers for the stall, or else the innermost of all."""
-    positions = answerable([place.function for place in stuck.stack])
-    return stuck.stack[positions[-1] if positions else -1]
+    positions = answerable([place.function for place in stack])
+    return stack[positions[-1] if positions else -1]
 
 
 def _stuck_sentences(name: str, stall_s: float, stuck: Stuck) -> Iterator[str]:
-    place = _where(stuck)
+    place = _where(stuck.stack)
     when = f"during {SPAN_NAMES.get(stuck.phase, stuck.phase)}"
     if stuck.phase in STARTING_PHASES:
         when = "while it starts"
@@ -93,6 +98,19 @@ def _stuck_sentences(name: str, stall_s: float, stuck: Stuck) -> Iterator[str]:
     )
     if place is not stuck.stack[-1]:
         yield f"That is in {stuck.stack[-1].function.name} ({stuck.stack[-1]})."
+
+
+def _silent_sentences(name: str, stall_s: float, worker: Worker) -> Iterator[str]:
+    silent = f"{name} has been silent for {seconds(stall_s)}"
+    why = "code holds its GIL, or its process is suspended."
+    last_pulse, stack = worker.silent_in or (math.nan, [])
+    if stack and worker.pulse and worker.pulse.time == last_pulse:
+        place = _where(stack)
+        yield f"{silent}: it is in {place.function.name} ({place})."
+        yield f"Native {why}"
+    else:
+        yield f"{silent}: native {why}"
+        yield "Only py-spy can see where. It must be installed on that node, and needs ptrace."
 
 
 def stalled(recent: RecentIterations) -> Diagnosis | None:
@@ -105,12 +123,10 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
     options = []
     if stuck:
         headline, *rest = _stuck_sentences(name, stall_s, stuck)
+        if recent.trial.launch == "unknown":
+            headline = f"Inferred from stacks: {headline}"
     else:
-        headline = (
-            f"{name} has been silent for {seconds(stall_s)}: native code holds its GIL, or its "
-            "process is suspended."
-        )
-        rest = ["Where it is cannot be seen from Python."]
+        headline, *rest = _silent_sentences(name, stall_s, worker)
         if process := worker.process:
             action = "See its native stack"
             cost = f"run this on {process.node}, where it needs ptrace"
@@ -119,7 +135,7 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
         headline += " algo.stop() waits for it."
     if len(stalls) > 1:
         rest.append(f"Also stalled: {listing(other.worker.name for other in stalls[1:])}.")
-    marks = {one.worker.name: "stalled" if one.stuck else "silent" for one in stalls[:64]}
+    marks = {one.worker.name: "stalled" if one.stuck else SILENT for one in stalls[:64]}
     return Diagnosis(
         "stalled", "error", headline, options, 1.0, _EXPLAINS, marks, details=" ".join(rest)
     )

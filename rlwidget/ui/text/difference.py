@@ -1,0 +1,57 @@
+"""What has changed between two runs, in words."""
+
+import math
+
+from ...accounting.differences import Change, Difference
+from ...accounting.table import label
+from ...common.words import one_line
+
+PER = "per 1,000 env steps"
+MOST_ROWS = 12
+_GROUPS = ("iterations", "rest", "unknown")
+
+
+def amount(seconds: float) -> str:
+    return f"{seconds:.3f} s" if 0 < seconds < 0.1 else f"{seconds:,.2f} s"
+
+
+def from_to(before_s: float, after_s: float) -> str:
+    return f"from {amount(before_s)} to {amount(after_s)}"
+
+
+def _why(difference: Difference) -> str:
+    if not (explanation := difference.explanation):
+        return "No one part explains that: several have changed, or the machine's speed has."
+    cause, times = explanation.cause, from_to(explanation.before_s, explanation.after_s)
+    phase = next((node for node in cause.paths[0] if node.kind not in _GROUPS), cause.node)
+    where = phase.name if phase.kind == "between" else f"in {phase.name}"
+    if phase is not cause.node:
+        place = cause.node.place
+        where += f", in {cause.name}{f' ({place})' if place else ''}"
+    return f"The largest change is {where}: {times} {PER}."
+
+
+def headline(difference: Difference, before: str, after: str) -> str:
+    root = difference.root
+    if difference.is_noise:
+        both = f"{before} takes {amount(root.before_s)} {PER}, and {after} {amount(root.after_s)}"
+        said = f"No difference beyond the noise: {both}."
+    else:
+        said = f"{after} is {difference.speedup:.2f}× as fast as {before}. {_why(difference)}"
+    if math.isnan(difference.error_s):
+        said += " A single iteration says nothing about the noise."
+    return one_line(said)
+
+
+def _line(depth: int, change: Change, name: str) -> str:
+    figures = f"{change.before_s:9.3f} {change.after_s:9.3f} {change.after_s - change.before_s:+9.3f}"
+    return one_line(f"{figures}  {'  ' * depth}{name}")
+
+
+def tree_lines(difference: Difference, before: str, after: str) -> list[str]:
+    rows = difference.outline(MOST_ROWS)
+    return [
+        one_line(f"{before:>9.9} {after:>9.9} {'change':>9}  seconds {PER}"),
+        _line(0, difference.root, "wall time"),
+        *(_line(depth + 1, change, label(change.node)) for depth, change in rows),
+    ]
