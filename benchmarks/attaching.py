@@ -68,7 +68,9 @@ def main(folder):
         for _ in range(TURNS):
             start, end, wait_s = watch_for_a_turn()
             time.sleep(TURN_S / 2)
-            ratios.append(iterations_a_second(log, start, end) / iterations_a_second(log, end, time.time()))
+            ratios.append(
+                iterations_a_second(log, start, end) / iterations_a_second(log, end, time.time())
+            )
             waits.append(wait_s)
     finally:
         job.kill()

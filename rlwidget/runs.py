@@ -114,7 +114,9 @@ def _start(target: Target, save_to: FilePath | None, dashboards: Dashboards) -> 
 def _add_dashboards(session: BaseSession, dashboards: Dashboards) -> None:
     """One that it has already is not told twice."""
     there = [sink.destination for sink in session.sinks if isinstance(sink, DashboardSink)]
-    session.sinks += [one for one in dashboards.sinks(session.recording) if one.destination not in there]
+    session.sinks += [
+        one for one in dashboards.sinks(session.recording) if one.destination not in there
+    ]
 
 
 def _begin(session: BaseSession, dashboards: Dashboards) -> Run:
@@ -310,7 +312,9 @@ class Run:
             raise ValueError(f"names must be {how_many} different names, not {names!r}.")
         named = dict(zip(names, runs, strict=True))
         iterations = {name: run.iterations for name, run in named.items()}
-        return Comparison(iterations, {name: Run._read(run, details_of) for name, run in named.items()})
+        return Comparison(
+            iterations, {name: Run._read(run, details_of) for name, run in named.items()}
+        )
 
     def save(self, path: FilePath) -> None:
         """Write one file for `rlwidget.load`. If that fails, the old file stays whole."""

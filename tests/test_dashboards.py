@@ -88,8 +88,12 @@ def test_a_function_that_raises_or_hangs_costs_only_itself(tmp_path):
 def test_under_tune_the_curves_have_tunes_steps(tmp_path, is_old_stack):
     config = small_ppo()
     if is_old_stack:  # there Tune's step is the number of env steps
-        config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
-    ending = tune.RunConfig(stop={"training_iteration": 3}, storage_path=tmp_path / "tune", verbose=0)
+        config.api_stack(
+            enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
+        )
+    ending = tune.RunConfig(
+        stop={"training_iteration": 3}, storage_path=tmp_path / "tune", verbose=0
+    )
     tuner = tune.Tuner("PPO", param_space=config, run_config=ending)
     with rlwidget.watch(tuner, tensorboard=tmp_path / "ours"):
         tuner.fit()

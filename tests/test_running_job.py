@@ -69,7 +69,9 @@ def test_a_process_that_forbids_ptrace_gets_advice(tmp_path):
     spy = Spy()
     # Root may read any process, unless it gives that right up.
     without_rights = "setpriv --bounding-set -sys_ptrace" * (psutil.Process().uids().real == 0)
-    (program := tmp_path / "py-spy").write_text(f'#!/bin/sh\nexec {without_rights} {spy._program} "$@"')
+    (program := tmp_path / "py-spy").write_text(
+        f'#!/bin/sh\nexec {without_rights} {spy._program} "$@"'
+    )
     program.chmod(0o755)
     spy._program = str(program)
     with subprocess.Popen([sys.executable, "-c", forbid], **pipes) as child:

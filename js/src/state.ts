@@ -26,6 +26,24 @@ export interface IterationRow {
   eval_return: number | null;
 }
 
+export interface LearningRow {
+  start_s: number;
+  end_s: number;
+  iteration: number | null;
+  updates: number | null;
+  loss: number | null;
+  entropy: number | null;
+  kl: number | null;
+  explained_variance: number | null;
+  gradient_norm: number | null;
+  lr: number | null;
+  weight_checks: number | null;
+  weight_changes: number | null;
+  steps: number | null;
+  is_set_to_train: number | null;
+  continuous_actions: number | null;
+}
+
 export interface ResultRow {
   start_s: number;
   end_s: number;
@@ -35,6 +53,7 @@ export interface ResultRow {
   score: number | null;
   episode_return: number | null;
   values: number | null;
+  step: number | null;
 }
 
 export interface ReturnRow {
@@ -63,6 +82,7 @@ export interface UsageRow {
   gpu_memory_bytes: number | null;
   process: number | null;
   shared_bytes: number | null;
+  children_bytes: number | null;
 }
 
 export interface Card {
@@ -159,6 +179,7 @@ export interface VariantState {
   label: string;
   verdict: "fits" | "waits" | "never" | "invalid";
   needs: string;
+  trials: string;
 }
 
 export interface PlanState {
@@ -246,6 +267,10 @@ export interface PlannerState {
   cluster_text: string;
   presets: Record<string, string>;
   python: string;
+  note: string;
+  searched: Array<string>;
+  shrinks_sweep: boolean;
+  cannot_measure: string;
   can_undo: boolean;
   can_use_best: boolean;
   search: SearchState | null;
@@ -331,6 +356,7 @@ export interface TrialState {
   iterations: Series<IterationRow>;
   results: Series<ResultRow>;
   returns: Record<string, Series<ReturnRow>>;
+  learning: Record<string, Series<LearningRow>>;
   breakdowns: Array<BreakdownState>;
   first_lines: Array<FirstLineState>;
   roles: Array<RoleState>;

@@ -230,7 +230,9 @@ def drivers() -> dict[str, Driver]:
     from ray.core.generated.gcs_pb2 import JobTableData
 
     # Without what Ray would have to ask each driver for.
-    rows = _accessor().get_job_table(skip_submission_job_info_field=True, skip_is_running_tasks_field=True)
+    rows = _accessor().get_job_table(
+        skip_submission_job_info_field=True, skip_is_running_tasks_field=True
+    )
     found = {}
     for job in map(JobTableData.FromString, rows):
         address = job.driver_address

@@ -67,7 +67,7 @@ SPAN_NAMES = {
     "outside": "your code outside train()",
     "tune": "Tune's loggers and callbacks",
 }
-# The span in which py-spy has read a worker. Its other spans and its samples are inferred from that.
+# The span in which py-spy has read a worker. Its other spans and samples are inferred from that.
 LOOKED = "py-spy"
 NOT_DRAWN = (*PARTS, LOOKED)
 LEARNING_FIGURES = ("updates", "loss", "entropy", "kl", "explained_variance", "gradient_norm", "lr")

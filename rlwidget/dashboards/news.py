@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from time import thread_time
-from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +38,9 @@ class NewIterations:
         self._told_until: dict[str, float] = {}  # by trial
         self._allowance = Allowance(_MOST_OF_A_CORE, burst_s=100)
 
-    def _parts(self, recording: Recording, trial: Trial, start: float, end: float) -> dict[str, float]:
+    def _parts(
+        self, recording: Recording, trial: Trial, start: float, end: float
+    ) -> dict[str, float]:
         if not self._allowance.covers(_COST_S):
             return {}
         began = thread_time()

@@ -20,7 +20,9 @@ Source = Callable[[Recording], Iterator[Any]]
 class DashboardSink:
     """Hands what its source has that is new to a courier. `destination` tells it from others."""
 
-    def __init__(self, name: str, destination: object, source: Source, courier: Courier[Any]) -> None:
+    def __init__(
+        self, name: str, destination: object, source: Source, courier: Courier[Any]
+    ) -> None:
         self.destination, self.lost = (name, destination), f"Nothing can be passed to {name}"
         self._source, self._courier = source, courier
         self._is_started = False

@@ -46,7 +46,10 @@ class EventFiles:
 
     def __init__(self, folder: Path, started_at: float) -> None:
         # A built algorithm has the same name in each run, and TensorBoard would join the curves.
-        self._folder, self._stamp = folder, f"{datetime.fromtimestamp(started_at):%Y-%m-%d_%H-%M-%S}"
+        self._folder, self._stamp = (
+            folder,
+            f"{datetime.fromtimestamp(started_at):%Y-%m-%d_%H-%M-%S}",
+        )
         self._writers: OrderedDict[str, Any] = OrderedDict()  # the last one used is the last
         self._opened = 0
 

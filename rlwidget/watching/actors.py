@@ -52,7 +52,7 @@ class ActorRecorder:
         return replace(seen, actors=seen.actors | corrected)
 
     def look_up_drivers(self, seen: Tables) -> None:
-        """On a shared cluster all workers have one owner, so a job belongs to whoever started it."""
+        """On a shared cluster all workers have one owner. A job is of whoever started it."""
         jobs = {actor.job for actor in seen.actors.values() if actor.role} - self._drivers.keys()
         drivers = tables.drivers() if jobs else {}
         for job in jobs:
@@ -165,7 +165,9 @@ class ActorRecorder:
             driver = self._drivers.get(actor.job)
             if driver and driver.worker == actor.owner and actor.job != seen.own_job:
                 main = self._workers.add(trial, "main", 0, None).worker
-                self._recording.set_process(main, Process(self.node_names.get(driver.node), driver.pid, 0, 0))
+                self._recording.set_process(
+                    main, Process(self.node_names.get(driver.node), driver.pid, 0, 0)
+                )
             for known in self._workers.of(trial):
                 known.is_spied_on = actor.job not in self._foreign_jobs
         for trial in (one for one in self._found.values() if one.state == "running"):

@@ -28,10 +28,10 @@ from .commits import current_commit
 from .events import EventRecorder, from_spool
 from .pending import WaitFinder
 from .probes import RemoteProbes
+from .stacks import StackRecorder
 from .targets import Target
 from .usage import UsageRecorder
 from .workers import KnownWorker, KnownWorkers, by_pid
-from .stacks import StackRecorder
 
 _REPLY_PATIENCE_S = 0.05
 _LAST_READ_S = 5.0

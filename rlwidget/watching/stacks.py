@@ -49,6 +49,8 @@ class StackRecorder:
             for look in (one for one in spied.looks if one.pid == pid):
                 self._record_look(worker, look, origin)
             if stuck := spied.stuck.get(pid):
-                worker.stuck = replace(stuck, since=stuck.since - origin, until=stuck.until - origin)
+                worker.stuck = replace(
+                    stuck, since=stuck.since - origin, until=stuck.until - origin
+                )
             if pid in spied.silent_in and worker.pulse:
                 worker.silent_in = worker.pulse.time, spied.silent_in[pid]

@@ -49,7 +49,9 @@ def test_a_function_that_only_one_profile_could_see_is_not_blamed():
         for worker in trial.workers.values():
             worker.profile.clear()
     changes = unprofiled.compare(rlwidget.load(SLOW)).changes
-    assert changes.before_s.to_numpy() == pytest.approx(changes.after_s.to_numpy(), rel=0.05, abs=0.01)
+    assert changes.before_s.to_numpy() == pytest.approx(
+        changes.after_s.to_numpy(), rel=0.05, abs=0.01
+    )
 
 
 def test_an_old_recording_tells_the_settings_that_it_has():
@@ -73,7 +75,7 @@ def test_it_can_still_be_made_of_iterations_alone():
 
 
 def test_the_command_prints_it_without_ray(capsys):
-    code = "import sys; from rlwidget.cli import main; main(sys.argv[1:]); assert 'ray' not in sys.modules"
+    code = "import sys, rlwidget.cli as c; c.main(sys.argv[1:]); assert 'ray' not in sys.modules"
     assert python(code, "compare", HEALTHY, SLOW).strip() == repr(compared(HEALTHY, SLOW))
     assert main(["compare", str(HEALTHY), str(SLOW), "--json"]) == 0
     data = json.loads(capsys.readouterr().out)
@@ -83,7 +85,13 @@ def test_the_command_prints_it_without_ray(capsys):
 
 def test_a_config_is_kept_without_its_text():
     secret = "hunter2"
-    options = {"size": 9, "token": secret, "render_mode": secret, "hosts": [secret], f"{secret}!": 1}
+    options = {
+        "size": 9,
+        "token": secret,
+        "render_mode": secret,
+        "hosts": [secret],
+        f"{secret}!": 1,
+    }
     config = PPOConfig().environment("CartPole-v1", env_config=options).training(lr=[[0, 0.1]])
     config.python_environment(extra_python_environs_for_worker={secret: 1})
     config.offline_data(output=f"s3://me:{secret}@bucket")
@@ -93,7 +101,10 @@ def test_a_config_is_kept_without_its_text():
     kept = settings_of(SimpleNamespace(config=config))
     assert secret not in repr(kept)
     assert (kept["env_config/size"], kept["lr"]) == (9, "[[0, 0.1]]")
-    assert (kept["model_config/fcnet_activation"], kept["batch_mode"]) == ("relu", config.batch_mode)
+    assert (kept["model_config/fcnet_activation"], kept["batch_mode"]) == (
+        "relu",
+        config.batch_mode,
+    )
 
 
 def test_a_finding_stays_text_in_tensorboard():

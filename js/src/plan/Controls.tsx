@@ -82,8 +82,17 @@ function Field({ name, label, ...props }: Props & { name: string; label: string 
     step(event.key === "ArrowUp" ? 1 : -1);
   };
   return (
-    <span class="field" title={isSearched ? `${name} is searched. Typing a value ends that search.` : name}>
-      <button type="button" tabIndex={-1} disabled={isSearched} aria-label={`Fewer: ${label}`} onClick={() => step(-1)}>
+    <span
+      class="field"
+      title={isSearched ? `${name} is searched. Typing a value ends that search.` : name}
+    >
+      <button
+        type="button"
+        tabIndex={-1}
+        disabled={isSearched}
+        aria-label={`Fewer: ${label}`}
+        onClick={() => step(-1)}
+      >
         −
       </button>
       <input
@@ -95,7 +104,13 @@ function Field({ name, label, ...props }: Props & { name: string; label: string 
         {...box.input}
         onKeyDown={onKeyDown}
       />
-      <button type="button" tabIndex={-1} disabled={isSearched} aria-label={`More: ${label}`} onClick={() => step(1)}>
+      <button
+        type="button"
+        tabIndex={-1}
+        disabled={isSearched}
+        aria-label={`More: ${label}`}
+        onClick={() => step(1)}
+      >
         +
       </button>
     </span>

@@ -151,7 +151,9 @@ export function PlannerView({
             <Errors planner={planner} />
             {planner.note && <p role="status">{planner.note}</p>}
             {planner.shrinks_sweep && (
-              <p class="muted">Fit to this cluster may drop the searched values that cannot start.</p>
+              <p class="muted">
+                Fit to this cluster may drop the searched values that cannot start.
+              </p>
             )}
             <Placement plan={planner} />
             <Speed estimate={planner.estimate} />

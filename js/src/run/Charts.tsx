@@ -173,7 +173,12 @@ function LinePlot(props: {
     >
       <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
         {lines.map(({ name, kind, colour, points }) => (
-          <path key={kind + name} class={kind} stroke={colour} d={`M${points.map(place).join("L")}h0`} />
+          <path
+            key={kind + name}
+            class={kind}
+            stroke={colour}
+            d={`M${points.map(place).join("L")}h0`}
+          />
         ))}
       </svg>
     </Plot>
@@ -265,7 +270,11 @@ export function ReturnChart(props: {
         )}
       </Panel>
       {figure && (
-        <LearningChart iterations={iterations} lines={linesOf(learning, figure)} name={FIGURES[figure]} />
+        <LearningChart
+          iterations={iterations}
+          lines={linesOf(learning, figure)}
+          name={FIGURES[figure]}
+        />
       )}
     </>
   );

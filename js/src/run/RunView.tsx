@@ -206,7 +206,10 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
           {snapshot.cards.length > 0 && <Cards moment={moment} />}
         </div>
       ) : null}
-      <Findings findings={periods.map(({ finding }) => finding)} onFlame={() => setSelection({ title: "All workers" })} />
+      <Findings
+        findings={periods.map(({ finding }) => finding)}
+        onFlame={() => setSelection({ title: "All workers" })}
+      />
     </div>
   );
 }

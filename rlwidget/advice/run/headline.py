@@ -120,7 +120,9 @@ def _of_trial(
     if lead := _lead((one for one in periods if one.finding.trial in owners), time, Rank.OVERVIEW):
         return _of_finding(lead)
     is_over = recording.ended and not recording.goes_on and time == NOW
-    return FirstLine(_without_finding(trial, time, recording.now, is_over=is_over), trial=trial.name)
+    return FirstLine(
+        _without_finding(trial, time, recording.now, is_over=is_over), trial=trial.name
+    )
 
 
 def of_trial(

@@ -7,7 +7,7 @@ import contextlib
 import math
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -131,8 +131,9 @@ class Probe:
         return before and (self._idle[1] - before[1]) / (now - before[0])
 
     def read_plain(self, asked: dict[str, Any], cursors: dict[str, int]) -> dict[str, object]:
-        """For another node. The notebook and a shipped copy cannot unpickle each other's classes."""
-        return asdict(self.read(Asked(**asked | {"stacks": Wanted(**asked["stacks"])}), cursors))
+        """For another node. The notebook and a shipped copy do not share their classes."""
+        stacks = Wanted(**asked.pop("stacks"))
+        return asdict(self.read(Asked(stacks=stacks, **asked), cursors))
 
     def remove_spool(self) -> None:
         if self.folder:

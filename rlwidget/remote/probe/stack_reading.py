@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 from ...adapter import stacks
@@ -58,9 +58,8 @@ def _frames(thread: Any) -> list[Frame]:
 
 def _lasting(every: Sequence[list[Place]]) -> list[Place]:
     """The calls that all of these stacks are in. The last of them may be at several lines."""
-    functions = [[place.function for place in stack] for stack in every]
-    shared = os.path.commonprefix(functions)  # type: ignore[type-var]
-    return every[-1][: len(shared)]
+    levels = ({place.function for place in level} for level in zip(*every, strict=False))
+    return every[-1][: len(list(takewhile(lambda functions: len(functions) == 1, levels)))]
 
 
 class StackReader:
@@ -107,7 +106,9 @@ class StackReader:
 
     def look(self, pid: int, speedscope: Any, start: float, end: float) -> Look:
         """Each thread's samples are evenly spaced, and in the order in which they were taken."""
-        shared = [Frame(f["name"], f["file"], f["line"] or 0) for f in speedscope["shared"]["frames"]]
+        shared = [
+            Frame(f["name"], f["file"], f["line"] or 0) for f in speedscope["shared"]["frames"]
+        ]
         threads, look = speedscope["profiles"], Look(pid, start, end)
         each_s = (end - start) / max((len(one["samples"]) for one in threads), default=1)
         seconds: dict[tuple[str, tuple[Place, ...]], float] = defaultdict(float)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.states import RELEASED_STATES
-from ...common.words import LEARNING_FIGURES, NOT_DRAWN, PARTS, PHASES
+from ...common.words import LEARNING_FIGURES, NOT_DRAWN, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS

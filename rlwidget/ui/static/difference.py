@@ -32,7 +32,9 @@ def _html_row(name: str, depth: int, figures: Iterable[str], bar: str = "") -> s
     cells = "".join(f'<td style="{_CELL}">{escape(figure)}</td>' for figure in figures)
     style = f"{_CELL};text-align:left;white-space:normal;padding-left:{10 * depth}px"
     first = f'<td style="{style}">{escape(name)}</td>'
-    return f'<tr style="background:none">{first}{cells}<td style="{_CELL};width:15%">{bar}</td></tr>'
+    return (
+        f'<tr style="background:none">{first}{cells}<td style="{_CELL};width:15%">{bar}</td></tr>'
+    )
 
 
 def difference_html(difference: Difference, names: tuple[str, str], lines: list[str]) -> str:
@@ -41,7 +43,9 @@ def difference_html(difference: Difference, names: tuple[str, str], lines: list[
     rows = [_html_row(f"Time {PER}", 0, [*names, "change"])]
     for depth, change in _rows(difference):
         width = min(1.0, change.size_s / longest_s)
-        bar = f'<div style="height:10px;width:{width:.1%};background:{_COLOURS[_direction(change)]}">'
+        bar = (
+            f'<div style="height:10px;width:{width:.1%};background:{_COLOURS[_direction(change)]}">'
+        )
         sign = "+" if _direction(change) == "slower" else "-"
         figures = amount(change.before_s), amount(change.after_s), sign + amount(change.size_s)
         rows.append(_html_row(label(change.node), depth, figures, f"{bar}</div>"))
@@ -68,7 +72,9 @@ def difference_chart(difference: Difference, before: str, after: str) -> alt.Cha
         .encode(
             x=alt.X("change_s:Q", title=f"change in seconds {PER}"),
             y=alt.Y("node:N", title=None, axis=names),
-            color=alt.Color("direction:N", scale=colours, legend=alt.Legend(title=None, orient="top")),
+            color=alt.Color(
+                "direction:N", scale=colours, legend=alt.Legend(title=None, orient="top")
+            ),
             tooltip=[alt.Tooltip(f"{name}:Q", format=".3f") for name in ("before_s", "after_s")],
         )
     )

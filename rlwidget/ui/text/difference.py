@@ -44,7 +44,9 @@ def headline(difference: Difference, before: str, after: str) -> str:
 
 
 def _line(depth: int, change: Change, name: str) -> str:
-    figures = f"{change.before_s:9.3f} {change.after_s:9.3f} {change.after_s - change.before_s:+9.3f}"
+    figures = (
+        f"{change.before_s:9.3f} {change.after_s:9.3f} {change.after_s - change.before_s:+9.3f}"
+    )
     return one_line(f"{figures}  {'  ' * depth}{name}")
 
 
