@@ -55,7 +55,8 @@ recordings: $(VENV)/ready
 	$(OFFLINE) $(VENV)/bin/python notebooks/recordings/remake.py
 	RLWIDGET_KEEP_RUNS=1 $(OFFLINE) $(VENV)/bin/pytest -q \
 		tests/test_live_findings.py tests/test_gpus.py tests/test_watch.py \
-		tests/test_profile.py tests/test_trouble.py tests/test_tune.py tests/test_sweeps.py
+		tests/test_profile.py tests/test_trouble.py tests/test_tune.py tests/test_sweeps.py \
+		tests/test_dead_runs.py
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -296,7 +296,7 @@ class Run:
     def compare(
         self, other: Run, *more: Run | Sequence[str], names: Sequence[str] | None = None
     ) -> Comparison:
-        """What has changed from this run to others. Two are named "before" and "after" by default."""
+        """What has changed from this run to others. Two are "before" and "after" by default."""
         if len(more) == 1 and names is None and isinstance(more[0], tuple | list):
             names = more[0]
             more = ()

@@ -19,6 +19,7 @@ from .node import Node, Split, branch, whole_of
 
 _FRAMELESS = {GARBAGE_COLLECTION: "gc", GPU_WORK: "gpu"}
 _DEEP_COPY = Function("deepcopy", "copy.py", "library")
+_RAY_PUT = ("put", "ray/_private/worker.py")
 _TUNES_FILES = ("ray/tune/", "ray/train/")
 _COLUMNS = ("seconds", "blocked_s", "core_wait_s", "guessed_s")
 
@@ -93,9 +94,11 @@ def waits_for_tune(calls: CallTree, stack: Stack) -> bool:
     return any(one.file.startswith(_TUNES_FILES) for one in calls.functions(stack.call))
 
 
-def _moves_weights(function: Function) -> bool:
-    """A pipeline's runners fetch them inside `sample`, and learners copy them inside `update`."""
-    return function.owner == "rllib" and function.method in ("get_state", "set_state")
+def _moves_weights(functions: Sequence[Function], phase: str) -> bool:
+    """A pipeline's runners fetch them inside `sample`. Its learner copies them, and stores them."""
+    if any(one.owner == "rllib" and one.method in ("get_state", "set_state") for one in functions):
+        return True
+    return phase == "learn" and (functions[0].name, functions[0].file) == _RAY_PUT
 
 
 def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, int]]:
@@ -110,7 +113,7 @@ def _way_down(calls: CallTree, stack: Stack, phase: str) -> list[tuple[_Step, in
         way = [(_Step("loggers"), 0), (_Step("class", logger), 0)] if logger else []
     elif not way and (connector := calls.part(*stack)[1]):
         way = [(_Step("class", connector), 0)]
-    if phase in ("sample", "learn") and any(map(_moves_weights, calls.functions(stack.call))):
+    if phase in ("sample", "learn") and _moves_weights(calls.functions(stack.call), phase):
         way.insert(0, (_Step("sync"), 0))
     if phase == "replay" and not way and _DEEP_COPY in calls.functions(stack.call):
         way = [(_Step("episode_copy"), 0)]  # with their infos, which may be large

@@ -1,8 +1,10 @@
 """The cores and memory that this process may really use. Ray's counts ignore most limits."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -117,3 +119,11 @@ def _cgroup_memory(root: Path) -> int | None:
         for name in ("memory.max", "memory.limit_in_bytes")
     ]
     return min((int(limit) for limit in limits if limit.isdigit()), default=None)
+
+
+def shared_memory_bytes(pid: int) -> float:
+    """What it has touched of Ray's object store, and of other shared memory. Linux only."""
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        if found := re.search(rb"RssShmem:\s*(\d+)", status.read()):
+            return 1024.0 * int(found[1])
+    return math.nan

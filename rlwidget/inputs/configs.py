@@ -141,11 +141,8 @@ def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) ->
         own = (key for key in saved if key.startswith("evaluation") or key in nested_dicts.SECTIONS)
         own_keys = {key: saved[key] for key in own if not is_setting(key)}
         unknown = setting_names.unknown_keys(own_keys, about[0])
-        settings = {
-            key: value
-            for key, value in settings.items()
-            if key not in {one.key for one in unknown if not one.meant}
-        }
+        dropped = {one.key for one in unknown if not one.meant or one.key in nested_dicts.SECTIONS}
+        settings = {key: value for key, value in settings.items() if key not in dropped}
     how_many = count(len(settings), "setting") + " that differ from the defaults" * restorer.is_dump
     reading = Reading(
         f"Read from {found.name}: {cls.__name__}{how_known}, and {how_many}." if found else "",

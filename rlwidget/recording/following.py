@@ -64,7 +64,7 @@ class FollowedFile:
             return "The job has ended."
         if (quiet_s := time.time() - self._heard_at) < QUIET_AFTER_S:
             return ""
-        why = "is frozen" if is_writer_alive(self.recording) else "may have been killed"
+        why = "may be frozen" if is_writer_alive(self.recording) else "may have been killed"
         return f"The job has written nothing for {rough_duration(quiet_s // 5 * 5)}. It {why}."
 
     def begin(self) -> None:

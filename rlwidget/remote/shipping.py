@@ -18,19 +18,18 @@ from ..adapter import actors
 from ..adapter.ray_types import ActorHandle, ObjectRef
 
 _SHIPPED = ("common/*.py", "adapter/*.py", "remote/**/*.py")
-# Only the driver needs these, and Ray keeps an actor's arguments only up to 100 KiB.
-_LEFT_OUT = (
-    "optuna_spaces",
-    "search_spaces",
-    "tuners",
-    "tuning",
-    "bundle_table",
-    "files",
+# Only the driver needs these.
+_LEFT_OUT = ("optuna_spaces", "search_spaces", "tuners", "tuning", "bundle_table", "files")
+# Tracers go without these too: they ride in an actor's arguments, which Ray keeps up to 100 KiB.
+_NOT_FOR_TRACERS = (
+    *("remote/bench/*", "remote/probe/*", "adapter/autoscaling.py", "adapter/daemons.py"),
+    *("adapter/hardware.py", "adapter/priority.py", "adapter/reuse.py", "adapter/short_fit.py"),
+    "adapter/tables.py",
 )
 
 
 @cache
-def _parcel() -> tuple[str, bytes]:
+def _parcel(is_tracers: bool = False) -> tuple[str, bytes]:
     root = sys.modules[__name__.partition(".")[0]]
     if hasattr(root, "PARCEL"):  # this is a shipped copy, which passes itself on
         return root.__name__, root.PARCEL
@@ -42,13 +41,14 @@ def _parcel() -> tuple[str, bytes]:
         for pattern in _SHIPPED
         for path in sorted(folder.glob(pattern))
         if path.stem not in _LEFT_OUT
+        and not (is_tracers and any(map(path.match, _NOT_FOR_TRACERS)))
     }
     packed = zlib.compress(json.dumps(sources).encode(), 9)
     return f"_rlwidget_{hashlib.sha256(packed).hexdigest()[:12]}", packed
 
 
 def _entry(module: str, function: str) -> Callable[..., object]:
-    name, packed = _parcel()
+    name, packed = _parcel(module.startswith(("tracing.", "profiling.")))
 
     # Ray pickles a nested function by value, so it may use none of this module's globals.
     def call(*args: object) -> object:

@@ -114,9 +114,7 @@ class Candidate:
     predicted: float = math.nan
     runs: list[Timing] = field(default_factory=list)
     also: str = ""  # what it changes beside its knobs
-    paired: list[Timing] = field(
-        default_factory=list
-    )  # of its runs, those that confirmed the winner
+    paired: list[Timing] = field(default_factory=list)  # its runs that confirmed the winner
 
     def label(self, original: Knobs) -> str:
         return ", ".join(filter(None, [self.knobs.label(original), self.also]))

@@ -83,16 +83,15 @@ def best_of(model: Model, tried: Sequence[Candidate]) -> Candidate:
         for one in tried
         if one.status == "measured" and model.gain(original.knobs, one.knobs) > LEAST_GAIN
     ]
+    return min(faster, key=lambda one: _penalised_s(model, one.knobs), default=original)
 
-    def is_beaten(one: Candidate) -> bool:
-        """Whatever the model says, by one that has run faster and is no larger."""
-        size = _size_penalty(model, one.knobs)
-        return any(
-            other.rate > one.rate and _size_penalty(model, other.knobs) <= size for other in faster
-        )
 
-    unbeaten = (one for one in faster if not is_beaten(one))
-    return min(unbeaten, key=lambda one: _penalised_s(model, one.knobs), default=original)
+def unbeaten(model: Model, best: Candidate, tried: Sequence[Candidate]) -> Candidate:
+    """Whatever the model says, one that has run faster and is no larger takes its place."""
+    size = _size_penalty(model, best.knobs)
+    measured = (one for one in tried[1:] if one.status == "measured")
+    no_larger = [one for one in measured if _size_penalty(model, one.knobs) <= size]
+    return max([best, *no_larger], key=lambda one: one.rate)
 
 
 def rival_of(model: Model, best: Candidate, tried: Sequence[Candidate]) -> Candidate | None:

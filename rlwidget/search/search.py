@@ -238,6 +238,8 @@ class Search(Budgeted[Candidate]):
 
     def _confirm(self) -> None:
         self._run_off()
+        if self.model and self.winner is not self.original:
+            self.winner = choosing.unbeaten(self.model, self.winner, self.candidates)
         winner, original = self.winner, self.original
         while winner is not original and not is_settled(self.ratios):
             # Each goes first in turn, so that a machine's drift favours neither.

@@ -10,6 +10,8 @@ from rich.console import Console
 
 import rlwidget
 from rlwidget.cli import main
+from rlwidget.common.signs import Ending
+from rlwidget.recording.endings import end_run
 from rlwidget.recording.following import FollowedFile
 from rlwidget.recording.growing import GrowingFile
 from rlwidget.ui.terminal.screen import screen
@@ -36,10 +38,11 @@ def test_a_file_is_awaited_followed_and_read_once(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         then = time.time() + 21
         later.setattr(time, "time", lambda: then)
-        assert run.notices[-1].startswith("The writer has been quiet for 20 s")
+        assert run.notices[-1].startswith("The job has written nothing for 20 s")
+    end_run(recording, Ending("finished"))
     file.finish()
     eventually(lambda: not run.is_attached)
-    assert run._recording.notices.pop().text == "The writer has ended."
+    assert run._recording.notices.pop().text == "The job has ended."
     assert_same(run, rlwidget.load(path))
 
 

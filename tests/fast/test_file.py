@@ -60,7 +60,7 @@ WHOLE = b"rlwidget run 1 whole\n"
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda good: b"", "cut short"),
+        (lambda good: b"", "empty"),
         (lambda good: good[:15], "cut short"),
         (lambda good: good[:25], "cut short"),
         (lambda good: good[:-1], "cut short"),

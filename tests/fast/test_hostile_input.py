@@ -167,13 +167,13 @@ def test_fuzzed_clusters(text):
 def test_what_is_large_or_no_file_is_refused_quickly():
     os.mkfifo("pipe")
     unknown = yaml.safe_dump(PPO | {f"key_{n}": 1 for n in range(20_000)})
-    for read_it, given in [
+    for read_it, path in [
         (resolve_cluster, written("a.sbatch", "#!/bin/sh\n" + "#SBATCH -c 1\n" * 70_000)),
         (resolve_cluster, written("b.sbatch", "\n" * 900_000)),
         (rlwidget.plan, written("a.yaml", unknown)),
         *((read_it, "pipe") for read_it in (resolve_cluster, rlwidget.plan, rlwidget.load)),
     ]:
-        assert isinstance(quickly(read_it, given), ValueError)
+        assert isinstance(quickly(read_it, path), ValueError)
     assert main(["top", "pipe"]) == 2
 
 

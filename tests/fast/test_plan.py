@@ -314,7 +314,7 @@ def test_presets_and_labels_read_back():
         ({"config": ppo(num_env_runners=tune.grid_search(range(2000)))}, "the limit is 1,024"),
         ({"launch": "fit"}, "launch must be"),
         ({"cluster": []}, "no nodes"),
-        ({"cluster": {"CPU": 4}}, "one dict per node"),
+        ({"cluster": 4}, "one dict per node"),
         ({"cluster": [{"CPU": -1}]}, "CPU=-1"),
         ({"cluster": [{"cpu": 4}]}, "Ray calls it 'CPU'"),
         ({"cluster": [{"GPU": 0.5}]}, "whole number"),

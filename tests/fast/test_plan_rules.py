@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gymnasium
 import pytest
 from ray import tune
 from ray.rllib.algorithms.ppo import PPO
@@ -33,6 +34,7 @@ def outcome(cluster="CPU=8", launch="tune", algorithm="PPO", **settings):
     return Outcome(source, resolve_cluster(cluster), launch)
 
 
+gymnasium.register("OnlyHere-v0", entry_point=lambda: gymnasium.make("CartPole-v1"))
 OFFLINE = {"algorithm": "BC", "input": "data", "dataset_num_iters_per_learner": 1}
 OLD_STACK = {"enable_rl_module_and_learner": False, "enable_env_runner_and_connector_v2": False}
 MAIN_AND_GPU_LEARNER = {
@@ -56,6 +58,7 @@ CASES = [
         {"launch": "build", "num_gpus_per_learner": 1, "cluster": "CPU=8; CPU=8 GPU=1"},
         {"cluster": "CPU=8 GPU=1; CPU=8"},
     ),
+    ("env-unknown", {"env": "OnlyHere-v0"}, {"env": "CartPole-v1"}),
     ("resources-overridden", {"algorithm": ROOMY_PPO}, {"launch": "build"}),
     ("renamed-setting", {"num_workers": 3}, {"num_workers": None, "num_env_runners": 3}),
     ("unknown-setting", {"num_learner": 1}, {"num_learner": None, "num_learners": 1}),

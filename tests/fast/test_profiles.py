@@ -136,8 +136,9 @@ def test_a_trace_keeps_to_the_trace_event_format(name, tmp_path):
     assert iterations_us / 1e6 == pytest.approx(run.iterations.total_s.sum(), rel=1e-3)
 
 
-def test_all_that_is_shipped_imports_only_what_is_shipped():
-    pickle.loads(pickle.dumps(carrying(3, "tracing.agent", "untrace", None, "")))
-    name, packed = _parcel()
+@pytest.mark.parametrize("entry", ["tracing.agent", "probe.node"])
+def test_all_that_is_shipped_imports_only_what_is_shipped(entry):
+    pickle.loads(pickle.dumps(carrying(3, entry, "no_such_function")))
+    name, packed = _parcel(entry == "tracing.agent")
     for module in json.loads(zlib.decompress(packed)):
         assert importlib.import_module(f"{name}.{module}").__spec__.origin is None

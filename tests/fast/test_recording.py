@@ -37,7 +37,7 @@ def test_trimming_bounds_the_rows_and_keeps_totals_and_recent_rows(durations, mo
 
 
 def test_readings_of_two_processes_are_never_merged():
-    rows = np.array([(t, t + 1, 1, 0, 0, 0, 0, t >= 50, 0) for t in range(100)], USAGE.dtype)
+    rows = np.array([(t, t + 1, 1, 0, 0, 0, 0, t >= 50, 0, 0) for t in range(100)], USAGE.dtype)
     assert USAGE.summarise(rows, 2)[["start_s", "end_s", "process"]].tolist() == [
         (0, 50, 0),
         (50, 100, 1),
@@ -75,7 +75,7 @@ def test_charts_of_empty_and_long_runs_draw_offline(kind):
 
 
 def test_an_unknown_chart_names_the_known_ones():
-    with pytest.raises(ValueError, match="timeline, phases, usage, bundles, flame"):
+    with pytest.raises(ValueError, match="timeline, phases, usage, learning, bundles, flame"):
         Run(generated()).chart("pie")
 
 

@@ -172,7 +172,8 @@ def test_a_fork_of_a_watched_script_exits_at_once():
 
 def test_ten_jobs_that_start_at_once_leave_ten_whole_files(tmp_path):
     rlwidget.load(RECORDINGS / "version-2.rlrun").save("job.rlrun")
-    waits = "import os, time\nopen(str(os.getpid()), 'w')\nwhile not os.path.exists('go'): time.sleep(0.1)"
+    waits = "import os, time\nopen(str(os.getpid()), 'w')\n"
+    waits += "while not os.path.exists('go'): time.sleep(0.1)"
     command = [sys.executable, *RUN, "-c", waits]
     jobs = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(10)]
     eventually(lambda: len(list(tmp_path.glob("[0-9]*"))) == 10, 90)

@@ -18,11 +18,11 @@ def said(recording):
     return repr(Run(recording)), run_summary(recording)
 
 
-def test_a_joined_job_says_that_phases_need_the_algorithm():
+def test_a_joined_job_says_that_iterations_need_the_algorithm():
     recording = generated(iterations=0)
     recording.trials["trial"].launch = "unknown"
     for text in said(recording):
-        assert "phases need the algorithm" in text
+        assert "Iterations need the algorithm" in text
         assert "no iteration yet" not in text
 
 

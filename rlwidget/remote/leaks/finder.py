@@ -11,8 +11,8 @@ from types import CodeType
 import psutil
 
 from ...common.code import Function, Place
+from ...common.limits import shared_memory_bytes
 from ...common.signs import Leak
-from ..probe.processes import shared_memory_bytes
 from ..tracing.events import Lane, LeakFound
 from ..tracing.log import EventLog
 from ..tracing.spool import spool_folder

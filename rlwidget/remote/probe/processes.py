@@ -3,13 +3,13 @@
 import contextlib
 import math
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection
 
 import psutil
 
 from ...adapter import connection
+from ...common.limits import shared_memory_bytes
 from ...common.rows import UsageRow
 
 _THREAD_SCAN_S = 10.0
@@ -28,14 +28,6 @@ def _schedstat(pid: int, thread: int) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return int(ran), int(waited)
-
-
-def shared_memory_bytes(pid: int) -> float:
-    """What it has touched of Ray's object store, and of other shared memory. Linux only."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
-        if found := re.search(rb"RssShmem:\s*(\d+)", status.read()):
-            return 1024.0 * int(found[1])
-    return math.nan
 
 
 def _cpu_seconds(process: psutil.Process) -> float:

@@ -1,6 +1,5 @@
 """py-spy's stacks -> phases, samples and hangs, for processes that have no tracer."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence

@@ -242,7 +242,8 @@ class AlgorithmStopping:
 @dataclass
 class AlgorithmStopped:
     trial: str
-    ending: Ending  # by the exception that was under way, as in a `finally`
+    # By the exception that was under way, as in a `finally`.
+    ending: Ending = field(default_factory=lambda: Ending("finished"))
 
 
 @dataclass
