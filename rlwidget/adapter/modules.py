@@ -31,6 +31,14 @@ def trained_weights(learner: Any, module: str) -> list[Any]:
     return [weight for group in _groups(learner, module) for weight in group["params"]]
 
 
+def acting_weights(module: Any) -> list[Any]:
+    """Those that env runners get: not those of a critic or a target network."""
+    module = module.unwrapped()
+    others = getattr(module, "get_non_inference_attributes", list)()
+    prefixes = tuple(f"{name}." for name in others)
+    return [one for name, one in module.named_parameters() if not f"{name}.".startswith(prefixes)]
+
+
 def learning_rate(learner: Any, module: str) -> float:
     return max((float(group["lr"]) for group in _groups(learner, module)), default=math.nan)
 

@@ -117,6 +117,7 @@ class LearningRow(Row):
     lr: Mean = math.nan
     weight_checks: Sum = 0  # how often its weights were compared with those at the last look
     weight_changes: Sum = 0  # and how often they differed
+    acting_changes: Sum = 0  # likewise, of those weights that env runners get
     steps: Sum = math.nan  # in which it has acted
     is_set_to_train: Last = math.nan  # 2 by name, 1 by default, 0 not; unknown for a function
     continuous_actions: Last = math.nan  # how many numbers an action has; 0 if it is discrete

@@ -28,7 +28,7 @@ class LearnerChecks:
         self._rows: dict[str, LearningRow] = {}  # of the call that is under way
         self._told: set[NotFinite] = set()  # in that call
         self._measured: dict[str, Callable[[], list[float] | None]] = {}
-        self._checksums: dict[str, float] = {}
+        self._checksums: dict[str, tuple[float, float]] = {}  # of all weights, and of the acting
         self._pace = Pace(0.01, 0.005)
 
     def attach(self, patches: Hooks) -> None:
@@ -69,7 +69,8 @@ class LearnerChecks:
                 if weights := modules.trained_weights(self._learner, module):
                     pairs = modules.gradients_of(self._learner, weights, gradients)
                     norm = modules.norm(gradient for _, gradient in pairs)
-                    values = [self._loss(module), norm, modules.checksum(weights)]
+                    acting = modules.acting_weights(self._learner.module[module])
+                    values = [self._loss(module), norm, *map(modules.checksum, (weights, acting))]
                     self._measured[module] = modules.read_later(values)
 
     def _loss(self, module: str) -> Any:
@@ -97,7 +98,7 @@ class LearnerChecks:
             if (values := read()) is None:
                 continue
             del self._measured[module]
-            row, (loss, norm, checksum) = self._row(module), values
+            row, (loss, norm, checksum, of_acting) = self._row(module), values
             self._check("weight", module, checksum)
             self._check("loss", module, loss)
             self._check("gradient", module, norm)
@@ -105,8 +106,9 @@ class LearnerChecks:
             row.continuous_actions = modules.continuous_actions(self._learner.module[module])
             if module in self._checksums:
                 row.weight_checks += 1
-                row.weight_changes += checksum != self._checksums[module]
-            self._checksums[module] = checksum
+                row.weight_changes += checksum != self._checksums[module][0]
+                row.acting_changes += of_acting != self._checksums[module][1]
+            self._checksums[module] = checksum, of_acting
 
     def _check(self, what: str, module: str, value: float, *, is_replaced: bool = False) -> None:
         if math.isfinite(value) or (what == "gradient" and modules.scales_gradients(self._learner)):
