@@ -80,7 +80,7 @@ def workloads(*names):
     configs = {**STOCK, "native-CartPole": light_ppo(BATCH)}
     for name in names or [name for name in configs if name != "DQN-CartPole"]:
         config, result = configs[name], searched(configs[name], 120)
-        timed = "the original stays"
+        timed = "keep the original"
         if result.python:
             before, after = in_turns([config, result.config], turns=3, least_s=4)
             timed = f"timed {after / before:.2f}×"

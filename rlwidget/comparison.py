@@ -125,7 +125,8 @@ class Comparison:
     def _lines(self, difference: Difference, other: str) -> list[str]:
         changed = [f"{name} from {was} to {now}" for name, was, now in self._differing(other)]
         settings = f"Changed: {listing(changed, 8)}." if changed else "No recorded setting differs."
-        return [headline(difference, self._first, other), one_line(settings)]
+        first, details = headline(difference, self._first, other)
+        return [first, one_line(f"{details} {settings}".strip())]
 
     def _others(self) -> dict[str, Difference]:
         return {name: self._difference(name) for name in list(self._bars)[1:]}

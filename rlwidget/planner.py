@@ -196,7 +196,7 @@ class Planner(View):
                     self.apply(fix)
                     self._last_fix = clicked, self._editor.planned
                     return
-        raise ValueError("The plan has changed, and that fix is no longer on offer.")
+        raise ValueError("The plan has changed, and that fix no longer applies.")
 
     def _carry_out(self, request: PlannerRequest) -> None:
         match request:
@@ -228,9 +228,9 @@ class Planner(View):
                 self._set_summary(plan_summary(state, state["python"]), text)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            filter(None, [repr(Plan(self._editor.planned)), self._editor.note, self._editor.python])
-        )
+        editor = self._editor
+        lines = repr(Plan(editor.planned)), editor.note, editor.next_step, editor.python
+        return "\n".join(filter(None, lines))
 
     def _ipython_display_(self) -> None:
         if hosts.shows_widgets():

@@ -49,7 +49,7 @@ def watch(
 
     Args:
         target: A built algorithm, a Tuner before `.fit()`, the path of an .rlrun file that another
-            process writes or will write, or None for every RLlib worker and placement group in
+            process writes or will write, or None forevery RLlib worker and placement group in
             the cluster. A target that is watched already gives the same run.
         save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
             already is kept as NAME.1.rlrun.
@@ -142,7 +142,7 @@ def _path_to_follow(given: FilePath, save_to: FilePath | None) -> Path:
     path = Path(given).expanduser().absolute()
     if path.suffix != ".rlrun" and not path.is_file():
         raise TypeError(
-            f"Cannot watch {given!r:.80}: it is no built Algorithm or Tuner, and no .rlrun file."
+            f"Cannot watch {given!r:.80}: it is not a built Algorithm, a Tuner or an .rlrun file."
         )
     if save_to is not None:
         raise ValueError(
@@ -172,7 +172,7 @@ def _check(target: object) -> None:
             "or plan(config) to see what it would reserve."
         )
     elif target is not None and not configs.is_tuner(target):
-        raise TypeError(f"Cannot watch {target!r:.80}: it is no built Algorithm or Tuner.")
+        raise TypeError(f"Cannot watch {target!r:.80}: it is not a built Algorithm or a Tuner.")
 
 
 def load(path: FilePath) -> Run:

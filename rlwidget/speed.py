@@ -18,6 +18,9 @@ from .search.search import Search
 from .search.sweeps.search import SweepSearch
 from .ui.notebook import hosts
 from .ui.planner.results import OfRun, OfSweep, TradeOff
+from .ui.state.search import state_of
+from .ui.static.summary import search_summary
+from .ui.text.search import bars_of, search_text
 
 if TYPE_CHECKING:
     import altair as alt
@@ -98,12 +101,13 @@ class SpeedUp:
     @property
     def python(self) -> str:
         """The change, as lines to run on the original config."""
-        return self._found.python()
+        return state_of(self._search)["python"]
 
     @property
     def notes(self) -> list[str]:
         """The result in a sentence, then what else changes and what limits the speed now."""
-        return self._found.notes()
+        state = state_of(self._search)
+        return [state["headline"], *state["notes"]]
 
     @property
     def candidates(self) -> pd.DataFrame:
@@ -123,13 +127,16 @@ class SpeedUp:
         return self._found.predict(settings.pop("cluster", None), settings)
 
     def chart(self) -> alt.Chart:
-        return self._found.chart()
+        from .ui.static.charts import phase_bars
+
+        state = state_of(self._search)
+        return phase_bars(bars_of(state), state["caption"].capitalize(), state["unit"])
 
     def __repr__(self) -> str:
-        return self._found.text()
+        return search_text(state_of(self._search))
 
     def _repr_html_(self) -> str:
-        return self._found.html()
+        return search_summary(state_of(self._search))
 
     def _ipython_display_(self) -> None:
         if self._view:

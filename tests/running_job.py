@@ -1,5 +1,6 @@
 """A job that knows nothing of rlwidget. Its folder has files that make its env hang, or end it."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -16,6 +17,8 @@ class Warehouse(gym.Env):
 
     def __init__(self, options):
         self.signs, self.runner = Path(options["signs"]), options.worker_index
+        if self.runner == 2:
+            (self.signs / "pid").write_text(str(os.getpid()))
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(2, np.float32), {}

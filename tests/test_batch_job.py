@@ -111,7 +111,7 @@ def test_a_checkpoint_that_does_not_fit_is_restored_with_less(tmp_path, ray_8, i
         weights = algo.get_weights()
     plan = rlwidget.plan(tmp_path, "CPU=0.05", "build")
     assert (plan.verdict, list(plan.bundles.CPU)) == ("never", [3])
-    assert "cannot be read back: env" in finding(plan, "partly-read").message
+    assert "they are left out: env" in finding(plan, "partly-read").message
     names = {}
     exec(finding(plan, "exceeds-cluster").fixes[0].python, names)
     try:

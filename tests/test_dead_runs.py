@@ -71,9 +71,9 @@ def market(does, runners=0, **options):
     return config.fault_tolerance(restart_failed_env_runners=False)
 
 
-def until_it_raises(config):
+def until_it_raises(config, raised=Exception):
     watching = watching_everything(lambda *_: None)
-    with pytest.raises(Exception), watching as run, built(config) as algo:  # noqa: B017
+    with pytest.raises(raised), watching as run, built(config) as algo:
         for _ in range(5):
             algo.train()
     assert (run.ending, list(run.trials.state), faults(run)) == ("failed", ["failed"], [])
@@ -82,9 +82,9 @@ def until_it_raises(config):
 
 @pytest.mark.oldest
 def test_a_nan_observation_comes_before_the_exception_that_follows():
-    run = until_it_raises(market("lose_price", at=[245]))
+    run = until_it_raises(market("lose_price", at=[245]), (RuntimeError, ValueError))  # by the Ray
     assert "An observation of Market was NaN in iteration 3, in the main process" in first_line(run)
-    assert "then raised ValueError" in run.findings[0].message
+    assert f"then raised {run._recording.ending.error.type}" in run.findings[0].message
 
 
 @pytest.mark.oldest
@@ -108,9 +108,8 @@ def test_a_gradient_that_alone_is_not_finite():
 
 @pytest.mark.oldest
 def test_the_figures_of_learning_are_rllibs_and_the_weights_as_unwatched():
-    config = small_ppo().training(
-        minibatch_size=25, num_epochs=2, log_gradients=True, grad_clip=1e9
-    )
+    config = small_ppo().training(minibatch_size=25, num_epochs=2, grad_clip=1e9)
+    config.reporting(log_gradients=True)
     with built(config.debugging(seed=3)) as algo:
         results = [algo.train()["learners"]["default_policy"] for _ in range(3)]
         weights = algo.get_weights()
@@ -150,6 +149,17 @@ def test_runners_that_never_get_the_weights():
             for _ in range(8):
                 algo.train()
     assert "old weights of module default_policy since iteration 1" in first_line(run)
+
+
+def test_runners_need_no_new_weights_while_only_the_critic_learns():
+    class Critic(PPOTorchLearner):
+        def compute_loss_for_module(self, *, module_id, batch, **_):
+            return (self.module[module_id].compute_values(batch) - 100).square().mean()
+
+    config = small_ppo(batch=200).training(use_kl_loss=False).learners(learner_class=Critic)
+    run = watched(config, 8)
+    assert run._recording.trials["PPO"].learning["default_policy"].column("weight_changes").any()
+    assert "not-learning" not in set(run.history.code)
 
 
 @pytest.mark.parametrize("trained", [["a", "reserve"], ["a"]])

@@ -134,4 +134,4 @@ def test_a_learner_that_ray_kills_for_memory(monkeypatch):
     finally:
         ray.shutdown()
     assert "Learner 1 was killed by Ray for lack of memory, at " in first_line(run)
-    assert " GB. Its last work was learning in Learner.hoard" in first_line(run)
+    assert " GB, during learning in Learner.hoard" in first_line(run)

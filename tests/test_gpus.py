@@ -116,7 +116,7 @@ def test_an_idle_and_nearly_full_card_is_explained(library, algo):
     set_card(library, 2, 8 * GB, [(pid, 1, 4 * GB) for pid in algo.pids])
     run = trained_for_a_while(algo)
     keep(run, "idle-card")
-    assert "is 2% busy, with 1 of it reserved" in finding(run, "gpu-idle").message
+    assert "is only 2% busy, with 1 of it reserved" in finding(run, "gpu-idle").message
     assert "80% full" in finding(run, "gpu-memory").message
     assert "0.0/1.0 accelerator_type:G" in finding(run, "accelerator-label").message
 
@@ -138,7 +138,7 @@ def test_a_local_learners_idle_card_is_found_in_a_container(library):
     with built(small_ppo()) as algo:
         vars(algo.config)["num_gpus_per_learner"] = 1  # torch has no card to put it on
         run = trained_for_a_while(algo)
-    assert "is 2% busy, although the learner is on it (main)" in finding(run, "gpu-idle").message
+    assert "The learner's GPU is only 2% busy" in finding(run, "gpu-idle").message
     assert run.usage.gpu_util.isna().all()
     assert set(run.gpus.gpu_reserved) == {0}
 

@@ -141,9 +141,10 @@ def test_an_envs_own_actor_that_finds_no_room():
 )
 @pytest.mark.long
 def test_a_healthy_run_raises_no_warning(config):
-    run = watched(config.environment("CartPole-v1"), 5)
+    run = watched(config.environment("CartPole-v1"), 8)
     keep(run, f"healthy-{config.algo_class.__name__}")
-    assert [p.finding for p in run._recording.findings if p.finding.severity != "info"] == []
+    assert set(run.history.severity) == {"info"}, run.history  # so the rules have run
+    assert any(one.code.endswith("-bound") for one in run.findings)
 
 
 @pytest.mark.long
@@ -204,7 +205,7 @@ def test_a_large_model_that_learns_on_one_thread():
     config.rl_module(model_config={"fcnet_hiddens": [1024, 1024]}).learners(num_learners=1)
     run = watched(config, 4)
     keep(run, "one-thread")
-    assert first_line(run).startswith("The learner has one thread")
+    assert first_line(run).startswith("the learner has one thread")
     exec(finding(run, "learner-threads").fixes[0].python, {"config": config})
     mended = watched(config, 4)
     assert "learner-threads" not in codes(mended)

@@ -53,7 +53,7 @@ def test_rlplan(shell, line, verdict):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("", "Name a config"), ("confg", "confg"), ("config --nodes 4", "--nodes is no option")],
+    [("", "Name a config"), ("confg", "confg"), ("config --nodes 4", "--nodes is not an option")],
 )
 def test_a_wrong_line_names_its_cause(shell, line, cause):
     with pytest.raises(UsageError, match=cause):
@@ -92,7 +92,11 @@ def test_the_options_of_a_watched_cell(shell, tmp_path):
     shell.run_cell(f'%%rlwatch run --no-profile --save-to "{path}"  # note\npass').raise_error()
     assert not shell.user_ns["run"]._session.target.log.profiles
     assert rlwidget.load(path).started_at == shell.user_ns["run"].started_at
-    for line, cause in {"--save-to": "needs a path", "--fast": "no option", '"a': "quote"}.items():
+    for line, cause in {
+        "--save-to": "needs a path",
+        "--fast": "not an option",
+        '"a': "quote",
+    }.items():
         with pytest.raises(UsageError, match=cause):
             shell.run_cell_magic("rlwatch", line, "pass")
 

@@ -51,7 +51,7 @@ def test_another_node_is_read_by_a_probe_that_survives_faults_and_leaves(cluster
         psutil.Process(probe["Pid"]).kill()
         algo.train()
         eventually(lambda: len(far_samples(run)) == 2)
-        assert "The probe on node 2 has died" in run.notices[0]
+        assert "monitor on node 2 has died" in run.notices[0]
 
         main = run.spans.query("worker == 'main' and phase == 'sample'")
         assert list(far_samples(run).iteration) == [1, 2]

@@ -42,7 +42,10 @@ def test_a_slow_function_is_named_and_then_a_hang(signs):
 
         (signs / "hang").touch()
         eventually(lambda: "no progress" in first_line(run), 30)
-        assert first_line(run).startswith("Inferred from stacks: Runner 2 has made no progress")
+        hung = (signs / "pid").read_text()
+        assert first_line(run).startswith(
+            f"Inferred from stacks: env runner pid {hung} has made no"
+        )
         assert "it is in Warehouse.ask_server (running_job.py:" in first_line(run)
         (signs / "hang").unlink()
         eventually(lambda: "no progress" not in first_line(run), 30)

@@ -30,7 +30,7 @@ from rlwidget.search.hottest import hottest_in
     ("config", "options", "cause"),
     [
         (small_ppo(), {"budget_s": 0}, "budget_s must be"),
-        (small_ppo(), {"keep": ["num_runners"]}, "'num_runners', which is no setting"),
+        (small_ppo(), {"keep": ["num_runners"]}, "'num_runners', which is not a setting"),
         (small_ppo(runners=2), {"max_envs": 1, "launch": "build"}, "runs 2 envs at once"),
         (small_ppo().training(minibatch_size=10**6), {}, "would raise an error"),
         (small_ppo().training(lr=tune.grid_search([1, 2])), {}, "search space"),
@@ -42,10 +42,10 @@ def test_bad_input(config, options, cause):
 
 
 def iteration_s(config):
-    """The faster of two: the first one warms up, and other work can only slow one down."""
+    """The fastest of three: the first one warms up, and other work can only slow one down."""
     times = []
     with built(config) as algo:
-        for _ in range(2):
+        for _ in range(3):
             start = time.perf_counter()
             algo.train()
             times.append(time.perf_counter() - start)
@@ -90,7 +90,7 @@ class TestForReal:
 
     @pytest.mark.alone
     def test_an_env_that_waits_gets_faster(self):
-        config = small_ppo(runners=1, batch=512, wait_s=0.003)
+        config = small_ppo(runners=1, batch=256, wait_s=0.01)
         folders = set(Path(DEFAULT_STORAGE_PATH).glob("*"))
         with counting_env_processes() as seen:
             result = rlwidget.speed_up(config, budget_s=60, keep=["num_env_runners"], max_envs=8)
@@ -98,7 +98,7 @@ class TestForReal:
         assert set(Path(DEFAULT_STORAGE_PATH).glob("*")) == folders
         by_stopwatch = iteration_s(config) / iteration_s(result.config)
         assert by_stopwatch > 1.5, result
-        assert by_stopwatch / 2 < result.speedup < by_stopwatch * 2, result
+        assert result.speedup == pytest.approx(by_stopwatch, rel=0.25), result
         assert result.spread[0] > 1.5, result
         assert result.config.gym_env_vectorize_mode.lower() == "async"
         assert (result.config.num_env_runners, result.config.num_envs_per_env_runner) == (1, 8)

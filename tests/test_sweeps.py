@@ -159,9 +159,8 @@ def test_the_trials_agree_with_tunes_results(tmp_path):
     assert re.match(r"ZeroDivisionError in .*step \(test_sweeps.py:\d+\)$", trials.error[2])
     held_s = trials.startup_s + trials.train_s
     assert list(trials.cpu_hours) == pytest.approx(list(2 * held_s / 3600))
-    assert "1 running, 2 held back by the limit of 1 at a time. At most" in LINES[1][1]
-    assert "an upper bound, since ASHA decides" in LINES[1][1]
-    assert "3 trials: 1 done, 1 stopped early, 1 failed.\nBest: slope=1, twice=2, loss -24" in repr(
+    assert "1 running, 2 to come. At most" in LINES[1][1]
+    assert "3 trials: 1 finished, 1 failed, 1 stopped.\nBest: slope=1, twice=2, loss -24" in repr(
         run
     )
     assert "hunter2" not in repr(run._recording) + run.to_html()

@@ -1,4 +1,4 @@
-"""Runs that hang, go on for ever or will run out of memory, while their call is still under way."""
+"""Runs that hang, go on forever or will run out of memory, while their call is still under way."""
 
 import ctypes
 import sys

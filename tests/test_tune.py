@@ -73,7 +73,8 @@ def test_a_sweep_of_two_trials_with_room_for_one(tmp_path):
     assert "upload" in set(run.hotspots.query("role == 'main'").function)
     assert (run.iterations.other_s > 0.3).all()
     waited = next(p.finding for p in run._recording.findings if p.finding.code == "stuck-pending")
-    assert f"needs 2 CPUs, which {first} must release" in waited.message
+    assert "needs 2 CPUs, and must wait for the trials that run" in waited.message
+    assert f"held by {first} (2 CPUs)" in waited.message
     assert waited.severity == "info"
     assert "worker-restarted" not in {finding.code for finding in run.findings}
 
@@ -131,7 +132,7 @@ def test_a_paused_and_restored_trial_is_traced_in_both_lives(tmp_path):
     times = run.spans.query("worker == 'main'").groupby("phase")["count"].sum()
     assert times[["import", "build", "make_env", "restore"]].tolist() == [2, 2, 2, 1]
     assert times["checkpoint"] >= 1
-    assert "started again 1 time" in finding(run, "startup-bound").message
+    assert "includes 1 restart" in finding(run, "startup-bound").message
     keep(run, "paused-trial")
 
 

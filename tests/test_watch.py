@@ -18,7 +18,7 @@ from envs import Scripted, small_ppo
 from helpers import PHASE_COLUMNS, built, eventually, faults, finding, keep, our_threads, watched
 
 import rlwidget
-from rlwidget.adapter import algorithms, tables
+from rlwidget.adapter import algorithms
 from rlwidget.remote.probe.processes import ProcessMeters, _Meter
 
 pytestmark = pytest.mark.usefixtures("ray_8")
@@ -155,7 +155,7 @@ def test_an_earlier_algorithm_is_reported_as_leaked(algo):
 
 
 def test_a_missing_internal_costs_one_panel(algo, monkeypatch, caplog):
-    monkeypatch.delattr(tables, "groups")
+    monkeypatch.delattr("ray.core.generated.gcs_pb2.PlacementGroupTableData")
     with caplog.at_level(logging.WARNING, "rlwidget"), rlwidget.watch(algo) as run:
         algo.train()
     assert len(run.iterations) == 1
@@ -220,7 +220,7 @@ def test_stopping_or_dropping_the_algorithm_ends_the_watch():
 
 
 @pytest.mark.parametrize(
-    ("target", "cause"), [(small_ppo(), "not a config"), ("PPO", "no built Algorithm or Tuner")]
+    ("target", "cause"), [(small_ppo(), "not a config"), ("PPO", "not a built Algorithm")]
 )
 def test_a_wrong_target_is_named(target, cause):
     with pytest.raises(TypeError, match=cause):

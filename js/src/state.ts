@@ -39,6 +39,7 @@ export interface LearningRow {
   lr: number | null;
   weight_checks: number | null;
   weight_changes: number | null;
+  acting_changes: number | null;
   steps: number | null;
   is_set_to_train: number | null;
   continuous_actions: number | null;
@@ -185,6 +186,7 @@ export interface VariantState {
 export interface PlanState {
   title: string;
   headline: string;
+  details: string;
   verdict: "fits" | "waits" | "never" | "invalid";
   launch: string;
   cluster: string;
@@ -247,6 +249,7 @@ export interface Replies {
 export interface PlannerState {
   title: string;
   headline: string;
+  details: string;
   verdict: "fits" | "waits" | "never" | "invalid";
   launch: string;
   cluster: string;
@@ -272,7 +275,8 @@ export interface PlannerState {
   shrinks_sweep: boolean;
   cannot_measure: string;
   can_undo: boolean;
-  can_use_best: boolean;
+  best_changes: Array<string>;
+  next_step: string;
   search: SearchState | null;
   estimate: EstimateState | null;
 }

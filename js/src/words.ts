@@ -11,14 +11,14 @@ export const PHASES = ["sample", "learn", "sync", "replay", "evaluate", "other"]
 export const DOING: Table = {
   sample: "sampling",
   learn: "learning",
-  sync: "syncing",
+  sync: "sending weights",
   replay: "replaying",
   evaluate: "evaluating",
   aggregate: "batching",
   other: "other work",
   checkpoint: "saving",
   start_ray: "starting Ray",
-  wait_for_room: "no room",
+  wait_for_room: "pending",
   import: "importing",
   build: "building",
   make_env: "making env",
@@ -37,7 +37,7 @@ export const STARTING = [
 ];
 const SPAN_NAMES: Table = {
   checkpoint: "saving a checkpoint",
-  wait_for_room: "waiting for room",
+  wait_for_room: "waiting for resources",
   make_env: "making envs",
   make_model: "making the model",
   outside: "your code outside train()",
@@ -77,7 +77,7 @@ export const MEANING: Table = {
   iteration: "One call of train(): sample, learn, sync, and sometimes evaluate.",
   reward: "The mean total reward of recent episodes. Higher is better.",
   checkpoint: "Writing the algorithm's state to disk.",
-  build: "Starting Ray, waiting for room, importing, making envs and models, and restoring.",
+  build: "Starting Ray, waiting for resources, importing, making envs and models, and restoring.",
   flame: "A box is as wide as the time in that function, and is called by the box above it.",
   env_step: "The env's own step().",
   env_reset: "The env's own reset().",
@@ -91,14 +91,15 @@ export const MEANING: Table = {
   connectors: "RLlib preparing observations for the model and actions for the env.",
   iterations: "The calls of train().",
   between: "From the end of one train() to the start of the next.",
-  transfer: "Packing what the runners have sampled, and handing it over.",
+  transfer: "Serializing the runners' episodes and sending them to the main process.",
   tune: "The trial waits while Tune logs its result and decides what to do next.",
   gc: "Python's garbage collector.",
   itself: "This function without the functions of yours that it calls.",
   function: "Your code, with the libraries that it calls.",
-  unknown: "No timer and no sample tells what this was.",
+  unknown: "Time that rlwidget could not attribute to anything.",
   rest: "RLlib keeping track of episodes, minibatches and metrics.",
-  strategy: "How Tune spreads a trial's bundles over nodes. STRICT ones fail rather than bend.",
+  strategy:
+    "How Tune spreads a trial's bundles over nodes. With a STRICT one, the trial stays pending if Ray cannot follow it.",
 };
 
 export function number(value: number, digits = 2): string {

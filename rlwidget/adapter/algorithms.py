@@ -52,6 +52,18 @@ def remote_workers(
             yield role, key - first + 1, handle
 
 
+def variables_by_actor() -> dict[str, str]:
+    """For each worker's id, the variable of the notebook or script that holds its algorithm."""
+    kind = getattr(sys.modules.get("ray.rllib.algorithms.algorithm"), "Algorithm", ())
+    return {
+        handle._actor_id.hex(): name
+        for name, value in list(vars(sys.modules["__main__"]).items())
+        # `isinstance` would run the code of a proxy, and IPython keeps results in `_7`.
+        if issubclass(type(value), kind) and not name.startswith("_")
+        for _, _, handle in remote_workers(value)
+    }
+
+
 def local_runner(algo: Algorithm) -> EnvRunner | None:
     """The runner that samples in the main process, if there are no remote ones."""
     if algo.config.num_env_runners:

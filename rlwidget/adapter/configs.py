@@ -265,7 +265,7 @@ def tuner_parts(tuner: Tuner) -> tuple[Any, dict[str, Any]]:
     """A Tuner's trainable and search space."""
     internal = getattr(tuner, "_local_tuner", None)
     if internal is None:
-        raise ValueError("This Tuner lives behind Ray Client. Pass its config instead.")
+        raise ValueError("This Tuner uses Ray Client. Pass its config instead.")
     return internal.trainable, internal.param_space or {}
 
 

@@ -59,7 +59,7 @@ _SWEEP, _STOPS = "The sweep cannot be followed", "Trials that a scheduler stops 
 _CLEARS = "Tune's progress table may clear the view"
 FIT = _hook("ray.tune.tuner:Tuner", "fit", "The Tuner cannot be watched")
 ADD_TRIAL = _hook(_CONTROLLER, "add_trial", _SWEEP, "self trial")
-TUNE_STEP = _hook(_CONTROLLER, "step", "Tune's own work is not sampled", "self")
+TUNE_STEP = _hook(_CONTROLLER, "step", "Tune's own work is not profiled", "self")
 TRIAL_FAILURE = _hook(
     _CONTROLLER, "_trial_task_failure", "A trial's exception is unknown", "trial exception"
 )
@@ -75,7 +75,7 @@ SCHEDULER = _hook(_CONTROLLER, "_scheduler_alg", _SWEEP)
 STOPPER = _hook(_CONTROLLER, "_stopper", _SWEEP)
 RESOLVERS = _hook(_CONTROLLER, "_placeholder_resolvers", _SWEEP)
 SET_STATUS = _hook(_TRIAL, "set_status", "The trials' states are unknown", "self")
-SET_ACTOR = _hook(_TRIAL, "set_ray_actor", "Trials cannot be traced", "self ray_actor")
+SET_ACTOR = _hook(_TRIAL, "set_ray_actor", "Trials cannot be timed", "self ray_actor")
 SHOULD_STOP = _hook(_TRIAL, "should_stop", _STOPS, "self")
 UPDATE_RESULT = _hook(_TRIAL, "update_last_result", "The trials' results are unknown", "self")
 EXPLOIT = _hook(
@@ -94,14 +94,14 @@ OVERWRITES = _hook(_REPORTER, "_overwrite", _CLEARS)
 _TRAINABLE = "ray.tune.trainable.trainable:Trainable"
 _ALGORITHM = "ray.rllib.algorithms.algorithm:Algorithm"
 _ITERATIONS, _PHASES = "Iterations may be missing", "Some phases may count as other work"
-_CHECKPOINTS, _WORKERS = "Checkpoints cannot be timed", "Remote workers cannot be traced"
-BUILD = _hook(_TRAINABLE, "__init__", "A build cannot be traced", "self config")
+_CHECKPOINTS, _WORKERS = "Checkpoints cannot be timed", "Remote workers cannot be timed"
+BUILD = _hook(_TRAINABLE, "__init__", "A build cannot be timed", "self config")
 ANY_TRAIN = _hook(_TRAINABLE, "train", _ITERATIONS, "self")
 TRAIN = _hook(_ALGORITHM, "train", _ITERATIONS)
 STEP = _hook(_ALGORITHM, "step", _ITERATIONS)
 LOG_RESULT = _hook(_ALGORITHM, "log_result", "The callback on_train_result is not timed")
 CLEANUP = _hook(_ALGORITHM, "cleanup", "The algorithm's stop may be missed")
-RESTORE_RUNNERS = _hook(_ALGORITHM, "restore_env_runners", "Restarted runners are traced late")
+RESTORE_RUNNERS = _hook(_ALGORITHM, "restore_env_runners", "Restarted runners are timed late")
 EVALUATE = _hook(_ALGORITHM, "evaluate", _PHASES)
 STORAGE = {
     _hook(_ALGORITHM, "save_checkpoint", _CHECKPOINTS): "checkpoint",
@@ -146,7 +146,7 @@ MERGE_STATES = _hook(_RUNNERS, "get_merged_env_runner_state", _PHASES, is_new=Tr
 UPDATE_ALL = _hook(_LEARNERS, "update", _PHASES)
 BUFFER_CALLS = _hook(_BUFFER, "add", _PHASES), _hook(_BUFFER, "sample", _PHASES)
 WORKER_MANAGER = _hook(f"{_RUNNERS} {_LEARNERS}", "_worker_manager", _WORKERS)
-LOCAL_LEARNER = _hook(_LEARNERS, "_learner", "The local learner cannot be traced")
+LOCAL_LEARNER = _hook(_LEARNERS, "_learner", "The local learner cannot be timed")
 MAKE_RUNNER = _hook(_RUNNERS, "_make_worker", _STARTS, "self worker_index num_workers")
 
 # An env runner
@@ -157,7 +157,7 @@ _RUNNER = (
 _MODULE = "ray.rllib.core.rl_module.rl_module:RLModule"
 _CALLBACKS = "The callbacks cannot be timed"
 SAMPLE = _hook(_RUNNER, "sample", "A runner's sampling cannot be timed")
-STOP_RUNNER = _hook(_RUNNER, "stop", "A runner's last spans may be missing")
+STOP_RUNNER = _hook(_RUNNER, "stop", "A runner's last timings may be missing")
 MAKE_ENV = _hook(_RUNNER, "make_env", "The start and the restarts of envs are unknown")
 ONGOING_EPISODES = _hook(_RUNNER, "_ongoing_episodes", "A NaN before an exception may be missed")
 MAKE_MODULE = _hook(_RUNNER, "make_module", _STARTS)
@@ -217,7 +217,7 @@ AGGREGATE = _hook(
 EVALUATE_OFFLINE = _hook(
     "ray.rllib.offline.offline_evaluation_runner:OfflineEvaluationRunner",
     "run",
-    "An offline evaluation runner cannot be timed",
+    "An offline eval runner cannot be timed",
     is_new=True,
 )
 

@@ -147,7 +147,7 @@ def ending_of(stops: list[Any], scheduler: Any) -> Ending:
 def _refusal(searcher: Any, asked: int | None, space: Mapping[str, object]) -> tuple[str, ...]:
     if _is_limiter(searcher) and asked and asked != searcher.max_concurrent:
         return (
-            f"Tune refuses max_concurrent_trials={asked} beside a ConcurrencyLimiter of "
+            f"Tune refuses max_concurrent_trials={asked} together with a ConcurrencyLimiter of "
             f"{searcher.max_concurrent}.",
         )
     inner = [*_layers(searcher)][-1]
@@ -156,7 +156,7 @@ def _refusal(searcher: Any, asked: int | None, space: Mapping[str, object]) -> t
     name = type(inner).__name__
     searched = [domain for _, domain in search_spaces.searched_in(space)]
     if searched and getattr(inner, "_space", None):
-        return (f"{name} has a space of its own, so param_space may search nothing.",)
+        return (f"{name} has a space of its own, so param_space must not hold one.",)
     if any(map(search_spaces.is_grid, searched)):
         return f"{name} cannot search a grid_search.", "Use tune.choice."
     return ()
@@ -196,7 +196,7 @@ def read_tuning(tuner: Tuner) -> Tuning:
     scheduler = _made(given.scheduler, tune.create_scheduler)
     limit, limited_by, caveats = limit_of(searcher), "max_concurrent", []
     if _is_generator(searcher) and asked and asked != limit:
-        caveats.append("Tune ignores max_concurrent_trials beside a BasicVariantGenerator.")
+        caveats.append("Tune ignores max_concurrent_trials if you pass a BasicVariantGenerator.")
     elif asked and asked <= (limit or asked):
         limit, limited_by = int(asked), "max_concurrent_trials"
     if internal._is_restored:
@@ -211,7 +211,9 @@ def read_tuning(tuner: Tuner) -> Tuning:
         if is_instance(inner, "ray.tune.search.optuna.optuna_search", "OptunaSearch"):
             own_space = optuna_spaces.as_tunes(inner._space)
         elif not any(search_spaces.searched_in(internal.param_space or {})):
-            caveats.append(f"{name}'s own space is not read: it is taken to leave resources alone.")
+            caveats.append(
+                f"{name}'s own space is not read: this plan assumes that it changes no resources."
+            )
     return Tuning(
         samples=None if samples == -1 else int(samples),
         presets=tuple(presets),

@@ -4,16 +4,22 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..common.findings import Finding, Fix, Severity, make_fix
-from ..common.words import one_line
+from ..common.words import count, one_line
 
 END_ALL_WORKERS = make_fix(
-    "If no name is left for it, as after an interrupted build, end all of this notebook's workers",
+    "If you no longer have the algorithm's variable, shut Ray down",
     python="import ray\nray.shutdown()",
 )
 REGISTER_ENV = make_fix(
-    "Register the env with Tune, which tells the env runners; or pass its class to environment()",
+    "Register the env with Tune, so that every runner knows it, or pass its class to environment()",
     python='tune.register_env("my-env", MyEnv)\nconfig.environment("my-env")',
 )
+STOP_ALGORITHM = make_fix("Stop each algorithm that you no longer need", python="algo.stop()")
+
+
+def fewer_trials_at_once(most: int) -> Fix:
+    action, cost = f"{count(most, 'trial')} at a time", "the sweep takes longer"
+    return make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
 
 
 class Diagnosis(NamedTuple):

@@ -13,11 +13,11 @@ from .demo import copy_lessons
 __all__ = ["copy_lessons", "main"]
 
 _COMMANDS = {
-    "plan": (plan.define, "say whether a config's file will start on a cluster"),
+    "plan": (plan.define, "say whether a config file will start on a cluster"),
     "run": (run.define, "run a script as it is, and record it"),
-    "top": (top.define, "follow a run's file in the terminal"),
-    "report": (report.define, "sum up a run's file"),
-    "compare": (compare.define, "say what has changed between two runs' files"),
+    "top": (top.define, "follow a recording in the terminal"),
+    "report": (report.define, "summarise a recording"),
+    "compare": (compare.define, "say what has changed between two recordings"),
     "demo": (demo.define, "copy the lessons to a folder and open them"),
 }
 

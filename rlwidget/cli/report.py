@@ -5,7 +5,7 @@ import argparse
 
 def define(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exits with 1 if the run ended badly or has an error, and 2 for a bad file."
-    parser.add_argument("file", help="an .rlrun file, whole or still growing")
+    parser.add_argument("file", help="an .rlrun file, also of a job that still runs")
     parser.add_argument("--html", metavar="PATH", help="also write one interactive page")
     parser.add_argument("--json", action="store_true", help="print JSON; what is unknown is null")
     parser.set_defaults(run=_run)

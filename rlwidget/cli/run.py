@@ -23,7 +23,7 @@ def define(parser: argparse.ArgumentParser) -> None:
         "--save-to", metavar="PATH", help="job.rlrun by default; under SLURM, job-ID.rlrun"
     )
     parser.add_argument("--tensorboard", metavar="DIR", help="also write event files there")
-    parser.add_argument("--no-profile", action="store_true", help="do not sample stacks")
+    parser.add_argument("--no-profile", action="store_true", help="do not profile functions")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="all that would follow `python`")
     parser.set_defaults(run=_run)
 

@@ -8,7 +8,7 @@ _POLL_S = 0.5
 
 def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="an .rlrun file; it need not be there yet")
-    parser.add_argument("--once", action="store_true", help="print one screen, as into a pipe")
+    parser.add_argument("--once", action="store_true", help="print one screen and exit")
     parser.set_defaults(run=_run)
 
 

@@ -25,7 +25,7 @@ def unused_name(path: Path) -> Path:
 
 
 def check_is_file(path: Path) -> None:
-    """Opening a pipe would wait for ever."""
+    """Opening a pipe would wait forever."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device, not a file.")
 

@@ -1,4 +1,4 @@
-"""What is wrong, and what mends it."""
+"""What is wrong, and what fixes it."""
 
 import math
 from collections.abc import Iterable
@@ -9,12 +9,13 @@ from .words import one_line
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES = ("error", "warning", "info")
-SHARED_GPU = "fractions do not limit memory, so all that share a card must fit in it"
+SHARED_GPU = "Ray does not limit GPU memory, so all models on a GPU must fit in it together"
+CHANGES_LEARNING = "this changes what is learned"
 
 
 @dataclass(frozen=True)
 class Fix:
-    """One way to mend a finding. `settings` is None if the fix lies outside the config."""
+    """One way to fix a finding. `settings` is None if the fix lies outside the config."""
 
     summary: str
     settings: dict[str, Any] | None = field(hash=False)

@@ -9,23 +9,18 @@ from collections.abc import Iterable, Mapping
 ROLE_NAMES = {
     "main": "main process",
     "env_runner": "env runner",
-    "eval_runner": "evaluation runner",
-    "offline_eval_runner": "offline evaluation runner",
+    "eval_runner": "eval runner",
+    "offline_eval_runner": "offline eval runner",
     "learner": "learner",
     "aggregator": "aggregator",
     "other": "other worker",
 }
 ROLES = tuple(ROLE_NAMES)
-_SHORT_ROLE_NAMES = {
-    "env_runner": "runner",
-    "eval_runner": "eval runner",
-    "offline_eval_runner": "offline eval runner",
-}
 
 PHASE_NAMES = {
     "sample": "sampling",
     "learn": "learning",
-    "sync": "syncing weights",
+    "sync": "sending weights",
     "replay": "the replay buffer",
     "evaluate": "evaluation",
     "other": "other work",
@@ -50,7 +45,7 @@ PARTS = SAMPLING_PARTS | LEARNING_PARTS
 # Before the first iteration, or after a pause. `make_env` and `make_model` lie inside `build`.
 STARTING_PHASES = {
     "start_ray": "starting Ray",
-    "wait_for_room": "waiting for room",
+    "wait_for_room": "waiting for resources",
     "import": "importing",
     "build": "building",
     "make_env": "making envs",
@@ -71,11 +66,25 @@ SPAN_NAMES = {
 LOOKED = "py-spy"
 NOT_DRAWN = (*PARTS, LOOKED)
 LEARNING_FIGURES = ("updates", "loss", "entropy", "kl", "explained_variance", "gradient_norm", "lr")
+FIRST_LINE_WORDS = 25
+
+
+def fits_first_line(text: str) -> bool:
+    return len(text.split()) <= FIRST_LINE_WORDS
+
+
+def first_line_of(*sentences: str, after: str = "") -> tuple[str, str]:
+    """As many of these as a first line has room for after that text, and the rest of them."""
+    line, *rest = filter(None, sentences)
+    while rest and fits_first_line(f"{after} {line} {rest[0]}"):
+        line += f" {rest.pop(0)}"
+    return line, " ".join(rest)
 
 
 def worker_name(role: str, index: int, kind: str = "") -> str:
     """`kind` says what an actor is that has no role in RLlib."""
-    return "main" if role == "main" else f"{kind or _SHORT_ROLE_NAMES.get(role, role)} {index}"
+    noun = "runner" if role == "env_runner" else role.replace("_", " ")
+    return "main" if role == "main" else f"{kind or noun} {index}"
 
 
 def worker_title(name: str) -> str:

@@ -174,5 +174,5 @@ def _custom(typed: str) -> str:
         )
     # A flag, or a number or bracket that has run into the name.
     if re.match(r"[-(\[{]|\d+[x×*]?[cg]pu|.*[=×*]", typed, re.I):
-        raise ValueError(f"Cannot read {typed!r} in the cluster: it is no resource. {HOW}")
+        raise ValueError(f"Cannot read {typed!r} in the cluster: it is not a resource. {HOW}")
     return typed

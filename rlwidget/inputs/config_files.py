@@ -31,7 +31,9 @@ def _checkpoint(file: Path) -> Found:
         case [[config, *_], _] | [_, {"config": config}] if is_new:
             settings = config
     if not isinstance(settings, dict) or "env" not in settings:
-        raise ValueError(f"{folder} is no whole algorithm's checkpoint. Pass the folder above it.")
+        raise ValueError(
+            f"{folder} is only a part of an algorithm's checkpoint. Pass the folder above it."
+        )
     settings.pop("class", None)
     original = OriginalFile(path=str(folder.resolve()))
     if file.suffix == ".pkl":
@@ -76,7 +78,9 @@ def read_config_file(given: FilePath) -> Found:
     if saved := next((folder / one for one in _WITH_CONFIG if (folder / one).exists()), None):
         return _checkpoint(saved)
     if path.suffix in (".py", ".ipynb", ".pkl", ".rlrun"):
-        raise ValueError(f"{path} is no JSON, YAML or checkpoint. Pass its config, or a {_PARAMS}.")
+        raise ValueError(
+            f"{path} is not JSON, YAML or a checkpoint. Pass its config, or a {_PARAMS}."
+        )
     file = _file_in(path) if path.is_dir() else path
     settings = _chosen(documents.parse(documents.read_bytes(file), str(file)), file, name)
     # Tune names a trial's folder for what it runs.

@@ -52,7 +52,7 @@ def read_source(target: object, algorithm: object = None) -> Source:
     if isinstance(target, type):
         hint = " Make an instance of it first."
     raise TypeError(
-        f"Cannot plan {target!r:.80}: it is no AlgorithmConfig, dict, path or Tuner.{hint}"
+        f"Cannot plan {target!r:.80}: it is not an AlgorithmConfig, dict, path or Tuner.{hint}"
     )
 
 

@@ -119,7 +119,7 @@ def _yaml_trouble(error: yaml.YAMLError, content: bytes) -> str:
     line = [*content.splitlines()[mark.line :], b""][0]
     if b"\t" in line[: len(line) - len(line.lstrip())]:
         return f"line {mark.line + 1} is indented with a tab, and YAML takes only spaces"
-    return f"line {mark.line + 1} is no valid YAML ({getattr(error, 'problem', '')})"
+    return f"line {mark.line + 1} is not valid YAML ({getattr(error, 'problem', '')})"
 
 
 def parse(content: bytes, name: str) -> list[Any]:
@@ -133,7 +133,7 @@ def parse(content: bytes, name: str) -> list[Any]:
     except RecursionError:
         trouble = _TOO_DEEP
     except json.JSONDecodeError as error:
-        trouble = f"line {error.lineno} is no valid JSON ({error.msg})"
+        trouble = f"line {error.lineno} is not valid JSON ({error.msg})"
     except yaml.YAMLError as error:
         trouble = _yaml_trouble(error, content)
     except ValueError as error:

@@ -13,11 +13,12 @@ from typing import Literal
 
 import psutil
 
-from ..adapter import autoscaling, connection, daemons, hardware, tables
+from ..adapter import algorithms, autoscaling, connection, daemons, hardware, tables
 from ..common import words
 from ..common.limits import cpu_counts, leading_number, memory_limit
 from ..common.nodes import Node, NodeType, could_grow_to_hold, node_name
 from ..common.resources import Resources, total
+from ..common.words import ROLE_NAMES
 
 # Ray counts these makers' GPUs, but RLlib knows only torch's CUDA devices, which ROCm's are too.
 _NOT_FOR_RLLIB = ("Apple", "Intel")
@@ -126,7 +127,7 @@ class Cluster:
         if (nodes, addable) == (self.nodes, self.addable):
             return self
         cards = words.listing(name.removeprefix(_CARD) for name in labels)
-        doubt = f"It is not known which cards the nodes have. This plan takes them to be {cards}."
+        doubt = f"It is not known which type of GPU the nodes have. This plan assumes {cards}."
         return replace(self, nodes=nodes, addable=addable, assumptions=(*self.assumptions, doubt))
 
     def emptied(self) -> Cluster:
@@ -202,11 +203,18 @@ def connected_cluster(
     own_job: str = "",
 ) -> Cluster:
     def whose(job: str) -> str:
-        return "that you started earlier" if job == own_job else f"of job {job}"
+        return "that you started earlier" if job == own_job else f"of another job ({job})"
 
+    def holder_of(actor: tables.ActorRow) -> str:
+        if actor.id in variables:
+            return f"your algorithm `{variables[actor.id]}`"
+        kind = ROLE_NAMES[actor.role] if actor.role else f"{actor.class_name.split('.')[-1]} actor"
+        return f"{kind}s {whose(actor.job)}"
+
+    variables = algorithms.variables_by_actor() if own_job else {}
     placed, own_trials = [actor for actor in actors if actor.node], set()
     held: list[tuple[str, str | None, Resources]] = [
-        (f"{actor.class_name.rpartition('.')[2]} actors {whose(actor.job)}", actor.node, need)
+        (holder_of(actor), actor.node, need)
         for actor in placed
         if not actor.group and (need := actor.resources)
     ]

@@ -26,7 +26,7 @@ def changed_needs(needs: Settings, change: Settings) -> dict[str, Any]:
 
 
 def eval_value(needs: Settings, name: str) -> Any:
-    """Evaluation runners get what env runners get, unless it is overridden."""
+    """Eval runners get what env runners get, unless it is overridden."""
     return needs[name if name in needs else name.replace("eval_runner", "env_runner")]
 
 

@@ -61,7 +61,9 @@ class Planned:
         if not isinstance(fix, Fix):
             raise TypeError(f"apply() takes one of a finding's fixes, not {fix!r:.80}.")
         if fix.settings is None:
-            raise ValueError(f"This fix lies outside the config. Run it yourself:\n{fix.python}")
+            raise ValueError(
+                f"This fix is not a setting of the config. Run it yourself:\n{fix.python}"
+            )
         return self.changed(fix.settings)
 
     def copies(self, most: int | None = None) -> tuple[int, int]:

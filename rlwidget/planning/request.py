@@ -113,7 +113,11 @@ def _declared(source: Source) -> tuple[list[Bundle], str, list[Problem]]:
         request = configs.function_request(source.function, getattr(source.config, OWN_SPACE))
         asked, strategy = configs.unpack_request(request)
     except Exception as error:
-        return [], "PACK", [quoted_problem(f"Its resources raise {words.describe_error(error)}")]
+        return (
+            [],
+            "PACK",
+            [quoted_problem(f"Its resource request raises {words.describe_error(error)}")],
+        )
     bundles = [bundle for bundle in name_bundles(asked, []) if bundle.resources]
     return bundles, strategy, list(_refused_by_ray(bundles, "tune"))
 
@@ -162,10 +166,12 @@ def _unchecked_by_rllib(source: Source, needs: Settings) -> Iterator[Problem]:
         if needs["num_aggregator_actors_per_learner"] and not is_pipeline:
             yield Problem(
                 f"Only IMPALA and APPO can use aggregators: {source.algorithm.__name__}'s learner "
-                "raises at its first update."
+                "fails at its first update."
             )
     if configs.is_async_mode(needs["gym_env_vectorize_mode"]) and config.is_multi_agent:
-        yield Problem("The async vector mode raises on multi-agent envs.", Cause.ASYNC_MULTI_AGENT)
+        yield Problem(
+            "RLlib's async vector mode does not support multi-agent envs.", Cause.ASYNC_MULTI_AGENT
+        )
 
 
 def _refused_by_ray(bundles: list[Bundle], launch: Launch) -> Iterator[Problem]:
@@ -206,7 +212,7 @@ def _misfits(bundles: list[Bundle], workers: list[Bundle], cause: Cause) -> Iter
             where = f"bundle {position}" if role in _PINNED_ROLES else "a bundle"
             reason = (
                 f"One {words.ROLE_NAMES[role]} needs {words.amounts(need)} in {where}, and the "
-                f"trial's group of {words.count(len(bundles), 'bundle')} has no room for it there."
+                f"trial's group of {words.count(len(bundles), 'bundle')} has too little there."
             )
             yield Problem(reason, cause, hangs=fits_some and bool(usable))
             return

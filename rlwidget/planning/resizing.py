@@ -89,7 +89,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
         ),
         _switch(
             evaluators and not needs["evaluation_interval"],
-            "No evaluation runners",
+            "No eval runners",
             "train() never uses them",
             **no_evaluators,
         ),
@@ -131,7 +131,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
             range(1, evaluators),
             lambda n: {"evaluation_num_env_runners": n},
             lambda n: Step(
-                count(n, "evaluation runner"),
+                count(n, "eval runner"),
                 f"evaluation takes up to {evaluators / n:.2g}× as long",
             ),
         ),

@@ -28,7 +28,7 @@ class Sweep:
     """What `fit()` would do. The counts are None if the sweep is open-ended."""
 
     trials: int | None
-    startable: int | None  # without those that wait for ever behind one that never starts
+    startable: int | None  # without those that wait forever behind one that never starts
     at_once: int  # at the most
     waves: int | None
     startable_share: float  # of the trials, those that have room by themselves

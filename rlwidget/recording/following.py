@@ -58,7 +58,7 @@ class FollowedFile:
     def status(self) -> str:
         """Empty while the job is at work."""
         if self._frames is None:
-            lack = "is not whole yet" if self._status else "is not there yet"
+            lack = "is still being created" if self._status else "is not there yet"
             return f"Waiting for {self.path.name}, which {lack}."
         if self.is_over:
             return "The job has ended."

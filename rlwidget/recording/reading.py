@@ -125,7 +125,7 @@ class Frames:
         if not (header := _HEADER.fullmatch(line)):
             if b"rlwidget run ".startswith(line[:13]) and not line.endswith(b"\n"):
                 return None
-            raise _Refused("it is no rlwidget recording")
+            raise _Refused("it is not an rlwidget recording")
         if (version := int(header[1])) > VERSION:
             raise _Refused(
                 f"it has format version {version}, from a newer rlwidget; this one reads "

@@ -107,7 +107,7 @@ def carrying(value: object, module: str, function: str, *args: object) -> object
         except Exception:  # raised from here, it would end the user's process
             import logging
 
-            logging.getLogger("rlwidget").warning("A process cannot be traced", exc_info=True)
+            logging.getLogger("rlwidget").warning("A process cannot be watched", exc_info=True)
 
     rider = _Unpickled(pickle.loads, actors.pickled(_Unpickled(harmless)))
     return _Unpickled(operator.getitem, (rider, value), 1)

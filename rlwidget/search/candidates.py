@@ -66,7 +66,7 @@ class Knobs(NamedTuple):
 
     def label(self, original: Knobs) -> str:
         runners = count(self.runners, "runner") if self.runners else "main process"
-        mode = " (async)" if self.is_async else " (native vector)" if self.is_native else ""
+        mode = " (async)" if self.is_async else " (vector_entry_point)" if self.is_native else ""
         parts = [f"{runners} × {count(self.envs, 'env')}{mode}"]
         if self.learner != original.learner:
             threads = f", {count(self.learner_threads, 'thread')}" if self.learner_threads else ""

@@ -27,7 +27,7 @@ class Prediction(Estimate):
     low = high = math.nan  # env steps per second
     iteration_s = math.nan  # unless an iteration lasts a fixed time
     iteration_range_s = (math.nan, math.nan)
-    enough_runners: int | None = None  # beyond it, more gain under 5% on that cluster
+    enough_runners: int | None = None  # more would gain under 5% on that cluster
     assumptions: tuple[str, ...] = ()
 
     @classmethod
@@ -37,7 +37,7 @@ class Prediction(Estimate):
         return found
 
     def __repr__(self) -> str:
-        return " ".join([self.headline, *self.assumptions])
+        return f"{self.headline}\n{' '.join(self.details)}".strip()
 
     @property
     def headline(self) -> str:
@@ -50,9 +50,15 @@ class Prediction(Estimate):
         if not math.isnan(self.iteration_s):
             least, most = map(seconds, self.iteration_range_s)
             text = f"{seconds(self.iteration_s)} per iteration ({least} to {most}), or {text}"
-        if self.enough_runners is not None:
-            text += f". Beyond {count(self.enough_runners, 'runner')}, more gain under 5%"
         return f"Predicted: about {text}."
+
+    @property
+    def details(self) -> list[str]:
+        if self.enough_runners is None:
+            return list(self.assumptions)
+        more = f"More than {count(self.enough_runners, 'runner')}"
+        more = more if self.enough_runners else "Remote runners"
+        return [f"{more} would not help on this cluster.", *self.assumptions]
 
 
 def _rounded(rate: float) -> str:
@@ -113,7 +119,7 @@ def _assumptions(ask: _Ask, knobs: Knobs) -> tuple[str, ...]:
         "work, envs that do not slow each other, and a learner as fast as here."
     ]
     if len(cluster.nodes) > 1:
-        said.append("The network between the nodes is taken to cost nothing.")
+        said.append("It leaves out the time on the network between the nodes.")
     if cluster.total.get("GPU"):
         said.append("This config uses none of its GPUs.")
     if space.base.family.splits_batch and space.fragment_of(knobs) < min(

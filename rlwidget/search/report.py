@@ -4,12 +4,12 @@ import math
 
 from ..common.resources import total
 from ..common.settings import Settings
-from ..common.words import PHASE_NAMES, amounts, count, listing, number, seconds
+from ..common.words import PHASE_NAMES, amounts, count, first_line_of, listing, number, seconds
 from ..planning.outcome import Outcome
 from .candidates import Candidate
 from .search import Search
 
-_WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
+WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
 STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
 
 
@@ -35,26 +35,23 @@ def _hottest(search: Search) -> str:
     if not search.hottest or not search.hottest[1]["function"]:
         return ""
     phase, hot = search.hottest
-    return (
-        f"The hottest function is {hot['function']} ({hot['place']}), with {hot['share']:.0%} of "
-        f"{PHASE_NAMES[phase]}."
-    )
+    return f"{hot['function']} ({hot['place']}) takes {hot['share']:.0%} of {PHASE_NAMES[phase]}."
 
 
 def _explanation(search: Search) -> str:
-    """What shrank, and what bounds the run now."""
+    """What shrank, and what takes the most time now."""
     before, after = search.original.phases, search.winner.phases
     shrunk = max(before, key=lambda phase: before[phase] - after[phase])
     longest = max(after, key=after.__getitem__)
     name = PHASE_NAMES[longest]
     if search.space.base.family.is_pipeline and longest == "sample":
         name = "waiting for samples"
-    bound = f"bounded by {name}, at {after[longest] * search.winner.rate:.0%} of its time."
+    largest = f"the largest phase is {name}, with {after[longest] * search.winner.rate:.0%}."
     if search.winner is search.original:
-        return f"The run is {bound}"
+        return largest.capitalize()
     return (
         f"{PHASE_NAMES[shrunk].capitalize()} shrank from {seconds(1000 * before[shrunk])} to "
-        f"{seconds(1000 * after[shrunk])} per 1,000 env steps. Now the run is {bound}"
+        f"{seconds(1000 * after[shrunk])} per 1,000 env steps. Now {largest}"
     )
 
 
@@ -65,23 +62,25 @@ def trade_off_speedup(search: Search, candidate: Candidate) -> float:
     return candidate.rate / search.original.rate
 
 
-def headline(search: Search) -> str:
+def _result(search: Search) -> list[str]:
     if not search.is_done:
-        return f"{search.doing}…"
+        return [f"{search.doing}…"]
     if not search.original.runs:
-        return f"Nothing was measured. {search.ending}"
+        return [f"Nothing was measured. {search.ending}"]
     if search.winner is search.original:
         tried = len(search.candidates) > 1 or search.early_end is not None
-        result = "Nothing was faster beyond the noise" if tried else "Nothing promises to be faster"
+        result = "Nothing was clearly faster" if tried else "Nothing is likely to be faster"
         if search.unaffordable and not tried:
             result = "The budget left no time to try anything"
-        return " ".join(
-            filter(None, [f"{result}, so the original stays.", _hottest(search), search.ending])
-        )
+        return [f"{result}, so keep the original.", _hottest(search), search.ending]
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
-    return f"{speedup(search):.2f}× faster ({certainty}) with {label}. {search.ending}".strip()
+    return [f"{speedup(search):.2f}× faster ({certainty}) with {label}.", search.ending]
+
+
+def headline(search: Search) -> str:
+    return first_line_of(*_result(search))[0]
 
 
 def _milliseconds(time_s: float) -> str:
@@ -100,7 +99,7 @@ def _costs(search: Search) -> str:
         parts.append(f"a pass through the model {_milliseconds(costs.inference)}")
     if not search.space.base.family.is_pipeline:
         parts.append(f"learning {_milliseconds(phases['learn'])} per env step")
-        parts.append(f"syncing {_milliseconds(phases['sync'])}")
+        parts.append(f"sending weights {_milliseconds(phases['sync'])}")
     return f"Measured costs: {'; '.join(parts)}." if parts else ""
 
 
@@ -128,7 +127,7 @@ def _replay_advice(search: Search) -> str:
     share = (phases["learn"] + phases["replay"] + phases["sync"]) * search.winner.rate
     if share < 0.6:
         return ""
-    limit = f"The learner is the limit: updating, replay and syncing take {share:.0%} of the time."
+    limit = f"The learner is the limit: learning, replay and sending weights take {share:.0%}."
     if search.with_less_learning:
         return limit
     if intensity := getattr(search.source.config, "training_intensity", None):
@@ -149,7 +148,7 @@ def _left_untried(search: Search) -> str:
     if not (candidate := search.unaffordable) or not search.model:
         return ""
     gain = search.model.gain(search.winner.knobs, candidate.knobs)
-    if gain < _WORTH_TELLING:
+    if gain < WORTH_TELLING:
         return ""
     return (
         f"A larger budget_s may find more: {candidate.knobs.label(search.space.original)} was not "
@@ -173,7 +172,9 @@ def _passed_over(search: Search) -> str:
 def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
     said = []
     if lost := [name.lstrip("_") for name in base.source.reading.lost if name != "env"]:
-        said.append(f"It was measured without {listing(dict.fromkeys(lost))}, saved only as text.")
+        said.append(
+            f"It was measured without {listing(dict.fromkeys(lost))}, which the file lacks."
+        )
     if holders := base.cluster.holders:
         held = amounts(total(holder.resources for holder in holders))
         said.append(
@@ -189,7 +190,8 @@ def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
 def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
-    said = circumstances(space.base, search.start_fix)
+    said = [*filter(None, first_line_of(*_result(search))[1:])]
+    said += circumstances(space.base, search.start_fix)
     said += [STARTED_RAY] * search.has_started_ray
     if not search.is_done or not search.model:
         return said
@@ -209,6 +211,6 @@ def notes(search: Search) -> list[str]:
     if not search.winner.has_returns:
         said.append("No episode ended at first, in the original too, so early returns are NaN.")
     if winner.parallel_eval and not space.original.parallel_eval:
-        said.append("Each evaluation is now of the weights before that iteration.")
+        said.append("Each evaluation now uses the weights from before its iteration.")
     advice = _replay_advice if space.base.family.replays else _learner_advice
     return list(filter(None, [*said, _left_untried(search), advice(search), _costs(search)]))

@@ -87,7 +87,7 @@ class Search(Budgeted[Candidate]):
         phase = max(phases, key=phases.__getitem__)
         cost_s = 4 + (0 if phase == "sample" else self._cost_s(knobs))
         if cost_s < self._left_s and self.space.base.is_new_stack:
-            self.doing = "No setting helps. Looking for the hottest function"
+            self.doing = "No setting helps. Looking for the slowest function"
             self.on_change()
             with suppress(Failed):  # then no function is named
                 allowed_s = min(self._left_s, 8 + 2 * cost_s)

@@ -212,7 +212,7 @@ def _kept_names(source: Source, keep: Collection[str]) -> set[str]:
     names = {keep} if isinstance(keep, str) else set(keep)
     known = configs.setting_names(source.base) | EVAL_OVERRIDES.keys()
     if unknown := [name for name in names if name not in known and name not in configs.RENAMED]:
-        raise ValueError(f"keep names {unknown[0]!r}, which is no setting of this config.")
+        raise ValueError(f"keep names {unknown[0]!r}, which is not a setting of this config.")
     return {configs.RENAMED.get(name, name) for name in names}
 
 

@@ -18,7 +18,7 @@ _MOST_ENVS = 32  # someone's simulators, for a config that they may not want
 def shorter_fragments(space: Space, knobs: Knobs) -> str:
     steps = math.ceil(space.fragment_of(knobs))
     text = f"Each env takes {count(steps, 'step')} per iteration"
-    cut_off = "more advantages rest on the value function"
+    cut_off = "advantages rely more on the value function"
     if not space.episode_steps:
         return f"{text}, so returns are reported later, and {cut_off}."
     first = math.ceil(space.episode_steps / steps)

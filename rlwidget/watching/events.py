@@ -58,7 +58,9 @@ class EventRecorder:
         for event in arrived:
             self._record(event, origin)
         if len(self._early) > _MOST_EARLY_EVENTS:
-            self._recording.notice("Some spans were lost: their worker is unknown.", is_fault=True)
+            self._recording.notice(
+                "Some timings were lost: their worker is unknown.", is_fault=True
+            )
         waiting, self._early = self._early[-_MOST_EARLY_EVENTS:], []
         for event, its_origin in waiting:
             self._record_in_lane(event, its_origin)

@@ -22,9 +22,7 @@ def _holders(cluster: Cluster, needs: Resources) -> dict[str, Amounts]:
 class WaitFinder:
     def __init__(self) -> None:
         self._since: dict[str, float] = {}
-        self._behind_own: set[str] = (
-            set()
-        )  # the groups that waited for their sweep's at the last look
+        self._behind_own: set[str] = set()  # groups that last waited for their own sweep
 
     def find(
         self, seen: Tables, ours: Sequence[ActorRow], trial_of_group: dict[str, str], now: float

@@ -103,7 +103,7 @@ class Poller:
 
     def end_open_spans(self, ended_at: float) -> None:
         """Such as that of a runner which hung until the user interrupted it."""
-        with self._writing("The last spans are missing"):
+        with self._writing("The last timings are missing"):
             for worker in self._all_workers():
                 worker.cut_open_spans(ended_at - self._origin)
                 worker.keep_cut_spans(math.inf)
@@ -260,11 +260,11 @@ class Poller:
         name = self._actors.node_names[node]
         with self._recording.lock:
             self._recording.notice(
-                f"The probe on {name} has died. Its load is unknown until another one starts."
+                f"rlwidget's monitor on {name} has died. Its load is unknown until it restarts."
             )
 
     def close(self) -> None:
-        with connection.session() as current, self._guard("A probe could not be stopped"):
+        with connection.session() as current, self._guard("A node's monitor could not be stopped"):
             self._local.close()
             if current and current == self._connection:
                 self._remote.close()

@@ -111,7 +111,10 @@ class AlgorithmTarget(Target):
         super().attach(end_session)
         algo, self._algo = self._algo, None  # or watching would keep it alive
         self.log.guarded(
-            self._trace, algo, self._names.unique(type(algo).__name__), lost="It cannot be traced"
+            self._trace,
+            algo,
+            self._names.unique(type(algo).__name__),
+            lost="The algorithm cannot be timed",
         )
 
     def is_over(self, recording: Recording) -> bool:

@@ -138,7 +138,7 @@ class TrialFollower:
 
     def trial_got_actor(self, trial: Trial, actor: ActorHandle | None) -> None:
         if self._is_ours():
-            self._log.guarded(self._trace, trial, actor, lost="A trial cannot be traced")
+            self._log.guarded(self._trace, trial, actor, lost="A trial cannot be timed")
 
     def trial_raised(self, trial: Trial, error: Exception) -> None:
         self._follow(self._tell_of, trial, error)
@@ -158,7 +158,7 @@ class TrialFollower:
     def tune_stepped(self, controller: object) -> None:
         self._follow(self._count, controller)
         if self._is_ours():
-            self._log.guarded(self._agents.raise_failures, lost="A trial cannot be traced")
+            self._log.guarded(self._agents.raise_failures, lost="A trial cannot be timed")
         self._log.guarded(self._log.on_milestone)
 
     def ending_early(self, how: tuning.EarlyEnd | None) -> None:

@@ -18,13 +18,13 @@ from .workers import KnownWorker
 
 _OTHER_PIDS = (
     "NVML lists processes that match no worker, as it does inside a container, "
-    "so only the whole card's figures are known."
+    "so only the whole GPU's figures are known."
 )
 _EMPTY_LIST = (
     "NVML lists no process on it, as before its first use or inside a container, "
-    "so only the whole card's figures are known."
+    "so only the whole GPU's figures are known."
 )
-_NO_LIST = "The driver lists no processes here, so only the whole card's figures are known."
+_NO_LIST = "The driver lists no processes here, so only the whole GPU's figures are known."
 
 
 def _local_learner_gpus(known: KnownWorker) -> float:
@@ -112,7 +112,7 @@ class UsageRecorder:
             mine = mine or _assigned(known, cards)
             note = next(filter(None, (notes[card.uuid] for card in mine)), "")
             if not mine and wants_gpu:
-                note = gpus.why_none or "It is not known which card it has."
+                note = gpus.why_none or "It is not known which GPU it has."
             if note != worker.gpu_note:
                 worker.gpu_note = note
                 self._recording.version += 1

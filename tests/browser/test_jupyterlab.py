@@ -91,7 +91,7 @@ small_ppo(runners=3).env_runners(num_cpus_per_env_runner=3).build_algo()""",
 
     hanging = notebook.start(4)
     expect(hanging).to_contain_text("rlwidget: this build will hang")
-    expect(hanging.locator(".headline")).to_contain_text("No room for 3 env runners")
+    expect(hanging.locator(".headline")).to_contain_text("3 env runners cannot start")
     notebook.command("notebook:interrupt-kernel")
     notebook.finish(4, printing="KeyboardInterrupt")
 
@@ -115,7 +115,7 @@ print("trained", results[0].metrics["training_iteration"], planner.num_env_runne
     )
     notebook.run(1)
     planner = notebook.cell(1)
-    expect(planner.locator(".headline")).to_contain_text("it needs 3 CPUs, the cluster has 2")
+    expect(planner.locator(".headline")).to_contain_text("it needs 3 CPUs, and the cluster has 2")
     expect(planner.locator(".unplaced")).to_contain_text("1 env runner")
     assert_accessible_in_both_themes(notebook)
 
@@ -162,7 +162,7 @@ def test_the_planner_measures_in_the_background_and_then_predicts(open_notebook)
     expect(planner.locator(".search .headline")).to_contain_text("stopped early")
     planner.get_by_label("Envs per runner", exact=True).fill("50")
     planner.get_by_label("Envs per runner", exact=True).press("Enter")
-    expect(planner.locator(".speed.estimated")).to_contain_text("beyond what was measured: 50 envs")
+    expect(planner.locator(".speed.estimated")).to_contain_text("This was not measured: 50 envs")
     notebook.run(2, printing="[]")
 
     planner.get_by_role("button", name="Use the best").click()
@@ -222,7 +222,7 @@ def assert_each_click_counts_once_and_nothing_moves(notebook):
     expect(planner.get_by_role("alert")).to_have_count(0)
     assert (places(), clipped_labels(planner)) == (before, [])
     page.set_viewport_size({"width": 1400, "height": 1400})
-    planner.get_by_role("button", name="Fit to this cluster").click()
+    planner.get_by_role("button", name="Resize for this cluster").click()
 
 
 def test_fast_clicks_a_reload_a_dead_kernel_and_a_reopened_notebook(open_notebook, page):
@@ -261,7 +261,7 @@ view = SearchView(Search(read_source(small_ppo()), "build", 60))""",
     page.wait_for_timeout(1200)  # a new kernel does not bring them back
     expect(page.locator(".freshness")).to_contain_text(["disconnected"] * 3)
     expect(page.locator(".mark.good, .freshness.live, progress")).to_have_count(0)
-    expect(page.get_by_role("button", name="Fit to this cluster")).to_be_disabled()
+    expect(page.get_by_role("button", name="Resize for this cluster")).to_be_disabled()
 
     notebook.save()
     page.reload()
@@ -296,7 +296,7 @@ sweep = tune.Tuner("PPO", param_space=space)
     runners = planner.get_by_label("Env runners", exact=True)
     runners.press_sequentially("1")
     runners.press("Shift+Enter")
-    expect(planner.get_by_role("status")).to_contain_text("the search over num_env_runners ends")
+    expect(planner.get_by_role("status")).to_contain_text("num_env_runners is no longer searched")
     assert page.evaluate("keys") == 0
 
     runners.fill("0")
@@ -309,7 +309,7 @@ sweep = tune.Tuner("PPO", param_space=space)
     cluster.fill("#!/bin/bash\n#SBATCH -N 1\n#SBATCH -c 4\npython train.py\n")
     assert cluster.evaluate("box => box.rows") == 4
     cluster.press("Enter")
-    planner.get_by_role("button", name="Fit to this cluster").click()
+    planner.get_by_role("button", name="Resize for this cluster").click()
     expect(planner.get_by_role("status")).to_contain_text("Nothing was changed: with more env")
 
 
@@ -319,7 +319,7 @@ def test_an_interrupted_build_and_the_cell_again(open_notebook):
         "%%rlwatch\nsmall_ppo(runners=3).build_algo()",
         "%%rlwatch\nsmall_ppo(runners=1).build_algo()",
     )
-    expect(notebook.start(1).locator(".headline")).to_contain_text("No room for")
+    expect(notebook.start(1).locator(".headline")).to_contain_text("cannot start")
     expect(notebook.cell(1).locator(".unplaced")).to_contain_text("1 env runner")
     notebook.command("notebook:interrupt-kernel")
     notebook.finish(1, printing="KeyboardInterrupt")

@@ -96,7 +96,7 @@ def test_flags_before_a_script_win(tmp_path):
     [
         ("-N 2 --exclusive", 'whole nodes.*"2 x CPU=64 GPU=4"'),
         ("--nodes=2-4 -c 8", "leaves their number open"),
-        ("#SBATCH --cpus-per-tasks=8", "--cpus-per-tasks is no option"),
+        ("#SBATCH --cpus-per-tasks=8", "--cpus-per-tasks is not an sbatch option"),
         ("#SBATCH -c $CORES", "--cpus-per-task must be a whole number"),
         ("#SBATCH --mem=1G --mem-per-cpu=1G", "only one of"),
         ("#!/bin/sh\necho\n#SBATCH -c 8", "no #SBATCH line that sbatch would read"),

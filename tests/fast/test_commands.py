@@ -90,7 +90,7 @@ def test_report_tells_by_its_exit_code(tmp_path, capsys):
     assert data["hotspots"][0]["function"] == data["first_line"].split()[0] == "Busy.load_level"
     assert main(["report", str(RULES / "evaluation-raises.rlrun")]) == 1
     assert main(["report", str(page)]) == main(["top", str(tmp_path / "absent.rlrun")]) == 2
-    assert "run.html: it is no rlwidget recording" in capsys.readouterr().err
+    assert "run.html: it is not an rlwidget recording" in capsys.readouterr().err
 
 
 def test_a_name_cannot_steer_the_terminal(tmp_path, capsys):

@@ -128,7 +128,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a.yaml", "a: &a [*a]", "expands without end"),
         ("a.yaml", "[" * 500_000, "too deep"),
         ("a.json", "[" * 500_000, "too deep"),
-        ("a.json", '{"env": 1,}', "line 1 is no valid JSON"),
+        ("a.json", '{"env": 1,}', "line 1 is not valid JSON"),
         ("a.yaml", "#" * (2 << 20), "too large; the limit is 1 MiB"),
     ],
     ids=lambda value: value[:20],

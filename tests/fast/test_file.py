@@ -64,7 +64,7 @@ WHOLE = b"rlwidget run 1 whole\n"
         (lambda good: good[:15], "cut short"),
         (lambda good: good[:25], "cut short"),
         (lambda good: good[:-1], "cut short"),
-        (lambda good: b"PK\x03\x04" + good, "no rlwidget recording"),
+        (lambda good: b"PK\x03\x04" + good, "not an rlwidget recording"),
         (lambda good: good.replace(b"run 1", b"run 3", 1), "version 3, from a newer rlwidget"),
         (lambda good: good[:200] + b"\0\0\0\0" + good[204:], "damaged"),
         (lambda good: WHOLE + frame(b"{}", claimed=1 << 40), "more than the limit of 512 MiB"),

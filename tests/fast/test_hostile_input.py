@@ -222,7 +222,7 @@ def test_a_description_is_read_as_meant(given, nodes):
     "given", ["-c 8 --gres=GPU:2", "-c 8 --gres=gpus:2", "sbatch -c 8 2 GPUs", "#SBATCH -c 8 two"]
 )
 def test_what_may_ask_for_a_gpu_is_never_taken_for_none(given):
-    with pytest.raises(ValueError, match=r"--gres=|no option"):
+    with pytest.raises(ValueError, match=r"--gres=|not a SLURM option"):
         resolve_cluster(given)
 
 

@@ -44,7 +44,13 @@ def measure(planner, *rates, envs=None):
 def test_the_best_is_the_measured_config_whatever_was_edited_since(planner):
     measure(planner, 100, 750, envs=8)
     planner.num_learners, planner.launch = 1, "tune"
-    assert not shown(planner, do="adopt")["can_use_best"]
+    assert sorted(json.loads(planner._state)["best_changes"]) == [
+        "launch: tune → build",
+        "num_envs_per_env_runner: 1 → 8",
+        "num_learners: 1 → 0",
+    ]
+    assert "for Tuner.fit()" in repr(planner) and "param_space=planner.config" in repr(planner)
+    assert not shown(planner, do="adopt")["best_changes"]
     assert planner.python == "config.env_runners(num_envs_per_env_runner=8)"
     assert planner.launch == "build"
     planner.undo()

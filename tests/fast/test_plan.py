@@ -113,7 +113,7 @@ def test_evaluation_overrides_count():
 
 def test_the_first_line_gives_both_ways_where_they_differ():
     line = repr(rlwidget.plan(ppo(), [{"CPU": 2}])).splitlines()[0]
-    assert "Won't start under Tune: it needs 3 CPUs, the cluster has 2" in line
+    assert "Won't start under Tune: it needs 3 CPUs, and the cluster has 2" in line
     assert "with build_algo() it starts" in line
 
 
@@ -301,7 +301,7 @@ def test_presets_and_labels_read_back():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"config": 42}, "no AlgorithmConfig"),
+        ({"config": 42}, "not an AlgorithmConfig"),
         ({"config": PPOConfig}, "Make an instance"),
         ({"config": {}}, "Pass algorithm="),
         ({"config": {}, "algorithm": "ppo"}, "Did you mean 'PPO'"),

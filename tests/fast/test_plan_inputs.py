@@ -238,7 +238,7 @@ def test_plan_ends_and_does_not_guess(chosen, algorithm, launch, is_nested):
     if before.verdict != "invalid":
         names = [RENAMED.get(name, name) for name in chosen if name in COUNTS + SIZES]
         assert not any(isinstance(before.config.get(name), str | list) for name in names)
-    assert before.headline in repr(before)
+    assert before.headline in repr(before).replace("\n", " ", 1)
     assert before._repr_html_()
     assert "rule-failed" not in codes(before)
     for finding_ in before.findings:

@@ -1,6 +1,6 @@
 import copy
 
-from helpers import codes
+from helpers import codes, first_line
 from hypothesis import given
 from hypothesis import strategies as st
 from ray.rllib.algorithms.registry import ALGORITHMS
@@ -70,7 +70,9 @@ def test_no_node_and_no_card_is_overfilled(asked, nodes, strategy):
 def test_every_offered_change_removes_its_finding_and_adds_no_error(given, nodes, launch, name):
     plan = rlwidget.plan(given, nodes, launch, name)
     assert (plan.verdict == "fits") == (not codes(plan, "error"))
+    assert len(first_line(plan).split()) <= 25
     for finding in plan.findings:
+        assert len(finding.headline.split()) <= 25  # it may be the first line of a job
         for fix in finding.fixes:
             if fix.settings is not None:
                 after = plan.apply(fix)

@@ -186,6 +186,7 @@ def test_a_rule_fires_and_stays_silent_close_by(code, firing, change):
     assert diagnosis
     assert diagnosis.code == code
     assert first_sentence(diagnosis.message) == (diagnosis.headline, diagnosis.details)
+    assert len(diagnosis.headline.split()) <= 25
     assert not any(": " in fix.action for fix in diagnosis.options), "its cost is no field"
     close = {name: value for name, value in (firing | change).items() if value is not None}
     assert RULE_OF[code](outcome(**close)) is None

@@ -109,7 +109,7 @@ def test_a_double_click_makes_one_fix(planner, known_by):
 def test_a_fix_that_has_gone_is_not_replaced_by_another(planner):
     planner.num_env_runners = 20
     state = request(planner, do="fix", code="exceeds-cluster", position=0, python="older")
-    assert ("no longer on offer" in state["error"], planner.num_env_runners) == (True, 20)
+    assert ("no longer applies" in state["error"], planner.num_env_runners) == (True, 20)
 
 
 def test_a_refused_text_stays_until_its_setting_changes(planner):

@@ -79,7 +79,7 @@ def test_what_ends_a_search_or_shrinks_a_sweep_says_so():
         assert (f"6 trials become {trials}" in fix.summary) == (trials < 6)
     assert any("trials become" in fix.summary for fix in fixes)
     planner.num_env_runners = 2
-    assert "the search over num_env_runners ends" in json.loads(planner._state)["note"]
+    assert "num_env_runners is no longer searched" in json.loads(planner._state)["note"]
 
 
 def test_the_rows_of_a_grid_add_up_to_its_trials():

@@ -24,6 +24,8 @@ COLUMNS = {
     "trials": "trial state iterations best_return last_return waited_s startup_s train_s "
     "cpu_hours gpu_hours error",
     "breakdown": "trial node parent name seconds share computing_s blocked_s core_wait_s",
+    "learning": "trial iteration module updates loss entropy kl explained_variance gradient_norm",
+    "history": "trial code severity message start_s end_s",
     "hotspots": "trial role phase function file line owner self_s total_s share",
 }
 CANDIDATE_COLUMNS = (

@@ -100,7 +100,7 @@ def test_sigterm_ends_a_script_at_any_moment(busy):
     with started(f"print('ready'); {busy}; import time; time.sleep(60)") as job:
         job.terminate()
         assert job.wait(20) == -signal.SIGTERM
-    assert notices() == ["The job got SIGTERM, as at its time limit or from scancel."]
+    assert notices() == ["The job got SIGTERM, perhaps at its time limit or from scancel."]
 
 
 COUNTS_SIGNALS = """import signal, sys, time

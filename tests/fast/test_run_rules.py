@@ -21,11 +21,11 @@ from rlwidget.watching.targets import ClusterTarget
 
 # The rule, where it fires, words that it must say there, and where it must not fire.
 CASES = [
-    ("stuck_pending", "actor-without-room", "1 Simulator actor: it needs 64 CPUs", "healthy-PPO"),
+    ("stuck_pending", "actor-without-room", "64 CPUs, and the cluster has 8", "healthy-PPO"),
     ("leaked_workers", "leaked-workers", "has left 2 workers behind", "healthy-PPO"),
     ("sweep_deadlock", "sweep-deadlock", "2 Simulator actors", "actor-without-room"),
     ("over_requested", "small-slurm-job", "of 2 CPUs at its busiest", "healthy-PPO"),
-    ("gpu_idle", "idle-card", "is 2% busy", "busy-card"),
+    ("gpu_idle", "idle-card", "is only 2% busy", "busy-card"),
     ("gpu_memory", "idle-card", "80% full", "busy-card"),
     ("accelerator_label", "idle-card", "accelerator_type:G", "healthy-PPO"),
     ("no_episodes", "endless-episodes", "No episode has ended in 800 steps", "heavy-learner"),
@@ -33,7 +33,7 @@ CASES = [
     ("worker_restarted", "killed-runner", "Runner 1 died", "healthy-PPO"),
     ("cpu_starved", "shared-core", "The 3 env runners spend", "slow-runner"),
     ("idle_reservation", "slow-runner", "4 CPUs reserved", "healthy-PPO"),
-    ("straggler", "slow-runner", "Runner 2 (pid", "shared-core"),
+    ("straggler", "slow-runner", "Runner 2 samples for", "shared-core"),
     ("memory_growth", "endless-episodes", "The memory of main grows", "healthy-APPO"),
     ("sampling_bound", "slow-runner", "mostly blocked", "heavy-learner"),
     ("learner_bound", "heavy-learner", "Learning takes 58%", "slow-runner"),
@@ -47,8 +47,8 @@ CASES = [
     ("no_episodes", "endless-evaluation", "in evaluation for", "heavy-evaluation"),
     ("straggler", "uneven-episodes", "complete_episodes", "healthy-PPO"),
     ("startup_bound", "slow-checkpoints", "Checkpoints take", "healthy-PPO"),
-    ("startup_bound", "paused-trial", "started again 1 time", "slow-reset"),
-    ("learner_threads", "one-thread", "beside 1 idle core", "heavy-learner"),
+    ("startup_bound", "paused-trial", "includes 1 restart", "slow-reset"),
+    ("learner_threads", "one-thread", "while 1 core is idle", "heavy-learner"),
     ("samples_dropped", "slow-async-learner", "never learned from", "healthy-APPO"),
     ("exceeds_memory", "large-buffer", "will outgrow the memory", "healthy-DQN"),
     ("sampling_bound", "waiting-env", "mostly blocked", "one-thread"),
@@ -101,9 +101,9 @@ def test_a_rule_fires_where_it_must_and_not_elsewhere(rule, fires_in, words, sil
 
 @pytest.mark.parametrize("algorithm", ["PPO", "DQN", "APPO"])
 def test_a_healthy_run_gets_no_warning(algorithm):
-    assert {finding.severity for finding in findings_in(f"healthy-{algorithm}").values()} <= {
-        "info"
-    }
+    found = findings_in(f"healthy-{algorithm}")
+    assert {finding.severity for finding in found.values()} == {"info"}
+    assert any(code.endswith("-bound") for code in found), "its largest phase is not named"
 
 
 def test_a_rule_that_raises_costs_that_rule_alone(monkeypatch, caplog):
@@ -263,7 +263,7 @@ def test_who_waits_for_room_is_reworded_at_once():
     recording = recording_of("actor-without-room")
     recording.revise(review(recording))
     recording.waits = [replace(wait, actor_count=3) for wait in recording.waits]
-    assert "No room for 3 Simulator actors" in begun(recording)[0].message
+    assert "3 Simulator actors cannot start" in begun(recording)[0].message
 
 
 def first_line_of(recording):
@@ -298,3 +298,10 @@ def test_a_healthy_run_says_so_and_promises_nothing(algorithm):
     recording = recording_of(f"healthy-{algorithm}")
     assert first_line_of(recording).startswith("Nothing stands out. The largest part is")
     assert all(math.isnan(finding.gain) for finding in rlwidget.Run(recording).findings)
+
+
+@pytest.mark.parametrize("path", sorted((RECORDINGS / "rules").iterdir()), ids=lambda p: p.stem)
+def test_a_first_line_has_at_most_25_words(path):
+    recording = recording_of(path.stem)
+    for line in (*(finding.headline for finding in begun(recording)), first_line_of(recording)):
+        assert len(line.split()) <= 25, line

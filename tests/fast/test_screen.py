@@ -22,7 +22,7 @@ def test_a_joined_job_says_that_iterations_need_the_algorithm():
     recording = generated(iterations=0)
     recording.trials["trial"].launch = "unknown"
     for text in said(recording):
-        assert "Iterations need the algorithm" in text
+        assert "To see its iterations" in text
         assert "no iteration yet" not in text
 
 

@@ -122,7 +122,7 @@ def test_a_sure_gain_leaves_the_last_of_the_budget_to_a_trade_off(clock, world):
 
 def test_where_no_setting_helps_it_ends_early_and_names_a_function(clock):
     result = searched(max_envs=1)
-    assert "The hottest function is Maze.step (maze.py:8), with 90% of sampling" in result.notes[0]
+    assert "Maze.step (maze.py:8) takes 90% of sampling" in result.notes[0]
     assert (result.speedup, result.trade_offs, clock[0] < 45) == (1, [], True)
 
 

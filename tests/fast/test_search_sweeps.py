@@ -48,7 +48,7 @@ def search(monkeypatch, tmp_path):
     ("budget_s", "measured", "said"),
     [
         (10, [1], "too small for one measurement"),
-        (20, [1], "no time to try another layout"),
+        (20, [1], "no time to try anything"),
         (35, [1, 2], "measured once"),
         (50, [1, 2, 2], "×) with 2 trials at a time"),
         (120, [1, 2, 2, 1], "×) with 2 trials at a time"),

@@ -40,7 +40,7 @@ def test_after_a_full_disk_every_event_arrives_once_with_a_notice(tmp_path):
     python(WITH_A_FULL_DISK, tmp_path)
     trials, faults, cursors = arrived(tmp_path)
     assert trials == ["before", "torn", "while full", "after"]
-    assert faults == ["Some spans came late: a worker could not write them"]
+    assert faults == ["Some timings came late: a worker could not write them"]
     assert arrived(tmp_path, cursors)[:2] == ([], [])
     assert list(tmp_path.iterdir()) == []
 
@@ -53,7 +53,7 @@ def test_after_the_spool_is_deleted_recording_goes_on_with_a_notice(tmp_path):
     shutil.rmtree(folder.parent)
     log.emit(AlgorithmStopped("after"))
     pusher.stop()
-    assert arrived(folder, cursors)[:2] == (["after"], ["Some spans may be lost"])
+    assert arrived(folder, cursors)[:2] == (["after"], ["Some timings may be lost"])
 
 
 def test_a_damaged_line_and_a_stray_file_cost_only_themselves(tmp_path):
@@ -61,4 +61,4 @@ def test_a_damaged_line_and_a_stray_file_cost_only_themselves(tmp_path):
     (tmp_path / "1-1-000000000").write_text(
         '[{"ki\0\n[{"kind": "AlgorithmStopped", "trial": "a"}]\n'
     )
-    assert arrived(tmp_path)[:2] == (["a"], ["Some spans were lost"])
+    assert arrived(tmp_path)[:2] == (["a"], ["Some timings were lost"])

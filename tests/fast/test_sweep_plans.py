@@ -44,7 +44,7 @@ def test_the_headline_counts_trials_and_the_variants_stay_requests(plan):
     space = ppo(num_env_runners=tune.grid_search([1, 16]), lr=tune.grid_search([1, 2, 3]))
     planned = plan(space, num_samples=6)
     assert planned.headline == (
-        "36 trials: 18 can start, 4 at a time, in 5 waves; 18 never start (num_env_runners=16)."
+        "36 trials: 18 can start, 4 at a time, in 5 waves. 18 never start (num_env_runners=16)."
     )
     assert [(one.verdict, one.sweep) for one in planned.variants] == [
         ("fits", None),
@@ -73,7 +73,7 @@ def test_trials_that_never_start_can_hold_up_the_rest(plan):
     space = ppo(num_env_runners=tune.grid_search([1, 16]))
     planned = plan(space, num_samples=5, max_concurrent_trials=2)
     assert planned.sweep.startable == 2
-    assert "hold up 3 more for ever" in planned.headline
+    assert "hold up 3 more forever" in planned.headline
 
 
 @pytest.mark.parametrize(

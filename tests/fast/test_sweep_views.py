@@ -29,15 +29,15 @@ def as_it_stood(path, share):
 @pytest.mark.parametrize("name", ["one-at-a-time", "two-at-a-time"])
 def test_the_time_left_is_within_a_fifth(name, share):
     recording, true_s = as_it_stood(RECORDINGS / "rules" / f"sweep-{name}.rlrun", share)
-    assert time_left(recording, "sweep") == (pytest.approx(true_s, rel=0.2), "")
+    assert time_left(recording, "sweep") == (pytest.approx(true_s, rel=0.2), False)
 
 
 def test_under_a_scheduler_it_is_an_upper_bound():
     """The worst case is a scheduler that stops nothing."""
     recording, true_s = as_it_stood(RECORDINGS / "rules" / "sweep-one-at-a-time.rlrun", 0.25)
     recording.sweeps["sweep"] = replace(recording.sweeps["sweep"], scheduler="ASHA")
-    seconds, bounded_by = time_left(recording, "sweep")
-    assert (seconds > true_s, bounded_by) == (True, "scheduler")
+    seconds, is_upper_bound = time_left(recording, "sweep")
+    assert seconds > true_s and is_upper_bound
 
 
 def test_the_bundles_chart_is_of_one_moment_and_each_trial_has_its_curve():

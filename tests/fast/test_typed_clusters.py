@@ -58,7 +58,7 @@ def test_a_real_custom_resource_stays_one(name):
         ("CPU=8 ndoes=4", "Did you mean nodes"),
         ("nodes=4 total_cpus=64", "Figures are per node"),
         ("--nodes=2 --cpus=8 --gpus=4", "over all nodes"),
-        ("CPU=8 --time=60", "no resource"),
+        ("CPU=8 --time=60", "not a resource"),
         ([{"cores": 16}], "not CPU"),
         ("slots=16", "states no CPUs"),
         ("nodes=4; cpus=16", "node of its own"),

@@ -114,7 +114,7 @@ export function Nodes({ map, trial, isLive }: { map: NodeMap; trial?: string; is
       {map.hidden > 0 && <div class="muted">and {plural(map.hidden, "more node")}</div>}
       {map.unplaced.length > 0 && (
         <div class="node unplaced">
-          <b>{isLive ? "pending" : "no room"}</b>
+          <b>{isLive ? "pending" : "does not fit"}</b>
           <div>
             {map.unplaced.map(({ role, count, needs, trial: owner }) => (
               <span

@@ -155,9 +155,9 @@ export function Controls({ planner, requests }: Props) {
       <span class="rest" />
 
       <RoleLabel of="eval_runner">Eval runners</RoleLabel>
-      {field("evaluation_num_env_runners", "Evaluation runners")}
-      {field("num_cpus_per_eval_runner", "CPUs per evaluation runner")}
-      {field("num_gpus_per_eval_runner", "GPUs per evaluation runner")}
+      {field("evaluation_num_env_runners", "Eval runners")}
+      {field("num_cpus_per_eval_runner", "CPUs per eval runner")}
+      {field("num_gpus_per_eval_runner", "GPUs per eval runner")}
 
       <span class="detail">every n iterations</span>
       {field("evaluation_interval", "Evaluate every n iterations")}
@@ -167,7 +167,7 @@ export function Controls({ planner, requests }: Props) {
           checked={Boolean(shown("evaluation_parallel_to_training"))}
           onChange={(event) => set("evaluation_parallel_to_training", event.currentTarget.checked)}
         />
-        beside training
+        in parallel
       </label>
 
       {newStack && (

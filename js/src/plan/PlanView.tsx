@@ -4,7 +4,16 @@ import { Nodes } from "../parts/Nodes";
 import type { PlanState } from "../state";
 
 export const TONES = { fits: "good", waits: "warning", never: "error", invalid: "error" };
-const FATES = { fits: "starts", waits: "waits", never: "stays pending", invalid: "raises" };
+const FATES = {
+  fits: "starts",
+  waits: "waits",
+  never: "stays pending",
+  invalid: "raises an error",
+};
+
+export function Details({ plan }: { plan: PlanState }) {
+  return plan.details ? <p class="details">{plan.details}</p> : null;
+}
 
 export function Placement({ plan }: { plan: PlanState }) {
   return (
@@ -53,6 +62,7 @@ export function PlanView({ plan }: { plan: PlanState }) {
     <>
       <Header title={plan.title} tone={TONES[plan.verdict]} headline={plan.headline} />
       <div class="section">
+        <Details plan={plan} />
         <Placement plan={plan} />
       </div>
       <Findings findings={plan.findings} />

@@ -7,7 +7,7 @@ import { AsOf } from "../parts/Freshness";
 import { once } from "../pointer";
 import type { PlannerState } from "../state";
 import { ClusterPicker, Controls } from "./Controls";
-import { Placement, TONES } from "./PlanView";
+import { Details, Placement, TONES } from "./PlanView";
 import { Requests } from "./requests";
 import { SearchView } from "./SearchView";
 
@@ -29,7 +29,7 @@ function Actions({ planner, requests }: { planner: PlannerState; requests: Reque
         label="How it is launched"
         options={[
           ["tune", "Tune", "Tuner(...).fit(): the whole trial is reserved at once."],
-          ["build", "build", "config.build_algo(): the main process reserves nothing."],
+          ["build", "build_algo()", "config.build_algo(): the main process reserves nothing."],
         ]}
         value={requests.asked("launch")?.value ?? planner.launch}
         onChange={(value) => requests.send({ do: "set", name: "launch", value })}
@@ -46,7 +46,7 @@ function Actions({ planner, requests }: { planner: PlannerState; requests: Reque
         title="Shrink the config until it starts or, if it does, fill idle cores with env runners."
         onClick={once(() => requests.sendOnce({ do: "fit" }))}
       >
-        Fit to this cluster
+        Resize for this cluster
       </button>
       <span class="grow" />
       <button
@@ -126,7 +126,7 @@ export function PlannerView({
   const requests = useRequests(planner, send);
   const isLate = useIsLate(requests.isWaiting, planner.answered) && link !== "lost";
   const status = isLate ? (
-    <span class="freshness stale" title="A kernel reads edits only between cells.">
+    <span class="freshness stale" title="Edits wait until the running cell has ended.">
       waiting for the kernel
     </span>
   ) : (
@@ -149,11 +149,11 @@ export function PlannerView({
           <div>
             <ClusterPicker planner={planner} requests={requests} />
             <Errors planner={planner} />
+            <Details plan={planner} />
+            <p class="next-step">{planner.next_step}</p>
             {planner.note && <p role="status">{planner.note}</p>}
             {planner.shrinks_sweep && (
-              <p class="muted">
-                Fit to this cluster may drop the searched values that cannot start.
-              </p>
+              <p class="muted">Resizing may drop the searched values that cannot start.</p>
             )}
             <Placement plan={planner} />
             <Speed estimate={planner.estimate} />
@@ -169,11 +169,12 @@ export function PlannerView({
           <SearchView
             search={search}
             link={link}
+            changes={planner.best_changes}
             onTrade={(python) => requests.sendOnce({ do: "trade", python })}
           >
             <button
               type="button"
-              disabled={search.done && !planner.can_use_best}
+              disabled={search.done && planner.best_changes.length === 0}
               onClick={once(() => requests.sendOnce({ do: search.done ? "adopt" : "cancel" }))}
             >
               {search.done ? "Use the best" : "Cancel"}

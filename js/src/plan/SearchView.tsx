@@ -12,11 +12,14 @@ const sum = (phases: Record<string, number> | null) =>
 export function SearchView({
   search,
   link,
+  changes = [],
   onTrade,
   children,
 }: {
   search: SearchState;
   link: Link;
+  /** What "Use the best" would change. */
+  changes?: string[];
   onTrade?: (python: string) => void;
   children?: ComponentChildren;
 }) {
@@ -31,7 +34,7 @@ export function SearchView({
         title={`Measured in real runs · ${search.elapsed} s of ${number(search.budget)} s`}
         headline={
           !search.done && link === "lost"
-            ? "The search was cut off from this view."
+            ? "The kernel cannot be reached, so this search is no longer shown."
             : search.headline
         }
         status={
@@ -46,6 +49,11 @@ export function SearchView({
         {children}
       </Header>
       <div class="section">
+        {changes.length > 0 && (
+          <p class="best-changes">
+            <b>Use the best</b> changes {changes.join("; ")}
+          </p>
+        )}
         <div class="candidates">
           {candidates.map(({ label, phases, figure, status, reason, best }) => (
             <div key={label} class={best ? "candidate best" : "candidate"}>
@@ -75,7 +83,7 @@ export function SearchView({
         {search.python && !children && <Code text={search.python} />}
         {search.trade_offs.length > 0 && (
           <p class="caption">
-            Faster still in one run, but they change what is learned or reported
+            These were faster still in one run, but they change what is learned or reported
           </p>
         )}
         {search.trade_offs.map(({ label, speedup, change, python }) => (

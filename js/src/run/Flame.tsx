@@ -30,7 +30,7 @@ function whyEmpty({ trial, moment }: Props): string {
     return "There are no samples: nothing has run yet, or the profile is off.";
   }
   const later = moment.snapshot.ended ? "" : " The latest samples arrive within seconds.";
-  return `No samples here: it only waited, or this is too short or too long ago.${later}`;
+  return `No samples here: the worker only waited, or this was too short or too long ago.${later}`;
 }
 
 export function Flame(props: Props) {
@@ -64,7 +64,7 @@ export function Flame(props: Props) {
         <Choice
           label="Code shown"
           options={[
-            [true, "your code", "Folds what RLlib and libraries do"],
+            [true, "your code", "Hides the calls inside RLlib and libraries"],
             [false, "all code"],
           ]}
           value={isFolded}

@@ -196,7 +196,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
               wide
               title={
                 <>
-                  <Term of="bundle">Bundles</Term> on nodes{moment.isAfterwards && ", as last held"}
+                  <Term of="bundle">Bundles</Term> on nodes{moment.isAfterwards && ", at the end"}
                 </>
               }
             >

@@ -46,8 +46,10 @@ function spansAt(track: Track | undefined, moment: Moment, time: number, slack: 
 function describe(track: Track | undefined, hits: Hit[]): string {
   const lines = hits.slice(0, track?.lanes.length === 1 ? 4 : 0).map(({ phase, row }) => {
     const [busy, count] = [duration(row.busy_s ?? 0), row.count ?? 1];
-    const what = track?.waits.includes(phase) ? `waiting for ${phase}` : spanName(phase);
-    return `${what}: ${busy}${count > 1 ? ` in ${number(count)} spans` : ""} from ${clock(row.start_s, 2)}`;
+    const what = track?.waits.includes(phase)
+      ? `waiting for others (${spanName(phase)})`
+      : spanName(phase);
+    return `${what}: ${busy}${count > 1 ? ` in ${number(count)} calls` : ""} from ${clock(row.start_s, 2)}`;
   });
   return [...lines, "Click for a flame graph. Drag to pan; Ctrl + scroll to zoom."].join("\n");
 }

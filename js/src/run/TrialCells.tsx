@@ -2,7 +2,7 @@ import type { Mark } from "../state";
 import { clock, duration, number } from "../words";
 import { type Activity, type Point, secondsOf, type TrialRow } from "./sweep";
 
-export const ACTIVITIES: Activity[] = ["waiting", "starting", "training"];
+export const ACTIVITIES: Activity[] = ["pending", "starting", "running"];
 export const SIGNS: Record<string, string | undefined> = {
   stopped: "■",
   failed: "✕",

@@ -43,7 +43,7 @@ function columnsOf(settings: string[], metric: string): Column[] {
     { name: "state", width: "88px", key: (row) => row.change?.state },
     { name: "return", width: "150px", key: (row) => row.reward },
     ...(metric ? [score] : []),
-    { name: "time", width: "minmax(0, 8fr)", key: (row) => secondsOf(row, "training") },
+    { name: "time", width: "minmax(0, 8fr)", key: (row) => secondsOf(row, "running") },
   ];
 }
 

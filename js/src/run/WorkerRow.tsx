@@ -88,7 +88,7 @@ export function WorkerRow(props: Props) {
   const state = commonest(lanes.map((lane) => activity(props, lane)));
   const only = lanes.length === 1 ? lanes[0] : undefined;
   const why = totals
-    ? "Totals of so many workers are kept only for the present; run.usage has them all."
+    ? "With so many workers, the view has only their current total. run.usage has the rest."
     : `There is no recent reading of this process${state ? ` (${state})` : ""}.`;
   const colour = roleColour(role);
   const inMain = only?.is_thread_of_main;
@@ -112,7 +112,7 @@ export function WorkerRow(props: Props) {
       ) : (
         <span
           class={queueing && queueing > 0.5 * lanes.length ? "load cpu starved" : "load cpu"}
-          title={`Cores waited for: ${typeof queueing === "number" ? queueing.toFixed(2) : "unknown"}`}
+          title={`Cores that it would also use if they were free: ${typeof queueing === "number" ? queueing.toFixed(2) : "unknown"}`}
         >
           <Load
             used={cpu}

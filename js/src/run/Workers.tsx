@@ -166,8 +166,8 @@ export function Workers(props: Props) {
       </div>
       {trial.launch === "unknown" && (
         <p class="muted">
-          {present.length > 0 ? "Phases are inferred from stacks, in turns. " : ""}
-          Iterations need watch(algo), watch(tuner) or %%rlwatch where the job was started.
+          {present.length > 0 ? "Phases are inferred from stacks, a few workers at a time. " : ""}
+          To see iterations too, use watch(algo), watch(tuner) or %%rlwatch in the job itself.
         </p>
       )}
     </div>

@@ -4,7 +4,7 @@ import type { Change, SweepState, TrialState } from "../state";
 import { type Moment, stateAt } from "./moment";
 
 export type Point = [iteration: number, value: number];
-export type Activity = "waiting" | "starting" | "training";
+export type Activity = "pending" | "starting" | "running";
 
 export interface Stretch {
   activity: Activity;
@@ -24,10 +24,10 @@ export interface TrialRow {
 }
 
 const ACTIVITIES: Record<string, Activity | undefined> = {
-  pending: "waiting",
-  paused: "waiting",
+  pending: "pending",
+  paused: "pending",
   starting: "starting",
-  running: "training",
+  running: "running",
 };
 
 function stretchesOf(changes: Change[], time: number): Stretch[] {

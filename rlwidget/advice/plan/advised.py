@@ -16,7 +16,7 @@ from ...planning.resizing import most_runners, ways_to_start, with_runners
 from ...planning.sweep import trial_count
 from .findings import CAPACITY_CODES, RULES, findings_of
 from .rollouts import steps_for_an_episode
-from .sweeps import sweep_deadlock, sweep_headline
+from .sweeps import sweep_deadlock, sweep_sentences
 
 _FEW_VARIANTS = 32  # planning more again, for each fix, would hold up an edit
 _LAUNCH_NAMES = {"tune": "under Tune", "build": "with build_algo()"}
@@ -44,7 +44,7 @@ class Advised(Planned):
             return ""
         before, changed = self.waves.sweep, self.source.changed(settings)
         ended = searched_settings(self.source).keys() - searched_settings(changed).keys()
-        said = [f"the search over {words.listing(sorted(ended))} ends"] if ended else []
+        said = [f"{words.listing(sorted(ended))} is no longer searched"] if ended else []
         if before.trials and (trials := trial_count(changed) or 0) < before.trials:
             said.append(f"{before.trials:,} trials become {trials:,}")
         elif self.verdict == "fits" and before.waves and len(self.every_variant) <= _FEW_VARIANTS:
@@ -60,32 +60,38 @@ class Advised(Planned):
         return make_fix(fix.action, cost, python=fix.python, settings=fix.settings)
 
     @cached_property
-    def headline(self) -> str:
+    def sentences(self) -> list[str]:
+        """The verdict, and then what follows from it."""
         if (largest := self.largest) is None:
             return self._at_present()
-        at = "At its largest" if self.cluster.has_one_largest else "Grown to one of its sizes"
+        at = "At its largest" if self.cluster.has_one_largest else "At one of its largest sizes"
         if largest.waves:
             fate = f"{words.count(largest.waves.sweep.at_once, 'trial')} can run at a time"
         else:
             fate = _OTHER_WAY[largest.verdict]
-        return f"{self._at_present()} {at} ({largest.cluster.size}), {fate}."
+        return [*self._at_present(), f"{at} ({largest.cluster.size}), {fate}."]
 
-    def _at_present(self) -> str:
+    @property
+    def headline(self) -> str:
+        return " ".join(self.sentences)
+
+    def _at_present(self) -> list[str]:
         verdict, why = _verdict_in_words(self.worst)
         if self.waves:
-            text = sweep_headline(self.waves, self.every_variant, f"{verdict}: {why}.")
-            is_stuck = self.verdict != self.worst.verdict
-            return f"{text} But together they leave no CPU to read the data." if is_stuck else text
+            said = sweep_sentences(self.waves, self.every_variant, f"{verdict}: {why}.")
+            if self.verdict != self.worst.verdict:
+                said.insert(1, "But together they leave no CPU to read the data.")
+            return said
         if self.source.is_opaque:
-            return f"{verdict}: {why}."
+            return [f"{verdict}: {why}."]
         other_way: Launch = "build" if self.launch == "tune" else "tune"
         other = Outcome(self.worst.source, self.cluster, other_way).verdict
         if other == self.verdict or self.is_search_space:
-            return f"{verdict}: {why}."
-        return (
-            f"{verdict} {_LAUNCH_NAMES[self.launch]}: {why}. "
-            f"But {_LAUNCH_NAMES[other_way]} {_OTHER_WAY[other]}."
-        )
+            return [f"{verdict}: {why}."]
+        return [
+            f"{verdict} {_LAUNCH_NAMES[self.launch]}: {why}.",
+            f"But {_LAUNCH_NAMES[other_way]} {_OTHER_WAY[other]}.",
+        ]
 
 
 def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
@@ -104,10 +110,10 @@ def _verdict_in_words(outcome: Outcome) -> tuple[str, str]:
     if short := shortfall(outcome.demand, total):
         has = words.listing(words.number(total.get(name, 0)) for name in short)
         needs = words.amounts({name: outcome.demand[name] for name in short})
-        return "Won't start", f"it needs {needs}, the cluster has {has}"
+        return "Won't start", f"it needs {needs}, and the cluster has {has}"
     if outcome.starves_data_workers:
         return "Won't train", "too few CPUs are left to read the data"
-    return "Won't start", f"Ray cannot place its {needs}"
+    return "Won't start", f"its {needs} do not fit on these nodes"
 
 
 def fitted(planned: Advised) -> Settings:
@@ -115,9 +121,9 @@ def fitted(planned: Advised) -> Settings:
     if planned.verdict == "fits":
         return _grown(planned.worst) if len(planned.outcomes) == 1 else {}
     if planned.worst.verdict == "fits":
-        raise ValueError("Each trial fits. It takes max_concurrent_trials, which is the Tuner's.")
+        raise ValueError("Each trial fits alone. Lower max_concurrent_trials in your TuneConfig.")
     changes: Settings = {}
-    for _ in RULES:  # each round mends one finding
+    for _ in RULES:  # each round fixes one finding
         settings = next((fix.settings for fix in _fixes(planned) if fix.settings), None)
         if settings is None:
             break

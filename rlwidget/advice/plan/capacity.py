@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from ...common.findings import Fix, make_fix
+from ...common.findings import CHANGES_LEARNING, Fix, make_fix
 from ...common.resources import covers, shortfall
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, amount, amounts, count, listing, number, size
 from ...planning.outcome import Outcome
 from ...planning.resizing import ways_to_start, with_runners
-from ..diagnosis import END_ALL_WORKERS, Diagnosis
+from ..diagnosis import END_ALL_WORKERS, STOP_ALGORITHM, Diagnosis
 from .cpus import cpu_count_code
 
 # A worker that has imported RLlib and torch, before any env or model of size.
@@ -23,8 +23,8 @@ def _hang(outcome: Outcome) -> str:
 
 
 def _for_ever(outcome: Outcome) -> str:
-    limit = ": the autoscaler's config allows too little" if outcome.cluster.can_autoscale else ""
-    return f"{_hang(outcome)} for ever{limit}."
+    limit = ": the autoscaler may not add enough nodes" if outcome.cluster.can_autoscale else ""
+    return f"{_hang(outcome)} forever{limit}."
 
 
 def _ways(outcome: Outcome) -> Iterator[Fix]:
@@ -41,8 +41,8 @@ def other_cluster(outcome: Outcome) -> Diagnosis | None:
         return None
     headline = "This plan is for this machine, since Ray is not started."
     details = (
-        "But training would join the cluster that RAY_ADDRESS names or, without it, the last one "
-        "from `ray start`."
+        "But training would join another cluster: the one in RAY_ADDRESS, or the last one that "
+        "`ray start` has started."
     )
     options = [
         make_fix("Join that cluster, and plan again", python="ray.init()"),
@@ -77,10 +77,11 @@ def exceeds_cluster(outcome: Outcome) -> Diagnosis | None:
             yield make_fix(action, cost, python=cpu_count_code(outcome, cpus))
 
     headline = (
-        f"{amounts(short)} short: it needs {amount(scarce, outcome.demand[scarce])} ({users}) and "
-        f"the cluster has {number(has.get(scarce, 0))}."
+        f"It needs {amount(scarce, outcome.demand[scarce])}, and the cluster has "
+        f"{number(has.get(scarce, 0))}."
     )
-    return Diagnosis("exceeds-cluster", "error", headline, options(), details=_for_ever(outcome))
+    details = f"That is {users}. The cluster is {amounts(short)} short. {_for_ever(outcome)}"
+    return Diagnosis("exceeds-cluster", "error", headline, options(), details=details)
 
 
 def no_node_fits(outcome: Outcome) -> Diagnosis | None:
@@ -91,25 +92,23 @@ def no_node_fits(outcome: Outcome) -> Diagnosis | None:
     role, need = outcome.bundles[attempt.nodes.index(None)]
     name = ROLE_NAMES[role]
     if not any(covers(node.total, need) for node in nodes):
-        why = f"one {name} needs {amounts(need)} on a single node, and no node has that"
+        why = f"One {name} needs {amounts(need)} on a single node, and no node has that."
     elif outcome.strategy == "STRICT_SPREAD":
         why = (
             f"STRICT_SPREAD needs a suitable node for each of {len(outcome.bundles):,} bundles, "
-            f"and the cluster has {count(len(nodes), 'node')}"
+            f"and the cluster has {count(len(nodes), 'node')}."
         )
     elif outcome.strategy == "STRICT_PACK" and not any(
         covers(node.total, outcome.demand) for node in nodes
     ):
-        why = f"STRICT_PACK needs one node with {amounts(outcome.demand)}, and there is none"
+        why = f"STRICT_PACK needs one node with {amounts(outcome.demand)}, and there is none."
     elif need.get("GPU", 0) % 1:
-        why = (
-            f"a share of a GPU must fit on one card, and one {name} with {amounts(need)} "
-            "is left without room where Ray puts it"
-        )
+        share = number(need["GPU"])
+        why = f"A fraction must fit on one GPU, and none has {share} left for one {name}."
     else:
-        why = f"Ray's greedy placement leaves no node with {amounts(need)} for one {name}"
-    headline = f"The totals suffice, but {why}."
-    return Diagnosis("no-node-fits", "error", headline, _ways(outcome), details=_for_ever(outcome))
+        why = f"After Ray has placed the others, no node has {amounts(need)} left for one {name}."
+    details = f"The cluster's total would be enough. {_for_ever(outcome)}"
+    return Diagnosis("no-node-fits", "error", why, _ways(outcome), details=details)
 
 
 def resources_busy(outcome: Outcome) -> Diagnosis | None:
@@ -124,15 +123,17 @@ def resources_busy(outcome: Outcome) -> Diagnosis | None:
     )
     free = amounts({name: cluster.free.get(name, 0) for name in wanted})
     needed = amounts({name: outcome.demand[name] for name in wanted})
-    headline = f"It needs {needed} and finds {free} free."
-    details = f"{_hang(outcome)} until more is released by {holders or 'running tasks'}."
+    headline = f"It needs {needed}, and the cluster has {free} free."
+    details = (
+        f"{_hang(outcome)} until more is free. The rest is held by {holders or 'running tasks'}."
+    )
 
     if cluster.holders and all(holder.is_own_trial for holder in cluster.holders):
-        headline = f"Your own running trials hold what it needs, which is {needed}."
+        headline = f"Your own running trials hold the {needed} that it needs."
         return Diagnosis("resources-busy", "info", headline, details="It can start once they end.")
 
     def options() -> Iterator[Fix]:
-        yield make_fix("Stop an algorithm that you no longer need", python="algo.stop()")
+        yield STOP_ALGORITHM
         yield END_ALL_WORKERS
         yield from _ways(outcome)
 
@@ -143,10 +144,10 @@ def placement_tie(outcome: Outcome) -> Diagnosis | None:
     if not outcome.rests_on_tie:
         return None
     if outcome.launch == "tune":
-        headline = "Whether it fits rests on a tie between nodes, which Ray breaks at random."
+        headline = "Whether it fits depends on which nodes Ray picks, and Ray picks at random."
         details = "Ray tries again after a bad pick, so the trial may start late."
     else:
-        headline = "Whether it fits rests on which nodes Ray picks for the first actors."
+        headline = "Whether it fits depends on which nodes Ray picks for the first actors."
         details = "It does not move them after a bad pick, so build_algo() may hang."
     return Diagnosis("placement-tie", "warning", headline, details=details)
 
@@ -169,10 +170,10 @@ def unreserved_data_workers(outcome: Outcome) -> Diagnosis | None:
         return None
     left = outcome.cpus_left
     headline = (
-        f"Ray Data needs {amount('CPU', outcome.data_worker_cpus)} to read the offline data, with "
-        f"workers that are in no bundle, and the algorithm leaves {number(left)} free."
+        f"Ray Data needs {amount('CPU', outcome.data_worker_cpus)} to read the offline data, and "
+        f"the algorithm leaves {number(left)} free."
     )
-    details = "Training waits for ever."
+    details = "RLlib reserves nothing for Ray Data's workers, so training waits forever."
     one = {**outcome.source.config.map_batches_kwargs, "concurrency": 1}
     cost = "batches are prepared more slowly"
     options = chain([settings_fix("1 data worker", cost, map_batches_kwargs=one)], _ways(outcome))
@@ -205,14 +206,14 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
         if position is None or not memory or needed <= memory:
             continue
         holder = "a full replay buffer" if replays else "a batch"
-        extra = f", and {holder} of {size(data)}," if data > PROCESS_BYTES / 10 else ""
+        extra = f", and {holder} of {size(data)}" if data > PROCESS_BYTES / 10 else ""
         limiter = outcome.cluster.memory_limited_by if position == 0 else ""
         has = f"{limiter} allows" if limiter else f"{nodes[position].name} has"
-        headline = (
-            f"{running:,} processes of about {size(PROCESS_BYTES)} each{extra} need "
-            f"{size(needed)}, and {has} {size(memory)}."
+        headline = f"It needs about {size(needed)} of memory, and {has} {size(memory)}."
+        details = (
+            f"That is {running:,} processes of about {size(PROCESS_BYTES)} each{extra}. "
+            "Workers are killed when memory runs out."
         )
-        details = "Workers are killed when memory runs out."
         options = []
         keep = outcome.needs["num_env_runners"] - math.ceil((needed - memory) / PROCESS_BYTES)
         if keep > 0:
@@ -224,7 +225,7 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
             steps = int(
                 outcome.batch_size * spare / data / 3 / (outcome.needs["num_learners"] or 1)
             )
-            action, cost = f"A batch of {steps:,} steps", "this changes what is learned"
+            action, cost = f"A batch of {steps:,} steps", CHANGES_LEARNING
             smaller = (
                 {"minibatch_size": steps} if (outcome.needs["minibatch_size"] or 0) > steps else {}
             )
@@ -233,7 +234,7 @@ def exceeds_memory(outcome: Outcome) -> Diagnosis | None:
             )
         elif data and spare > 0 and replays:
             capacity = int(outcome.source.config.replay_buffer_config["capacity"] * spare / data)
-            action, cost = f"Keep {capacity:,} steps for replay", "this changes what is learned"
+            action, cost = f"Keep {capacity:,} steps for replay", CHANGES_LEARNING
             code = f'config["replay_buffer_config"]["capacity"] = {capacity}'
             options.append(make_fix(action, cost, python=code))
         return Diagnosis("exceeds-memory", "warning", headline, options, details=details)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ...adapter.configs import is_async_mode
-from ...common.findings import Fix, make_fix
+from ...common.findings import Fix, Severity, make_fix
 from ...common.settings import settings_fix
 from ...common.words import ROLE_NAMES, count, listing, number
 from ...planning.cluster import Cluster
@@ -13,7 +13,10 @@ from ...planning.resizing import with_runners
 from ..diagnosis import Diagnosis
 
 # RLlib's default networks are small: past this, more threads only add overhead.
-_USEFUL_THREADS = 8
+USEFUL_THREADS = 8
+_MORE_GAIN_NOTHING = (
+    f"A network of usual size gets no faster beyond about {USEFUL_THREADS} threads."
+)
 _CROWDED = 2  # busy threads per core
 
 
@@ -52,10 +55,12 @@ def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
         allowed = max(1, int(counts.allowed))
         headline = (
             f"Ray counts {count(counted, 'CPU')} on {node.name}, but {counts.limited_by} allows "
-            f"{number(counts.allowed)} (physical cores: {counts.physical or 'unknown'}, logical: "
-            f"{counts.logical or 'unknown'})."
+            f"{number(counts.allowed)}."
         )
-        details = "Workers beyond that take turns on the same cores."
+        details = (
+            "Workers beyond that take turns on the same cores (physical cores: "
+            f"{counts.physical or 'unknown'}, logical: {counts.logical or 'unknown'})."
+        )
         fix = make_fix("Tell Ray the real count", python=cpu_count_code(outcome, allowed))
         return Diagnosis("cpus-miscounted", "warning", headline, [fix], details=details)
     return None
@@ -63,18 +68,14 @@ def cpus_miscounted(outcome: Outcome) -> Diagnosis | None:
 
 def _wide_by_export(outcome: Outcome) -> Diagnosis | None:
     threads = outcome.cluster.worker_threads
-    if threads < 2 * _USEFUL_THREADS or not outcome.bundles:
+    if threads < 2 * USEFUL_THREADS or not outcome.bundles:
         return None
     headline = (
         f"OMP_NUM_THREADS is set, so each worker may start {threads:,} threads, whatever it "
         "reserves."
     )
-    details = (
-        f"A network of usual size gains nothing past about {_USEFUL_THREADS}, and they mostly wait "
-        "for each other."
-    )
     fix = _one_thread_each(outcome.cluster)
-    return Diagnosis("too-many-threads", "warning", headline, [fix], details=details)
+    return Diagnosis("too-many-threads", "warning", headline, [fix], details=_MORE_GAIN_NOTHING)
 
 
 def _wide_processes(outcome: Outcome) -> Diagnosis | None:
@@ -92,7 +93,7 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
     wide = {
         setting: (role, cpus)
         for setting, (role, cpus) in asked.items()
-        if role in present and cpus >= 2 * _USEFUL_THREADS
+        if role in present and cpus >= 2 * USEFUL_THREADS
     }
     if is_async_mode(needs["gym_env_vectorize_mode"]):
         wide.pop("num_cpus_per_env_runner", None)  # its envs are processes of their own
@@ -102,13 +103,9 @@ def _wide_processes(outcome: Outcome) -> Diagnosis | None:
         f"the {ROLE_NAMES[role]} gets {count(cpus, 'CPU')}" for role, cpus in wide.values()
     )
     headline = f"{who[0].upper()}{who[1:]}, and torch starts as many threads."
-    details = (
-        f"A network of usual size gains nothing past about {_USEFUL_THREADS}, and they mostly wait "
-        "for each other."
-    )
     settings = {setting: 1 if role == "env_runner" else 4 for setting, (role, _) in wide.items()}
     fix = settings_fix("Fewer CPUs for it", "a very large model may learn more slowly", **settings)
-    return Diagnosis("too-many-threads", "warning", headline, [fix], details=details)
+    return Diagnosis("too-many-threads", "warning", headline, [fix], details=_MORE_GAIN_NOTHING)
 
 
 def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
@@ -123,7 +120,7 @@ def _crowded_cores(outcome: Outcome) -> Diagnosis | None:
         return None
     headline = f"{busy:,} runner threads work at once on {count(cores, 'core')}."
     details = (
-        "That pays only if the env mostly waits; otherwise it is slower than one runner per core."
+        "That helps only if the env mostly waits. Otherwise it is slower than one runner per core."
     )
     options, each = [], outcome.cluster.worker_threads
     if each > 1:
@@ -144,14 +141,13 @@ def _unlimited_notebook(outcome: Outcome) -> Diagnosis | None:
     if outcome.launch != "build" or not learner_is_local(needs) or learner_gpus(needs):
         return None
     threads = outcome.notebook_threads
-    if threads < 2 * _USEFUL_THREADS:
+    if threads < 2 * USEFUL_THREADS:
         return None
     headline = (
         f"The learner runs in the notebook's own process, where torch uses {threads} threads."
     )
-    details = f"A network of usual size gains nothing past about {_USEFUL_THREADS}."
     fix = make_fix("Limit torch's threads", python="torch.set_num_threads(4)")
-    return Diagnosis("too-many-threads", "info", headline, [fix], details=details)
+    return Diagnosis("too-many-threads", "info", headline, [fix], details=_MORE_GAIN_NOTHING)
 
 
 def too_many_threads(outcome: Outcome) -> Diagnosis | None:
@@ -162,19 +158,19 @@ def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
     needs = outcome.needs
     evaluators = needs["evaluation_num_env_runners"]
     each = eval_value(needs, "num_cpus_per_eval_runner")
-    held = f"{count(evaluators, 'evaluation runner')} with {count(evaluators * each, 'CPU')}"
+    held = f"{count(evaluators, 'eval runner')} with {count(evaluators * each, 'CPU')}"
     if not evaluators:
         return None
     if not needs["evaluation_interval"]:
         headline = f"train() never uses the {held}, because evaluation_interval is not set."
         options = [
             settings_fix(
-                "No evaluation runners",
+                "No eval runners",
                 evaluation_num_env_runners=0,
                 evaluation_parallel_to_training=False,
             ),
             settings_fix(
-                "Evaluate beside every iteration",
+                "Evaluate in every iteration, in parallel to training",
                 evaluation_interval=1,
                 evaluation_parallel_to_training=True,
             ),
@@ -183,26 +179,28 @@ def idle_eval_runners(outcome: Outcome) -> Diagnosis | None:
     if needs["evaluation_parallel_to_training"] or each < 1:
         return None
     reserved = outcome.demand.get("CPU", 0)
-    headline = (
-        f"Training and evaluation take turns, so the {held}, of {number(reserved)} reserved, "
-        "do nothing while training runs, and the env runners nothing while evaluation does."
+    headline = f"Training and evaluation take turns, so the {held} do nothing while training runs."
+    details = (
+        f"The env runners in turn do nothing during evaluation. All {number(reserved)} CPUs stay "
+        "reserved."
     )
     halved = {"num_cpus_per_env_runner": 0.5}
     if "num_cpus_per_eval_runner" in needs:
         halved["num_cpus_per_eval_runner"] = 0.5
     options = [
         settings_fix(
-            "Evaluate beside training",
+            "Evaluate in parallel to training",
             "iterations get shorter on the same CPUs, "
-            "and each evaluation is of the weights before that iteration",
+            "but each evaluation uses the weights from before its iteration",
             evaluation_parallel_to_training=True,
         ),
         settings_fix(
             "0.5 CPU per runner",
-            "both kinds share cores in turn, so fewer CPUs are reserved, "
+            "env runners and eval runners share cores, so fewer CPUs are reserved, "
             "but iterations get no shorter",
             **halved,
         ),
     ]
     is_large = evaluators * each >= max(4, reserved / 4)
-    return Diagnosis("idle-eval-runners", "warning" if is_large else "info", headline, options)
+    severity: Severity = "warning" if is_large else "info"
+    return Diagnosis("idle-eval-runners", severity, headline, options, details=details)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...common.findings import SEVERITIES, Finding, Fix, worst_first
 from ...common.settings import Settings
-from ...common.words import describe_error, listing
+from ...common.words import describe_error, fits_first_line, listing
 from ...planning.outcome import Outcome, outcomes_of, worst
 from ...planning.source import Source
 from ..diagnosis import Diagnosis
@@ -110,17 +110,17 @@ class _FixChecker:
         self._sample = grids.extremes(outcomes, by_finding)
         self._replanned: list[tuple[tuple[Settings, Sequence[Outcome]], _Diagnoses | None]] = []
 
-    def mends(self, code: str, fix: Fix) -> bool:
+    def fixes(self, code: str, fix: Fix) -> bool:
         if fix.settings is None:
             return True
-        if not self._is_mended(code, self._after(fix.settings, self._sample)):
+        if not self._is_fixed(code, self._after(fix.settings, self._sample)):
             return False
         if len(self._sample) == len(self._outcomes):
             return True
         misfits = grids.misfits(self._outcomes, fix.settings)
-        return not misfits or self._is_mended(code, self._after(fix.settings, misfits))
+        return not misfits or self._is_fixed(code, self._after(fix.settings, misfits))
 
-    def _is_mended(self, code: str, after: _Diagnoses | None) -> bool:
+    def _is_fixed(self, code: str, after: _Diagnoses | None) -> bool:
         if after is None or code in after.cases:
             return False
         return after.errors <= self._errors and after.faults.keys() <= self._faults
@@ -151,8 +151,10 @@ def _worded(found: _Diagnoses, code: str, outcomes: Sequence[Outcome]) -> Diagno
     )
     if not outcome.label or (is_same_for_all and code not in CAPACITY_CODES):
         return diagnosis
-    headline = f"With {grids.label_text(outcome.label)}: {diagnosis.headline}"
-    details = diagnosis.details
+    label = grids.label_text(outcome.label)
+    headline, details = f"With {label}: {diagnosis.headline}", diagnosis.details
+    if not fits_first_line(headline):
+        headline, details = diagnosis.headline, f"That is with {label}. {details}".rstrip()
     if len(cases) > 1:
         details += f" It holds for {grids.which([case.outcome for case in cases], outcomes)}."
     return diagnosis._replace(headline=headline, details=details.lstrip())
@@ -165,9 +167,9 @@ def _for_user(fix: Fix, source: Source) -> Fix:
 
 def _lost(faults: dict[str, str]) -> Diagnosis:
     lost = listing(f"{what} ({error})" for what, error in faults.items())
-    headline = f"A fault in rlwidget cost this plan {lost}."
+    headline = "Because of a bug in rlwidget, this plan is incomplete."
     details = (
-        "The verdict and the other findings stand. "
+        f"It lacks {lost}. The verdict and the other findings are not affected. "
         'The "rlwidget" logger has the traceback, at debug level.'
     )
     return Diagnosis("rule-failed", "warning", headline, details=details)
@@ -183,7 +185,7 @@ def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
             options = chain(grids.narrowings(source, outcomes), options)
         try:
             yield from (
-                _for_user(fix, source) for fix in options if checker.mends(diagnosis.code, fix)
+                _for_user(fix, source) for fix in options if checker.fixes(diagnosis.code, fix)
             )
         except Exception as error:
             found.note_fault(f"some fixes for {diagnosis.code}", error)

@@ -39,7 +39,7 @@ def gpu_unused(outcome: Outcome) -> Diagnosis | None:
         return None
     headline = f"The cluster has {count(gpus, 'GPU')} and this config asks for none."
     action = "1 GPU for the learner"
-    cost = "it pays for large models and batches, seldom for small ones"
+    cost = "that helps with large models and batches, seldom with small ones"
     fix = settings_fix(action, cost, **{outcome.learner_gpu_setting: 1})
     return Diagnosis("gpu-unused", "info", headline, [fix])
 
@@ -55,7 +55,7 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
     headline = f"Runners hold {count(held, 'GPU')}{effect}."
     details = (
         "A runner passes only a few observations through the model at a time, so a GPU "
-        "rarely pays there unless the env itself needs one."
+        "rarely helps there unless the env itself needs one."
     )
     settings = without_runner_gpus(outcome)
     options = [settings_fix("No GPUs for runners", "they run the model on their CPUs", **settings)]
@@ -74,11 +74,11 @@ def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
             return None
         severity = "warning"
         said = [
-            "Ray counts GPUs on this machine, but torch sees none: a worker that uses one raises."
+            "Ray counts GPUs on this machine, but torch sees none, so a worker that uses one fails."
         ]
     cluster, on_cpu = outcome.cluster, {outcome.learner_gpu_setting: 0}
     if cluster.has_foreign_gpu:
-        said.append(f"RLlib runs only on CUDA and ROCm cards, not on {cluster.gpu_maker}'s GPU.")
+        said.append(f"RLlib runs only on CUDA and ROCm GPUs, not on {cluster.gpu_maker}'s.")
         fix = settings_fix("Use no GPU", **on_cpu, **without_runner_gpus(outcome))
         return Diagnosis("gpu-invisible", severity, said[0], [fix], details=" ".join(said[1:]))
     options = []
@@ -89,6 +89,6 @@ def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
     options += [
         settings_fix("Use the first GPU", local_gpu_idx=0),
         settings_fix("Learn on the CPU", "a large model learns more slowly", **on_cpu),
-        make_fix(f"Check that torch is a {build} build and that no card is hidden", python=code),
+        make_fix(f"Check that torch is a {build} build and that no GPU is hidden", python=code),
     ]
     return Diagnosis("gpu-invisible", severity, said[0], options, details=" ".join(said[1:]))

@@ -27,16 +27,16 @@ def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
         return None
     headline = (
         f"With {count(share, 'GPU')} for each of {learners:,} learners, Ray puts several on one "
-        "card."
+        "GPU."
     )
     details = "NCCL refuses that, so the learners raise an error as they start."
 
     def options() -> Iterator[Fix]:
         fewer = min(learners, int(outcome.cluster.total.get("GPU", 0)))
         if fewer == learners:
-            yield settings_fix("A card for each learner", num_gpus_per_learner=1)
+            yield settings_fix("A whole GPU for each learner", num_gpus_per_learner=1)
         elif fewer > 1:
-            action, cost = f"{fewer:,} learners with a card each", _BATCH
+            action, cost = f"{fewer:,} learners with a GPU each", _BATCH
             yield settings_fix(action, cost, num_learners=fewer, num_gpus_per_learner=1)
         yield settings_fix("1 learner", _BATCH, num_learners=1)
         action, cost = "Learn on the CPU", "a large model learns more slowly"
@@ -61,15 +61,13 @@ def gpu_unreserved(outcome: Outcome) -> Diagnosis | None:
     if not sharers:
         return None
     headline = "The learner runs in the notebook's own process, which reserves nothing."
-    details = (
-        f"It uses card {card}, and Ray gives that card to {listing(sharers)} too: {SHARED_GPU}."
-    )
+    details = f"It uses GPU {card}, and Ray gives that GPU to {listing(sharers)} too. {SHARED_GPU}."
 
     def options() -> Iterator[Fix]:
         if outcome.is_new_stack:
             taken = {one for _, cards in here for one in cards}
             if free := set(range(outcome.notebook_gpus)) - taken:
-                action = f"Learn on card {max(free)}, which these workers leave free"
+                action = f"Learn on GPU {max(free)}, which these workers leave free"
                 yield settings_fix(action, local_gpu_idx=max(free))
             yield settings_fix("A remote learner, whose GPU Ray reserves", num_learners=1)
         action, cost = "No GPUs for runners", "they run the model on their CPUs"
@@ -120,8 +118,6 @@ def aggregators_stray(outcome: Outcome) -> Diagnosis | None:
             options.append(make_fix(action, python=code))
     else:
         return None
-    headline = (
-        "RLlib raises an error as it starts unless each aggregator is on a learner's node and "
-        f"each learner has one, and {why}."
-    )
-    return Diagnosis("aggregators-stray", "warning", headline, options)
+    headline = "An aggregator may land on a node with no learner, and then RLlib raises an error."
+    details = f"Each learner needs its aggregators on its own node, but {why}."
+    return Diagnosis("aggregators-stray", "warning", headline, options, details=details)

@@ -14,14 +14,14 @@ def partly_read(outcome: Outcome) -> Diagnosis | None:
     if reading.lost:
         names = listing(dict.fromkeys(name.lstrip("_") for name in reading.lost))
         said += [
-            f"These are saved as text, and cannot be read back: {names}.",
+            f"The file has only a description of these settings, so they are left out: {names}.",
             "Set them again on plan.config before you train it.",
         ]
     if reading.numbers:
         names = listing(dict.fromkeys(reading.numbers))
         said += [
-            f"The text in {names} is read as a number, as plan.config has it.",
-            "RLlib would take it for text.",
+            f"A number is written as text in {names}.",
+            "plan.config has the number, but RLlib itself would not convert it.",
         ]
     may_mislead = reading.doubts or any(name in _WEIGHTY for name in reading.lost)
     if not said:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ...common.findings import Fix, Severity
+from ...common.findings import CHANGES_LEARNING, Fix, Severity
 from ...common.settings import Settings, settings_fix
 from ...common.words import count
 from ...planning.outcome import Outcome
@@ -76,7 +76,7 @@ def short_fragments(outcome: Outcome) -> Diagnosis | None:
         if outcome.is_new_stack:
             larger = math.ceil(enough * envs / (needs["num_learners"] or 1))
             action = f"A batch of {larger:,} steps per learner"
-            cost = "this changes what is learned"
+            cost = CHANGES_LEARNING
             yield settings_fix(action, cost, train_batch_size_per_learner=larger)
         yield settings_fix(
             "Sample whole episodes",

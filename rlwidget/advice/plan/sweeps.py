@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...common.findings import Finding, Severity, make_fix
+from ...common.findings import Finding, Severity
 from ...common.states import Verdict
 from ...common.words import amount, count, number
 from ...planning.deadlock import Deadlock
 from ...planning.outcome import Outcome
 from ...planning.sweep import Waves
-from ..diagnosis import Diagnosis
+from ..diagnosis import Diagnosis, fewer_trials_at_once
 from .grids import values_of
 
 _MOST_REASONS = 12
@@ -46,23 +46,24 @@ def _not_starting(waves: Waves, outcomes: Sequence[Outcome]) -> Iterator[str]:
     fates: dict[Verdict, tuple[str, str]] = {
         "never": ("never starts", "never start"),
         "invalid": ("is invalid", "are invalid"),
-        "waits": ("waits for room", "wait for room"),
+        "waits": ("waits for resources", "wait for resources"),
     }
     for verdict, (of_one, of_many) in fates.items():
         some = [one for one in outcomes if one.verdict == verdict]
         if some and len(some) < len(outcomes):
             how_many, is_one = _how_many(waves, verdict)
-            yield f"{how_many} {of_one if is_one else of_many} ({values_of(some, outcomes)})"
+            fate = of_one if is_one else of_many
+            yield f"{how_many.capitalize()} {fate} ({values_of(some, outcomes)})."
 
 
 def _consequences(waves: Waves, outcomes: Sequence[Outcome]) -> Iterator[str]:
     tuning, sweep = outcomes[0].source.tuning, waves.sweep
-    places = f"Tune keeps {count(waves.places, 'trial')} waiting at most"
+    places = f"Tune keeps at most {count(waves.places, 'trial')} pending"
     if tuning.limit == waves.places:
-        places = f"a waiting trial counts toward {tuning.limited_by}={tuning.limit}"
+        places = f"a pending trial counts toward {tuning.limited_by}={tuning.limit}"
     never = waves.shares["never"]
     if waves.blocked:
-        yield f"Those that never start hold up {waves.blocked:,} more for ever: {places}."
+        yield f"Those that never start hold up {waves.blocked:,} more forever: {places}."
     elif 0 < never < 1 and (
         sweep.trials is None or (not sweep.is_exact and 2 * never * sweep.trials > waves.places)
     ):
@@ -72,14 +73,14 @@ def _consequences(waves: Waves, outcomes: Sequence[Outcome]) -> Iterator[str]:
     yield from tuning.caveats
 
 
-def sweep_headline(waves: Waves, outcomes: Sequence[Outcome], of_one: str) -> str:
-    """`of_one` is the verdict on the variant that fares worst, as a sentence."""
+def sweep_sentences(waves: Waves, outcomes: Sequence[Outcome], of_one: str) -> list[str]:
+    """`of_one` is the verdict on the variant that is hardest to place."""
     sweep = waves.sweep
     size = "An open-ended sweep" if sweep.trials is None else count(sweep.trials, "trial")
-    sentences = [f"{size}: {'; '.join([_starting(waves), *_not_starting(waves, outcomes)])}."]
+    sentences = [f"{size}: {_starting(waves)}.", *_not_starting(waves, outcomes)]
     if not waves.shares["fits"]:
         sentences.append(of_one)
-    return " ".join([*sentences, *_consequences(waves, outcomes)])
+    return [*sentences, *_consequences(waves, outcomes)]
 
 
 def invalid_variants(outcomes: Sequence[Outcome]) -> list[str]:
@@ -98,11 +99,12 @@ def invalid_variants(outcomes: Sequence[Outcome]) -> list[str]:
 def sweep_deadlock(deadlock: Deadlock) -> Finding:
     at_once, left, each, most = deadlock
     headline = (
-        f"Each trial fits alone, but {at_once:,} at once leave {number(left)} free of the "
-        f"{amount('CPU', each)} that each needs for Ray Data, whose workers are in no bundle."
+        f"Each trial fits alone, but {at_once:,} at once leave too few CPUs to read the data."
     )
-    details = f"They {'all' if deadlock.is_certain else 'may'} wait for ever."
-    action, cost = f"{count(most, 'trial')} at a time", "the sweep takes more waves"
-    fix = make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
+    details = (
+        f"Ray Data needs {amount('CPU', each)} for each trial, outside its bundles, and finds "
+        f"{number(left)} free. The trials {'all' if deadlock.is_certain else 'may'} wait forever."
+    )
+    fix = fewer_trials_at_once(most)
     severity: Severity = "error" if deadlock.is_certain else "warning"
     return Diagnosis("sweep-deadlock", severity, headline, details=details).finding([fix])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...adapter import envs
 from ...common.findings import Fix, Severity, Step, in_turn, make_fix
 from ...common.settings import Settings, in_rllib_terms, merged, settings_fix
-from ...common.words import amounts, count, listing
+from ...common.words import amounts, count, fits_first_line, listing
 from ...planning.needs import learner_cpus, learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
@@ -64,7 +64,7 @@ def _corrections(outcome: Outcome) -> Iterator[tuple[Step, Settings]]:
         yield Step("1 env per runner"), {"num_envs_per_env_runner": 1}
     if Cause.NO_EVALUATION_ENVS in causes:
         yield (
-            Step("1 env per evaluation runner"),
+            Step("1 env per eval runner"),
             {"evaluation_config": {"num_envs_per_env_runner": 1}},
         )
     for name in sorted(blamed & _SIZES if Cause.SENSELESS_SIZE in causes else ()):
@@ -74,7 +74,7 @@ def _corrections(outcome: Outcome) -> Iterator[tuple[Step, Settings]]:
         yield Step("One update from the data per iteration"), {"dataset_num_iters_per_learner": 1}
     if Cause.ASYNC_MULTI_AGENT in causes:
         yield (
-            Step("Step a runner's envs in turn"),
+            Step("Step a runner's envs one after another"),
             {"gym_env_vectorize_mode": outcome.sync_vector_mode},
         )
     if Cause.UNKNOWN_STRATEGY in causes:
@@ -95,6 +95,8 @@ def invalid_config(outcome: Outcome) -> Diagnosis | None:
     settings = {name: value for one in corrections.values() for name, value in one.items()}
     options = [settings_fix(*in_turn(corrections), **settings)] if settings else []
     headline, *rest = outcome.reasons(*_INVALID)
+    if not fits_first_line(headline):  # it is in RLlib's words
+        headline, rest = "RLlib would raise an error.", [headline, *rest]
     return Diagnosis("invalid-config", "error", headline, options, details=" ".join(rest))
 
 
@@ -136,10 +138,10 @@ def zero_cpu_workers(outcome: Outcome) -> Diagnosis | None:
         headline, *rest = outcome.reasons(Cause.EMPTY_BUNDLE)
         return Diagnosis("zero-cpu-workers", "error", headline, options(), details=" ".join(rest))
     headline = (
-        f"No CPU is reserved for {count(empty, 'worker')}, so Ray starts them however few cores "
-        "there are."
+        f"No CPU is reserved for {count(empty, 'worker')}, so Ray starts them even if no core "
+        "is free."
     )
-    details = "Under Tune the same config raises."
+    details = "Under Tune, the same config raises an error."
     return Diagnosis("zero-cpu-workers", "warning", headline, options(), details=details)
 
 
@@ -152,8 +154,9 @@ def resources_overridden(outcome: Outcome) -> Diagnosis | None:
         severity, effect = "error", " ".join(outcome.reasons(Cause.OVERRIDDEN_BUNDLE_TOO_SMALL))
     headline = (
         f"Tune reserves {amounts(outcome.demand)} in {count(len(outcome.bundles), 'bundle')}, "
-        "as tune.with_resources or a function trainable sets, instead of RLlib's own bundles."
+        "instead of RLlib's own bundles."
     )
+    effect = f"That is set by tune.with_resources or by a function trainable. {effect}"
     fix = make_fix(
         "Give Tune the algorithm itself, so that RLlib asks for what it needs",
         python=f"tuner = tune.Tuner({outcome.source.algorithm.__name__!r}, param_space=config)",
@@ -165,7 +168,7 @@ def env_unknown(outcome: Outcome) -> Diagnosis | None:
     is_remote = outcome.launch == "tune" or outcome.needs["num_env_runners"]
     if not (is_remote and envs.is_registered_only_here(name := outcome.source.config.env)):
         return None
-    headline = f"The env {name!r} is registered in this process, and Ray's workers are others."
+    headline = f"The env {name!r} is registered only in this process, not in Ray's workers."
     details = "They will not find it, unless something that they import registers it too."
     return Diagnosis("env-unknown", "warning", headline, [REGISTER_ENV], details=details)
 
@@ -178,8 +181,11 @@ def renamed_setting(outcome: Outcome) -> Diagnosis | None:
     old = [one for one in outcome.source.unknown_keys if one.is_old_name]
     if not old:
         return None
-    headline = f"{listing((f'{one.key} is now {one.meant}' for one in old), most=12)}."
-    details = "This plan uses the new names; RLlib ignores or refuses most old ones."
+    renamed = [f"{one.key} is now {one.meant}" for one in old]
+    headline = f"{listing(renamed[:4])}."
+    details = "This plan uses the new names. RLlib ignores or refuses most old ones."
+    if renamed[4:]:
+        details = f"Also, {listing(renamed[4:], most=8)}. {details}"
     options = [settings_fix("Use the new names", **_renaming(old))]
     return Diagnosis("renamed-setting", "warning", headline, options, details=details)
 
@@ -188,12 +194,11 @@ def unknown_setting(outcome: Outcome) -> Diagnosis | None:
     unknown = [one for one in outcome.source.unknown_keys if not one.is_old_name]
     if not unknown:
         return None
-    names = listing(
-        f"{one.key!r}" + (f" (did you mean {one.meant}?)" if one.meant else "") for one in unknown
-    )
-    headline = f"RLlib has no setting {names}, so it has no effect unless your own code reads it."
+    headline = f"RLlib has no setting {listing(repr(one.key) for one in unknown)}."
+    said = [f"For {one.key!r}, did you mean {one.meant}?" for one in unknown if one.meant][:6]
+    said.append("An unknown setting has no effect, unless your own code reads it.")
     counts_cpus = any(one.counts_cpus and not one.meant for one in unknown)
-    details = _WHERE_CPUS_ARE_SET if counts_cpus else ""
+    details = " ".join([*said, _WHERE_CPUS_ARE_SET] if counts_cpus else said)
     if not (renaming := _renaming(unknown)):
         severity: Severity = "warning" if counts_cpus else "info"
         return Diagnosis("unknown-setting", severity, headline, details=details)

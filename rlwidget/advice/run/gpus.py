@@ -47,13 +47,13 @@ def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
         return None
     util, reserved, card = idle[0]
     users = listing(card.users, most=3)
-    busy, details = f"{card_name(card)} is {util:.0%} busy", ""
-    headline = f"{busy}, although the learner is on it ({users})."
+    headline = f"The learner's GPU is only {util:.0%} busy."
+    details = f"That is {card_name(card)}, used by {users}."
     if not card.unreserved_share:
-        headline = f"{busy}, with {reserved:.2g} of it reserved by {users}."
-        details = "Ray's count of GPUs in use is what is reserved, not what is done."
+        headline = f"A GPU is only {util:.0%} busy, with {reserved:.2g} of it reserved."
+        details += " Ray counts a GPU as in use once it is reserved, even if it is idle."
     if len(idle) > 1:
-        details = f"{details} The same holds for {count(len(idle) - 1, 'more card')}.".lstrip()
+        details += f" The same holds for {count(len(idle) - 1, 'more GPU')}."
     share = f"config.learners(num_gpus_per_learner={min(reserved, 1) / 4:.2g})"
     fixes = [
         make_fix("See what takes the time while it waits", python='run.chart("breakdown")'),

@@ -88,11 +88,11 @@ def over_requested(recording: Recording, held: Collection[str]) -> Diagnosis | N
         return None
     if not (savings := dict(_savings(grant, trials, recording.now))):
         return None
-    headline = f"The job used {listing(savings)}."
-    details = "A smaller request may leave the queue sooner."
-    action, cost = "Next time, in place of the lines for the same", ""
+    headline = "The job asked SLURM for far more than it used."
+    details = f"It used {listing(savings)}. A smaller job may start sooner."
+    action, cost = "Next time, ask for this instead", ""
     counted = max((node.total.get("CPU", 0) for node in recording.nodes.values()), default=0)
     if any("--cpus" in line for line in savings.values()) and counted:
-        cost = f"keep Ray's num_cpus={number(counted)}, or its workers may find no room"
+        cost = f"keep Ray's num_cpus={number(counted)}, or its workers may stay pending"
     fix = make_fix(action, cost, python="\n".join(savings.values()))
     return Diagnosis("over-requested", "info", headline, [fix], details=details)

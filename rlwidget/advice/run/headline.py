@@ -11,7 +11,15 @@ from typing import NamedTuple
 from ...accounting.stretches import LONG_S
 from ...common.findings import Severity
 from ...common.signs import CRASH, Ending
-from ...common.words import LOOKED, PHASE_NAMES, PHASES, rough_duration, seconds
+from ...common.words import (
+    LOOKED,
+    PHASE_NAMES,
+    PHASES,
+    first_line_of,
+    fits_first_line,
+    rough_duration,
+    seconds,
+)
 from ...recording.model import FindingPeriod, Rank, Trial
 from ...recording.series import Rows
 from ...recording.store import Recording
@@ -20,7 +28,7 @@ from .sweep_progress import shown_sweep, sweep_line
 NOW = math.inf
 _REVIEW_S = 4.0  # until the rules have seen what has come
 _WITHOUT_ITERATIONS = {
-    "pending": "Waiting for resources.",
+    "pending": "Pending: waiting for resources.",
     "starting": "Starting the workers.",
     "running": "No iteration has finished yet.",
     "paused": "It was paused before any iteration ended.",
@@ -33,7 +41,7 @@ _WITHOUT_ITERATIONS = {
     "never-started": "It never started.",
 }
 _WHEN_WATCHING_ENDED = {
-    "pending": "It was waiting for resources when watching ended.",
+    "pending": "It was still pending when watching ended.",
     "starting": "Its workers were starting when watching ended.",
     "running": "No iteration ended while it was watched.",
 }
@@ -58,7 +66,7 @@ def _of_finding(period: FindingPeriod, before: str = "") -> FirstLine:
 
 
 def _last_iteration(rows: Rows) -> str:
-    """Too few for a verdict have ended, or the file is from before there was one for every run."""
+    """Too few for a verdict have ended, or the file is from before there was one forevery run."""
     spent = {phase: float(rows[f"{phase}_s"][0] / rows["count"][0]) for phase in PHASES}
     total_s, largest = max(sum(spent.values()), 1e-9), max(spent, key=spent.__getitem__)
     return (
@@ -71,45 +79,48 @@ def _without_finding(trial: Trial, time: float, now: float, *, is_over: bool) ->
     if trial.launch == "unknown":
         looks = [one.spans[LOOKED] for one in trial.workers.values() if LOOKED in one.spans]
         if not looks:
-            return "The RLlib workers in this cluster, and their load. No stack has been read."
+            return "These RLlib workers run in this cluster. Only their CPU and memory are known."
         if min(time, now) - min(one.earliest("start_s") for one in looks) < LONG_S + _REVIEW_S:
             return "Reading the workers' stacks."
         return "Inferred from stacks: none of your functions stands out."
     if len(rows := trial.iterations.rows()) and rows["end_s"][0] <= time:
         return _last_iteration(rows[rows["end_s"] <= time][-1:])
     if trial.results.earliest("end_s") <= time:
-        return "It reports to Tune, but no iteration of an RLlib algorithm has been seen in it."
+        return "It reports results to Tune, but has not trained an RLlib algorithm."
     state = trial.state_at(time)
     said = (_WITHOUT_ITERATIONS | _WHEN_WATCHING_ENDED) if is_over else _WITHOUT_ITERATIONS
     return said.get(state, f"No iteration was recorded ({state.replace('-', ' ')}).")
 
 
-def _ending_sentence(recording: Recording, ending: Ending) -> str:
+def _ending_sentences(recording: Recording, ending: Ending) -> tuple[str, str]:
+    """In full, and in short."""
     error, trials = ending.error, recording.trials.values()
     if ending.how == "cut-off":
-        return (
-            f"The run was cut off at {rough_duration(recording.now)}, as by SIGKILL or a lost node."
-        )
+        when = rough_duration(recording.now)
+        return f"The run was cut off at {when}, perhaps by SIGKILL or a lost node.", "Cut off."
+    short = f"{ending.how.capitalize()}."
     if ending.how != "failed":
-        return f"The run was {ending.how}{f' by {error.type}' if error else ''}."
+        return f"The run was {ending.how}{f' by {error.type}' if error else ''}.", short
     if ending.exit_code:
-        return f"The run failed with exit code {ending.exit_code}."
-    if error and not any(one.error == error for trial in trials for one in trial.failures):
-        return f"The run failed with {'a crash, ' * (error.kind == CRASH)}{error}."
+        return f"The run failed with exit code {ending.exit_code}.", short
+    if error and all(one.error.type != error.type for trial in trials for one in trial.failures):
+        return f"The run failed with {'a crash, ' * (error.kind == CRASH)}{error}.", short
     if len(trials) > 1 and (failed := sum(trial.state == "failed" for trial in trials)):
-        return f"{failed:,} of {len(trials):,} trials failed."
-    return "The run failed."
+        return f"{failed:,} of {len(trials):,} trials failed.", short
+    return "The run failed.", short
 
 
 def _after_ending(recording: Recording, line: FirstLine, time: float) -> FirstLine:
     ending = recording.ending
     if time != NOW or ending is None or ending.how == "finished":
         return line
-    said = _ending_sentence(recording, ending)
+    text, short = _ending_sentences(recording, ending)
     is_alarm = line.severity in ("error", "warning")
     # The user has ended an interrupted run, perhaps because of what its line said.
     is_still_news = is_alarm or (line.severity and ending.how == "interrupted")
-    text = f"{said} {line.text}" if is_still_news or shown_sweep(recording) else said
+    if is_still_news or shown_sweep(recording):
+        both = f"{text} {line.text}", f"{short} {line.text}"
+        text = next(filter(fits_first_line, both), text)
     return FirstLine(text, line.severity if ending.how == "interrupted" else "error", line.trial)
 
 
@@ -139,8 +150,8 @@ def _of_run(recording: Recording, time: float) -> FirstLine:
     if sweep and not (lead and lead.rank == Rank.ALARM):
         counts = sweep_line(recording, sweep, time)
         if lead:
-            cause = f"The largest cost is {lead.subject}, with {lead.cost:.0%} of the time."
-            return _of_finding(lead)._replace(text=f"{counts} {cause}")
+            cause = f"Largest cost: {lead.subject} ({lead.cost:.0%})."
+            return _of_finding(lead)._replace(text=first_line_of(counts, cause)[0])
         return FirstLine(counts)
     if lead:
         trial = lead.finding.trial

@@ -10,10 +10,10 @@ from ...planning.needs import learner_gpus, learner_is_local
 from ...recording.model import Worker
 from ...recording.series import sum_over
 from ..diagnosis import Diagnosis
+from ..plan.cpus import USEFUL_THREADS
 from .recent import RecentIterations
 from .remedies import remedies
 
-_USEFUL_THREADS = 8
 _LARGE_MINIBATCH_S = 0.015  # in a shorter one, Python takes much of the time
 _DROPPED_RATIO, _LEAST_UPDATES = 2.0, 5
 
@@ -48,7 +48,7 @@ def _more_threads(recent: RecentIterations, process: Worker, threads: int) -> Fi
         action = "Unset OMP_NUM_THREADS before Ray starts, so that each CPU gives a worker a thread"
         return make_fix(action, python='os.environ.pop("OMP_NUM_THREADS")')
     setting = "num_cpus_for_main_process" if is_local else "num_cpus_per_learner"
-    action = f"{count(threads, 'CPU')} for it, and so as many threads"
+    action = f"{count(threads, 'CPU')} for the learner, which gives it as many threads"
     return settings_fix(action, "more CPUs are reserved", **{setting: threads})
 
 
@@ -69,11 +69,11 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
     passes = sum_over(
         learner.spans["backward"].after(recent.start), "count", recent.start, recent.end
     )
-    each_s, threads = in_torch_s / max(passes, 1), min(idle + 1, _USEFUL_THREADS)
+    each_s, threads = in_torch_s / max(passes, 1), min(idle + 1, USEFUL_THREADS)
     share = phase.seconds / recent.tree.seconds
     headline = (
-        f"The learner has one thread, beside {count(idle, 'idle core')}, and learning takes "
-        f"{share:.0%} of the time."
+        f"Learning takes {share:.0%} of the time, and the learner has one thread while "
+        f"{count(idle, 'core')} {'is' if idle == 1 else 'are'} idle."
     )
     fix = _more_threads(recent, process, threads)
     if each_s < _LARGE_MINIBATCH_S:
@@ -115,6 +115,6 @@ def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
     runners = recent.settings.get("num_env_runners") or 0
     options = []
     if (enough := math.ceil(runners * training / sampling * 1.2)) < runners:
-        cost = "frees CPUs, and fewer samples are passed over"
+        cost = "frees CPUs, and fewer samples are dropped"
         options.append(settings_fix(count(enough, "env runner"), cost, num_env_runners=enough))
     return Diagnosis("samples-dropped", "warning", headline, options, dropped, details=details)

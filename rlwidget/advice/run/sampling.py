@@ -96,14 +96,14 @@ def _one_is_slow(recent: RecentIterations) -> Diagnosis | None:
         return None
     busy, name, process = _busy_s(recent), runner.name, runner.process
     slowest_s, usual_s = busy.pop(name), statistics.median(busy.values())
-    where = f" (pid {process.pid} on {process.node})" if process else ""
+    where = f" It has pid {process.pid} on {process.node}." if process else ""
     headline = (
-        f"{name.capitalize()}{where} samples for {seconds(recent.per_iteration(slowest_s))} per "
+        f"{name.capitalize()} samples for {seconds(recent.per_iteration(slowest_s))} per "
         f"iteration and the others for {seconds(recent.per_iteration(usual_s))}."
     )
     python = f'run.spans.query("worker == {name!r}").groupby("phase").busy_s.sum()'
     fix = make_fix("See which part of its sampling is slow", python=python)
-    return _straggler(recent, headline, "They all wait for it.", fix, _lost_share(recent))
+    return _straggler(recent, headline, f"They all wait for it.{where}", fix, _lost_share(recent))
 
 
 def _straggler(

@@ -6,7 +6,7 @@ from ...accounting.causes import Cause, parts_of
 from ...accounting.node import Node, seconds_of
 from ...accounting.stretches import Growth, Present
 from ...common.families import Family
-from ...common.words import listing, seconds
+from ...common.words import first_line_of, listing, seconds
 from ...recording.model import Trial
 
 _MOST_NAMED = 3
@@ -15,7 +15,7 @@ _UNNAMED = ("rest", "unknown")
 _PLURAL = ("connectors", "learner_connectors", "callbacks", "checkpoint", "loggers", "itself")
 _HOW = {
     "computing": "That time is mostly computing.",
-    "blocked": "That time is mostly blocked, as by a sleep, a socket, a GPU or another process.",
+    "blocked": "That time is mostly blocked: it waits for a sleep, a socket, a GPU or a process.",
     "core_wait": "That time is mostly waiting for a core.",
 }
 
@@ -84,9 +84,11 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
     # It is named where it moves the gain by a twentieth.
     if is_more := lines_s > 0.05 * (tree.seconds - cause.seconds):
         whole = (cause.seconds + lines_s) / tree.seconds
-        said.append(f"With the own lines of {cause.paths[0][-2].name}, that is {whole:.0%}.")
+        said.append(
+            f"With the lines of {cause.paths[0][-2].name} that call it, that is {whole:.0%}."
+        )
     if is_rough:
-        said.append("The profile of that thread is a rough one.")
+        said.append("It may be more, since that thread can only be sampled roughly.")
     elif present.is_steady:
         said.append(
             f"Without {'these' if is_more else 'it'}, training is {_faster(cause.saves(tree))}."
@@ -96,7 +98,8 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
         said.append(f"Without all of them, it is {_faster(saved_s / tree.seconds)}.")
     if cause.split.mostly in ("computing", "blocked"):
         said.append(_HOW[cause.split.mostly])
-    return " ".join(said[:2]), " ".join(said[2:])
+    headline, rest = first_line_of(*said[:2])
+    return headline, " ".join(filter(None, [rest, *said[2:]]))
 
 
 def _made_of(phase: Cause, tree: Node) -> str:

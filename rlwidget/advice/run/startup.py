@@ -52,7 +52,7 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
     headline = f"Starting trials takes {share:.0%} of their time."
     details = f"That is {seconds(lost_s)}, against {seconds(running_s)} of running."
     if restarts:
-        details += f" Trials have started again {count(restarts, 'time')}."
+        details += f" That includes {count(restarts, 'restart')}."
     options = [_FEWER_STARTS] if restarts else []
     options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t, _ in trials)
     return Diagnosis(

@@ -3,26 +3,14 @@
 import math
 from collections import Counter
 
-from ...common.resources import total
+from ...common.states import ENDED_STATES
 from ...common.words import count, rough_duration
 from ...recording.model import Wait
 from ...recording.store import Recording
 from ...recording.trials import members
 from .time_left import time_left
 
-_COUNTED_AS = {
-    "running": "running",
-    "starting": "starting",
-    "pending": "waiting",
-    "paused": "paused",
-    "finished": "done",
-    "stopped": "stopped early",
-    "failed": "failed",
-    "interrupted": "interrupted",
-    "killed": "killed",
-    "cut-off": "cut off",
-    "never-started": "never started",
-}
+_ORDER = ("running", "starting", "pending", "paused", *ENDED_STATES)
 
 
 def shown_sweep(recording: Recording) -> str | None:
@@ -31,40 +19,26 @@ def shown_sweep(recording: Recording) -> str | None:
     return name if name is not None and recording.sweeps[name].total != 1 else None
 
 
-def _waiting(wait: Wait | None, recording: Recording) -> str:
-    if wait is None:
-        return "waiting"
-    if wait.blocked_by == "size":
-        return "waiting for nodes" if wait.awaits_autoscaler else "too large to start"
-    has = total(node.total for node in recording.nodes.values() if node.is_alive)
-    asked = total([*wait.holders.values(), wait.needs])
-    scarce = max(wait.needs, key=lambda name: asked[name] / (has.get(name) or 1), default="room")
-    return f"waiting for {scarce}{'s' if scarce in ('CPU', 'GPU') else ''}"
+def _counted_as(state: str, wait: Wait | None) -> str:
+    if state == "pending" and wait and wait.blocked_by == "size" and not wait.awaits_autoscaler:
+        return "too large to start"
+    return state.replace("-", " ")
 
 
 def to_be_made(recording: Recording, sweep: str) -> str:
-    """The trials that Tune has not made, and why. Empty if there are none."""
+    """The trials that Tune has not created, and why. Empty if there are none."""
     facts = recording.sweeps[sweep]
-    left = None if facts.total is None else facts.total - len(members(recording, sweep))
-    if facts.is_over:
-        return f"{left:,} never made" if left and left > 0 else ""
-    if left is not None and left <= 0:
-        return ""
-    how_many = "more" if left is None else f"{left:,}"
-    if facts.limit:
-        return f"{how_many} held back by the limit of {facts.limit:,} at a time"
-    return f"{how_many} to come"
+    left = None if facts.total is None else max(0, facts.total - len(members(recording, sweep)))
+    if facts.is_over or left == 0:
+        return f"{left:,} never started" if left else ""
+    why = f": max_concurrent_trials is {facts.limit:,}" if facts.limit else ""
+    return f"{'more' if left is None else f'{left:,} more'} to come{why}"
 
 
 def _time_left(recording: Recording, sweep: str) -> str:
     if (left := time_left(recording, sweep)) is None:
         return ""
-    because = {
-        "scheduler": f": an upper bound, since {recording.sweeps[sweep].scheduler} decides",
-        "stop": ": an upper bound, since trials may stop sooner",
-        "budget": " of its time budget",
-    }.get(left.bounded_by, "")
-    return f"{'At most' if because else 'About'} {rough_duration(left.seconds)} left{because}."
+    return f"{'At most' if left.is_upper_bound else 'About'} {rough_duration(left.seconds)} left."
 
 
 def sweep_line(recording: Recording, sweep: str, time: float = math.inf) -> str:
@@ -74,17 +48,12 @@ def sweep_line(recording: Recording, sweep: str, time: float = math.inf) -> str:
     made = [
         one for one in members(recording, sweep) if not one.changes or one.changes[0].time <= time
     ]
-    states, order = {trial.name: trial.state_at(time) for trial in made}, list(_COUNTED_AS)
-    counts: Counter[str] = Counter()
-    for name, state in sorted(states.items(), key=lambda one: [*order, one[1]].index(one[1])):
-        is_waiting = state == "pending"
-        counts[
-            _waiting(waits.get(name), recording) if is_waiting else _COUNTED_AS.get(state, state)
-        ] += 1
+    states = {trial.name: trial.state_at(time) for trial in made}
+    in_order = sorted(states.items(), key=lambda one: (*_ORDER, one[1]).index(one[1]))
+    counts = Counter(_counted_as(state, waits.get(name)) for name, state in in_order)
+    is_over = is_now and recording.sweeps[sweep].is_over
+    if (left := (total_trials or 0) - len(made)) > 0:
+        counts["never started" if is_over else "to come"] += left
     parts = [f"{number:,} {state}" for state, number in counts.items()]
-    if is_now:
-        parts += filter(None, [to_be_made(recording, sweep)])
-    elif left := (total_trials or len(made)) - len(made):
-        parts.append(f"{left:,} to come")
     size = "An open-ended sweep" if total_trials is None else count(total_trials, "trial")
     return f"{size}: {', '.join(parts)}. {_time_left(recording, sweep) if is_now else ''}".strip()

@@ -20,7 +20,7 @@ _MOST_PLAYED, _MOST_COMPARED = 500, 64
 
 class TimeLeft(NamedTuple):
     seconds: float
-    bounded_by: str = ""  # "scheduler", "stop" or "budget", if it is only an upper bound
+    is_upper_bound: bool = False  # since a scheduler, a stop or a time budget may end it sooner
 
 
 class _Job(NamedTuple):
@@ -137,7 +137,7 @@ def time_left(recording: Recording, sweep: str) -> TimeLeft | None:
     facts, trials, now = recording.sweeps[sweep], members(recording, sweep), recording.now
     if facts.is_over or recording.ended:
         return None
-    budget = None if facts.ends_by is None else TimeLeft(max(0.0, facts.ends_by - now), "budget")
+    budget = None if facts.ends_by is None else TimeLeft(max(0.0, facts.ends_by - now), True)
     names = {trial.name for trial in trials}
     is_stuck = any(wait.trial in names and wait.blocked_by != "run" for wait in recording.waits)
     is_open = facts.total is None or (facts.may_end_sooner and not facts.has_fixed_stop)
@@ -147,5 +147,5 @@ def time_left(recording: Recording, sweep: str) -> TimeLeft | None:
     seconds = max(0.0, _played_s(recording, trials, facts, pace) - pace.handover_s)
     left = TimeLeft(seconds)
     if facts.scheduler or facts.may_end_sooner:
-        left = TimeLeft(_MARGIN * seconds, "scheduler" if facts.scheduler else "stop")
+        left = TimeLeft(_MARGIN * seconds, True)
     return min(left, budget or left)

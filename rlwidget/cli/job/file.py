@@ -18,7 +18,7 @@ from ...recording.endings import end_run
 from ...recording.growing import GrowingFile, PathTaken
 from ...recording.store import Recording
 
-GOT_SIGTERM = "The job got SIGTERM, as at its time limit or from scancel."
+GOT_SIGTERM = "The job got SIGTERM, perhaps at its time limit or from scancel."
 BY_SIGTERM = Ending("killed", Error("SIGTERM", None))
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE")
 _SHOWS_LIFE_EVERY_S = 3.0

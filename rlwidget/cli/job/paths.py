@@ -29,6 +29,6 @@ def job_path(save_to: str | None) -> Path:
         and not is_recording(path)
     ):
         raise ValueError(
-            f"{save_to} is no recording, so it stays. Give --save-to a path of its own."
+            f"{save_to} is not a recording, so it is not overwritten. Give --save-to another path."
         )
     return path

@@ -55,7 +55,7 @@ def _custom(text: object) -> dict[str, float]:
         return {str(name): float(value) for name, value in found.items()}
     except (ValueError, TypeError, AttributeError, IndexError):
         raise ValueError(
-            f"rayStartParams' resources is no JSON of amounts: {text!r:.60}."
+            f"rayStartParams' resources must be JSON with amounts: {text!r:.60}."
         ) from None
 
 

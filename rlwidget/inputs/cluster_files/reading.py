@@ -35,7 +35,7 @@ def _of_documents(found: list[Any], wanted: str = "") -> Described:
     names = [str(part(one, "metadata").get("name")) for one in clusters]
     chosen = [one for one, name in zip(clusters, names, strict=True) if wanted in ("", name)]
     if not clusters:
-        raise ValueError("It is no sbatch script, RayCluster, RayJob or autoscaler's config.")
+        raise ValueError("It is not an sbatch script, RayCluster, RayJob or autoscaler's config.")
     if len(chosen) != 1:
         raise ValueError(f'It holds {listing(map(repr, names))}. Pass one, as "FILE#{names[0]}".')
     return (

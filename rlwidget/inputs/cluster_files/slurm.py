@@ -121,7 +121,7 @@ def _gres_gpus(value: str | None) -> int:
     gpus = 0
     for entry in (one for one in (value or "").split(",") if "gpu" in one.lower()):
         if not (found := _GRES.fullmatch(entry)):
-            raise ValueError(f"--gres={entry:.60} is not read here. Write gpu:2 or gpu:a100:2.")
+            raise ValueError(f"--gres={entry:.60} is not supported. Write gpu:2 or gpu:a100:2.")
         gpus += whole_number(found[2] or 1, "--gres")
     return gpus
 
@@ -143,11 +143,11 @@ class _Request:
         values, unknown, command = split_flags(words)
         if strange := next(filter(_ABOUT_RESOURCES.search, unknown), None):
             raise ValueError(
-                f"{strange:.60} is no option of sbatch that is read here. Correct it, {INSTEAD}."
+                f"{strange:.60} is not an sbatch option that rlwidget knows. Correct it, {INSTEAD}."
             )
         if command and (not may_have_command or re.match(r"\d|\w+=\d", command[0])):
             raise ValueError(
-                f"{' '.join(command)!r:.60} is no option of SLURM's. Use its flags, {INSTEAD}."
+                f"{' '.join(command)!r:.60} is not a SLURM option. Use its flags, {INSTEAD}."
             )
         self.notes = [f"Reading stops at the command {command[0]!r:.60}."] if command else []
         self.assumptions = [f"These options are not read: {listing(unknown):.200}."] * bool(unknown)
@@ -179,7 +179,7 @@ class _Request:
                     f"--nodes={given.nodes} leaves their number open. State one, {INSTEAD}."
                 )
         elif given.nodefile or re.search(r"[,\[/]", given.nodelist or ""):
-            raise ValueError(f"A list of nodes is not read here. Add --nodes, {INSTEAD}.")
+            raise ValueError(f"A list of nodes is not supported. Add --nodes, {INSTEAD}.")
         elif self._tasks and (each := self._number("ntasks_per_node")):
             nodes = math.ceil(self._tasks / each)
         else:
@@ -287,7 +287,7 @@ def read_flags(flags: Sequence[str], body: str | None = None) -> Described:
     sizes = " or ".join(dict.fromkeys(f"{group.resources['CPU']:.0f}" for group in groups))
     said = [one for request in requests for one in request.notes]
     said.append(
-        f"Ray counts a node's every CPU, whatever SLURM grants: start it with num_cpus={sizes}."
+        f"Ray counts all CPUs of a node, whatever SLURM grants: start it with num_cpus={sizes}."
     )
     assumptions = [one for request in requests for one in request.assumptions]
     if body is not None:

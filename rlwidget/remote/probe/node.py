@@ -92,7 +92,7 @@ class Probe:
         if self.folder:
             with _guard(report, "Workers' phases cannot be read"):
                 report.events, report.cursors = read_spool(self.folder, cursors, tidy=slow_due)
-            with _guard(report, "Crashes and leaks cannot be traced"):
+            with _guard(report, "Crashes and leaks cannot be explained"):
                 report.events += self._crashes.among(report.events)
                 for pid in asked.growing:
                     self.folder.mkdir(parents=True, exist_ok=True)

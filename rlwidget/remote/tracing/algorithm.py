@@ -85,7 +85,7 @@ class AlgorithmTracer:
         log.guarded(self._tell_provenance, lost="Its config and its packages are not recorded")
         log.guarded(self._wrap_iterations, lost="Iterations cannot be timed")
         log.guarded(self._clock.install, algo, self._patches, lost="Phases cannot be timed")
-        log.guarded(self._trace_local_workers, lost="Local workers cannot be traced")
+        log.guarded(self._trace_local_workers, lost="Local workers cannot be timed")
         self._refresh()
 
     def _introduce(self) -> None:
@@ -235,14 +235,14 @@ class AlgorithmTracer:
         self._restarted.append(actor_id)
 
     def _refresh(self) -> None:
-        self._log.guarded(self._trace_remote_workers, lost="Remote workers cannot be traced")
+        self._log.guarded(self._trace_remote_workers, lost="Remote workers cannot be timed")
 
     def _trace_remote_workers(self) -> None:
         while self._restarted:
             self._traced.discard(self._restarted.pop())
         if not self._agents.is_connected:
             return
-        self._log.guarded(self._agents.raise_failures, lost="A worker cannot be traced")
+        self._log.guarded(self._agents.raise_failures, lost="A worker cannot be timed")
         joined, workers = [], list(algorithms.remote_workers(self.algo, self._patches))
         peers = Counter(role for role, _, _ in workers)
         for role, index, handle in workers:

@@ -148,7 +148,7 @@ class EventLog:
         except Exception as error:
             if _is_from_a_signal_handler(error):  # the user's, such as a timeout by `alarm`
                 raise
-            self.fault(lost or "Some phases are missing: tracing failed", error)
+            self.fault(lost or "Some phases cannot be timed", error)
             return None
 
     def drain(self) -> list[Event]:
@@ -156,7 +156,7 @@ class EventLog:
         with self._lock:
             self._close_short_spans()
             if len(self._events) == _MOST_EVENTS:
-                self.fault("Some spans were lost", OverflowError("nobody collected them in time"))
+                self.fault("Some timings were lost", OverflowError("nobody collected them in time"))
             events = [self._events.popleft() for _ in range(len(self._events))]
             events += [SpansOpen(lane, dict(self._open[lane])) for lane in self._touched]
             self._touched.clear()

@@ -59,7 +59,7 @@ class Pusher:
         while not self._stopping.is_set():
             self._log.changed.wait()
             self._stopping.wait(_GATHER_S)
-            self._log.guarded(self._push, lost="Some spans were lost: a worker cannot write them")
+            self._log.guarded(self._push, lost="Some timings were lost: a worker cannot write them")
 
     def _push(self) -> None:
         with self._lock:
@@ -79,10 +79,10 @@ class Pusher:
                 self._append(self._unsent[0])
                 self._unsent.popleft()
         except OSError as error:
-            self._log.fault("Some spans came late: a worker could not write them", error)
+            self._log.fault("Some timings came late: a worker could not write them", error)
             if len(self._unsent) > _MOST_UNSENT:
                 del self._unsent[_MOST_UNSENT // 2]  # the first ones introduce the worker
-                self._log.fault("Some spans were lost: a worker could not write them", error)
+                self._log.fault("Some timings were lost: a worker could not write them", error)
             self._log.changed.set()  # so that it tries again
 
     def _append(self, line: bytes) -> None:
@@ -94,7 +94,7 @@ class Pusher:
         if size < self._written:
             if self._stopping.is_set():
                 return  # the watch has ended, and has removed it
-            self._log.fault("Some spans may be lost", OSError("their file was deleted"))
+            self._log.fault("Some timings may be lost", OSError("their file was deleted"))
         if size != self._written:  # if it is longer, a failed write has left half a line
             self._next_segment()
         if not self._written:
@@ -109,8 +109,8 @@ class Pusher:
         self._segment, self._written = self._segment + 1, 0
         if (unread := self._path(self._segment - _MOST_SEGMENTS)).exists():
             unread.unlink()
-            error = OSError("no probe has read this node for too long")
-            self._log.fault("Some spans were lost", error)
+            error = OSError("rlwidget has not read them for too long")
+            self._log.fault("Some timings were lost", error)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -155,7 +155,9 @@ def _parsed(line: bytes) -> list[dict[str, object]]:
     try:
         return list(json.loads(line))
     except ValueError:
-        return [{"kind": "Fault", "lost": "Some spans were lost", "error": "their file is damaged"}]
+        return [
+            {"kind": "Fault", "lost": "Some timings were lost", "error": "their file is damaged"}
+        ]
 
 
 def _is_finished(name: str, names: list[str]) -> bool:

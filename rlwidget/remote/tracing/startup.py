@@ -41,7 +41,7 @@ def constructor_rider(
         carrier = log.guarded(carrying, value, "tracing.agent", "trace_constructor", *about)
         return value if carrier is None else carrier
 
-    return Rider(carry, partial(log.guarded, created, lost="A worker's start cannot be traced"))
+    return Rider(carry, partial(log.guarded, created, lost="A worker's start cannot be timed"))
 
 
 def _trace_build(lane: Lane, log: EventLog, patches: Hooks) -> None:
@@ -75,7 +75,7 @@ class AlgorithmListener(Protocol):
 
 def catch_algorithms(patches: Hooks, log: EventLog, listener: AlgorithmListener) -> None:
     """Tell the listener of each algorithm that this process builds or trains."""
-    lost = "An algorithm cannot be traced"
+    lost = "An algorithm cannot be timed"
 
     def build(call: Callable[[], None], algo: Algorithm, config: AlgorithmConfig) -> None:
         is_ours = algorithms.is_algorithm(algo)

@@ -61,7 +61,7 @@ class Layouts:
         planned = Advised.of(source, cluster_to_measure_on(), "tune")
         if len({repr(one.bundles) for one in planned.outcomes}) > 1:
             raise ValueError(
-                "This sweep searches over what a trial reserves: it has no one layout."
+                "This sweep searches over what a trial reserves, so speed_up cannot choose that."
             )
         every = sorted(planned.every_variant, key=lambda one: (one.batch_size or 0, one.rank))
         # One stands for all, so that layouts are compared on the same work.

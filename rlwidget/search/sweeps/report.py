@@ -2,11 +2,9 @@
 
 import math
 
-from ...common.words import rough_duration
-from ..report import circumstances
+from ...common.words import first_line_of, rough_duration
+from ..report import WORTH_TELLING, circumstances
 from .search import SweepSearch
-
-_WORTH_TELLING = 1.15
 
 
 def speedup(search: SweepSearch) -> float:
@@ -47,42 +45,50 @@ def _predicted(search: SweepSearch) -> str:
     about = (
         "at most" if ending.may_end_sooner or (ending.scheduler and not ending.pauses) else "about"
     )
-    pauses = ", and its pauses besides" if ending.pauses else ""
+    pauses = ", plus its pauses" if ending.pauses else ""
     text = f"The sweep is predicted to take {about} {rough_duration(seconds)}{pauses}"
     if search.winner is not search.original:
         text += f", instead of {rough_duration(search.seconds(search.original))}"
     return f"{text}."
 
 
-def headline(search: SweepSearch) -> str:
+def _result(search: SweepSearch) -> list[str]:
     if not search.is_done:
-        return f"{search.doing}…"
+        return [f"{search.doing}…"]
     if search.layouts.stops_by_time:
-        return (
-            "Nothing was measured: each trial runs for a fixed time, so another layout would "
-            'change how much it learns from. Stop by "num_env_steps_sampled_lifetime" instead.'
-        )
+        return [
+            "Nothing was measured: each trial runs for a fixed time, so a faster one would learn "
+            "from more steps.",
+            'Stop by "num_env_steps_sampled_lifetime" instead.',
+        ]
     if not search.original.runs:
-        return f"Nothing was measured. {search.ending}"
+        return [f"Nothing was measured. {search.ending}"]
     if search.winner is not search.original:
         low, high = spread(search)
         certainty = "measured once" if math.isnan(low) else f"{low:.2f} to {high:.2f}×"
         result = f"{speedup(search):.2f}× faster ({certainty}) with {search.winner.layout.label}."
     elif len(search.candidates) > 1:
-        result = "No layout was faster beyond the noise, so the original stays."
+        result = "Nothing was clearly faster, so keep the original."
     elif search.unaffordable:
-        result = "The budget left no time to try another layout, so the original stays."
+        result = "The budget left no time to try anything, so keep the original."
     else:
-        result = "No other layout promises to be faster, so the original stays."
-    return " ".join(filter(None, [result, _predicted(search), search.ending]))
+        result = "Nothing is likely to be faster, so keep the original."
+    return [result, _predicted(search), search.ending]
+
+
+def headline(search: SweepSearch) -> str:
+    return first_line_of(*_result(search))[0]
 
 
 def notes(search: SweepSearch) -> list[str]:
     layouts, model = search.layouts, search.model
-    said = circumstances(layouts.space.base, layouts.start_fix)
+    said = [*filter(None, first_line_of(*_result(search))[1:])]
+    said += circumstances(layouts.space.base, layouts.start_fix)
     if layouts.concurrency_matters_to:
         who = layouts.concurrency_matters_to
-        said.append(f"As many trials run at once as before, since {who} would decide otherwise.")
+        said.append(
+            f"As many trials run at once as before, since that number affects what {who} decides."
+        )
     if not search.is_done or model is None:
         return said
     whole = model.duration(search.winner.layout)
@@ -92,12 +98,12 @@ def notes(search: SweepSearch) -> list[str]:
         )
     else:
         said.append(
-            "The sweep has no fixed length, so no duration is predicted. Layouts are compared on "
+            "The sweep has no fixed length, so no duration is predicted. The comparison is for "
             f"{layouts.trials:,} trials of {layouts.steps:,.0f} env steps."
         )
     if search.unaffordable:
         gain = whole.total_s / model.duration(search.unaffordable).total_s
-        if gain > _WORTH_TELLING:
+        if gain > WORTH_TELLING:
             said.append(
                 f"A larger budget_s may find more: {search.unaffordable.label} was not tried, and "
                 f"is estimated at {gain:.1f}× this result."

@@ -67,7 +67,7 @@ def parse_plan_line(
     options = {}
     for name, text in zip(rest[::2], map(str.strip, rest[1::2]), strict=True):
         if name not in _OPTIONS or not text:
-            problem = "needs a value" if name in _OPTIONS else "is no option"
+            problem = "needs a value" if name in _OPTIONS else "is not an option"
             hint = " (put one that has flags in quotes)" if name == "cluster" else ""
             raise UsageError(f"--{name} {problem}{hint}: {_PLAN_USAGE}")
         # A variable may well be called `tune` or `build`.
@@ -108,12 +108,12 @@ def parse_watch_line(line: str) -> WatchLine:
                 raise UsageError(f"{option} needs a path: {_WATCH_USAGE}")
             setattr(parsed, option[2:].replace("-", "_"), path)
         elif word.startswith("-"):
-            raise UsageError(f"{word} is no option: {_WATCH_USAGE}")
+            raise UsageError(f"{word} is not an option: {_WATCH_USAGE}")
         else:
             names.append(word)
     name = " ".join(names)
     if name and (not name.isidentifier() or keyword.iskeyword(name)):
-        raise UsageError(f"%%rlwatch takes a name for the run, or nothing; {name!r} is no name.")
+        raise UsageError(f"%%rlwatch takes a name for the run, or nothing; {name!r} is not a name.")
     parsed.name = name or None
     return parsed
 

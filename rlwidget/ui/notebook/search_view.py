@@ -2,10 +2,10 @@
 
 from ...search.search import Search
 from ...search.sweeps.search import SweepSearch
-from ..planner.measurements import Measurements
-from ..state.search import search_state, search_summary, search_text
-from ..state.sweep_search import layout_state, layout_summary, layout_text
+from ..state.search import state_of
 from ..static.assets import to_json
+from ..static.summary import search_summary
+from ..text.search import search_text
 from . import hosts
 from .view import View
 
@@ -19,10 +19,6 @@ class SearchView(View):
         self._show()
 
     def _publish(self) -> None:
-        search = self._search
-        if isinstance(search, SweepSearch):
-            self._state = to_json(layout_state(search))
-            self._set_summary(layout_summary(search), layout_text(search))
-        else:
-            self._state = to_json(search_state(Measurements([search])))
-            self._set_summary(search_summary(search), search_text(search))
+        state = state_of(self._search)
+        self._state = to_json(state)
+        self._set_summary(search_summary(state), search_text(state))

@@ -64,6 +64,15 @@ class Editor:
         return bool(self._history)
 
     @property
+    def next_step(self) -> str:
+        if self.planned.source.is_opaque:
+            return "This plan is for Tuner.fit()."
+        launch, code = "Tuner.fit()", "give the Tuner param_space=planner.config"
+        if self.planned.launch == "build":
+            launch, code = "build_algo()", "run planner.config.build_algo()"
+        return f"This plan is for {launch}. To train with your edits, {code}."
+
+    @property
     def search(self) -> Search | None:
         """The latest one."""
         return self._searches[-1] if self._searches else None
@@ -143,7 +152,7 @@ class Editor:
 
     def use_best(self) -> None:
         """Go to the very config that was measured, whatever has been edited since."""
-        if (best := self.best) and not self._is_at(best):
+        if (best := self.best) and self._changes_to(best):
             self._go_to(best, best.changes)
 
     def use_trade_off(self, python: str) -> None:
@@ -153,7 +162,7 @@ class Editor:
                 if best.source.python(changes) == python:
                     self._go_to(best, changes)
                     return
-        raise ValueError("That trade-off is no longer on offer.")
+        raise ValueError("That trade-off is no longer available.")
 
     def _go_to(self, search: Search, changes: Settings) -> None:
         self._replan(search.source.changed(changes), search.space.base.launch)
@@ -196,7 +205,8 @@ class Editor:
             "shrinks_sweep": planned.is_sweep and planned.verdict != "fits",
             "cannot_measure": self.cannot_measure,
             "can_undo": self.can_undo,
-            "can_use_best": bool(best and best.winner.runs and not self._is_at(best)),
+            "best_changes": self._changes_to(best) if best and best.winner.runs else [],
+            "next_step": self.next_step,
             "search": search_state(measured) if measured else None,
             "estimate": estimate_state(measured, planned.worst) if measured else None,
         }
@@ -207,10 +217,12 @@ class Editor:
             return str(given)
         return as_text(cluster) if cluster.kind == "what-if" else ""
 
-    def _is_at(self, search: Search) -> bool:
-        changes = search.source.changed(search.changes).effective_changes
-        here = self.planned.source.effective_changes, self.planned.launch
-        return here == (changes, search.space.base.launch)
+    def _changes_to(self, search: Search) -> list[str]:
+        here, there = self.planned.source, search.source.changed(search.changes)
+        values = {"launch": (self.planned.launch, search.space.base.launch)}
+        for name in (*here.effective_changes, *there.effective_changes):
+            values[name] = here.config.get(name), there.config.get(name)
+        return [f"{name}: {old!s} → {new!s}" for name, (old, new) in values.items() if old != new]
 
     def _edit(self, settings: Settings) -> None:
         loss = self.planned.loss_to_sweep(settings)

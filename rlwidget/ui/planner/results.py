@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -21,11 +20,7 @@ from ...search.search import Search
 from ...search.sweeps import report as sweep_report
 from ...search.sweeps.layouts import CONCURRENCY, Layout
 from ...search.sweeps.search import SweepSearch
-from ..state.search import search_bars, search_summary, search_text, trade_off_states
-from ..state.sweep_search import layout_bars, layout_summary, layout_text
-
-if TYPE_CHECKING:
-    import altair as alt
+from ..state.search import state_of
 
 _COLUMNS = [
     *("candidate", "status", "reason", "env_steps_per_s", "predicted_env_steps_per_s"),
@@ -69,12 +64,6 @@ class OfRun:
     def spread(self) -> tuple[float, float]:
         return report.spread(self._search)
 
-    def python(self) -> str:
-        return self._search.python
-
-    def notes(self) -> list[str]:
-        return [report.headline(self._search), *report.notes(self._search)]
-
     def candidates(self) -> pd.DataFrame:
         rows = [
             (
@@ -96,7 +85,7 @@ class OfRun:
         search = self._search
         return [
             TradeOff(**state, _source=search.source.changed(merged(search.start_fix, one.settings)))
-            for one, state in zip(search.trade_offs, trade_off_states(search), strict=True)
+            for one, state in zip(search.trade_offs, state_of(search)["trade_offs"], strict=True)
         ]
 
     def predict(self, cluster: object, settings: Settings) -> Prediction:
@@ -109,17 +98,6 @@ class OfRun:
         there = base.cluster if cluster is None else resolve_cluster(cluster)
         outcome = Outcome(base.source.changed(settings), there, base.launch)
         return predict(space, model, outcome, is_elsewhere=cluster is not None)
-
-    def chart(self) -> alt.Chart:
-        from ..static.charts import phase_bars
-
-        return phase_bars(search_bars(self._search), "Candidates, phase by phase")
-
-    def text(self) -> str:
-        return search_text(self._search)
-
-    def html(self) -> str:
-        return search_summary(self._search)
 
 
 class OfSweep:
@@ -143,12 +121,6 @@ class OfSweep:
 
     def spread(self) -> tuple[float, float]:
         return sweep_report.spread(self._search)
-
-    def python(self) -> str:
-        return sweep_report.python(self._search)
-
-    def notes(self) -> list[str]:
-        return [sweep_report.headline(self._search), *sweep_report.notes(self._search)]
 
     def candidates(self) -> pd.DataFrame:
         search = self._search
@@ -189,16 +161,5 @@ class OfSweep:
             raise ValueError(f"These must be whole numbers, 0 or more: {dict(settings)!r:.80}.")
         is_measured = any(one.layout == layout and one.runs for one in self._search.candidates)
         whole = model.duration(layout)
-        beyond = "" if is_measured else "this layout"
+        beyond = "" if is_measured else "this many trials and runners"
         return Prediction.around(self._steps / whole.total_s, whole.doubt, is_measured, beyond)
-
-    def chart(self) -> alt.Chart:
-        from ..static.charts import phase_bars
-
-        return phase_bars(layout_bars(self._search), "Layouts", "the whole sweep, predicted (s)")
-
-    def text(self) -> str:
-        return layout_text(self._search)
-
-    def html(self) -> str:
-        return layout_summary(self._search)

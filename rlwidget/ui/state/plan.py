@@ -9,7 +9,7 @@ from ...advice.plan.advised import Advised
 from ...advice.plan.grids import label_text, values_of
 from ...advice.plan.sweeps import invalid_variants
 from ...common.resources import shortfall
-from ...common.words import ROLE_NAMES, amounts, count, listing, one_line
+from ...common.words import ROLE_NAMES, amounts, count, first_line_of, listing, one_line
 from ...inputs.clusters import as_text, custom_resources
 from ...planning.cluster import Cluster
 from ...planning.outcome import Outcome, request_key
@@ -52,7 +52,7 @@ def _left_over(planned: Advised) -> str:
     if most == _MOST_COPIES:
         fit = f"at least {fit}"
     elif least < most:
-        fit = f"{least} to {fit}, as Ray breaks ties between nodes,"
+        fit = f"{least} to {fit}, depending on which nodes Ray picks,"
     return f"Left over: {amounts(shown)}. Room for {fit} at once."
 
 
@@ -108,11 +108,17 @@ def plan_title(planned: Advised) -> str:
     return " · ".join(filter(None, parts))
 
 
+def _first_line(planned: Advised) -> tuple[str, str]:
+    return first_line_of(*planned.sentences, after=plan_title(planned))
+
+
 def plan_state(planned: Advised) -> PlanState:
     if planned not in _states:
+        headline, details = _first_line(planned)
         _states[planned] = {
             "title": plan_title(planned),
-            "headline": planned.headline,
+            "headline": headline,
+            "details": details,
             "verdict": planned.verdict,
             "launch": planned.launch,
             "cluster": _cluster_in_words(planned.cluster),
@@ -128,13 +134,14 @@ def plan_state(planned: Advised) -> PlanState:
 
 def plan_text(planned: Advised) -> str:
     cluster, worst = planned.cluster, planned.worst
-    lines = [f"{plan_title(planned)}: {planned.headline}"]
+    headline, details = _first_line(planned)
+    lines = [f"{plan_title(planned)}: {headline}", *filter(None, [details])]
     lines.append(f"Planned for {_cluster_in_words(cluster)}.")
     lines += _read(planned)
     placed = zip(worst.bundles, worst.placement.nodes, strict=True)
     rows = Counter((role, amounts(resources), at) for (role, resources), at in placed)
     for (role, resources, at), times in list(rows.items())[:_MOST_LINES]:
-        where = "no room" if at is None else cluster.nodes[at].name
+        where = "does not fit" if at is None else cluster.nodes[at].name
         lines.append(f"  {times:>4} × {ROLE_NAMES[role]:<18} {resources:<20} {where}")
     if len(rows) > _MOST_LINES:
         lines.append("       ... the rest is in .bundles")

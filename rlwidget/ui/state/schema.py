@@ -80,6 +80,7 @@ class VariantState(TypedDict):
 class PlanState(TypedDict):
     title: str
     headline: str
+    details: str  # the sentences for which the headline has no room
     verdict: Verdict
     launch: str
     cluster: str
@@ -154,7 +155,8 @@ class PlannerState(PlanState, Replies):
     shrinks_sweep: bool  # fitting it to the cluster would
     cannot_measure: str  # why
     can_undo: bool
-    can_use_best: bool
+    best_changes: list[str]  # what "Use the best" would change, a line for each setting
+    next_step: str
     search: SearchState | None
     estimate: EstimateState | None
 

@@ -1,4 +1,4 @@
-"""A search as the front end is sent it, and as plain text."""
+"""A search as the front end is sent it."""
 
 import math
 import time
@@ -9,34 +9,14 @@ from ...search import report
 from ...search.candidates import Candidate
 from ...search.predicting import predict
 from ...search.search import Search
+from ...search.sweeps.search import SweepSearch
 from ..planner.measurements import Measurements, Setup
-from ..static.summary import bars_summary
 from .schema import EstimateState, SearchState, TradeOffState
-
-
-def _label(search: Search, candidate: Candidate) -> str:
-    label = candidate.knobs.label(search.space.original)
-    return f"original: {label}" if candidate is search.original else label
+from .sweep_search import layout_state
 
 
 def _bar(candidate: Candidate) -> dict[str, float]:
     return {phase: 1000 * seconds for phase, seconds in candidate.phases.items()}
-
-
-def search_bars(search: Search) -> dict[str, dict[str, float]]:
-    """Seconds per 1,000 env steps, by candidate and phase."""
-    return {_label(search, one): _bar(one) for one in list(search.candidates) if one.runs}
-
-
-def search_text(search: Search) -> str:
-    lines = [report.headline(search)]
-    for one in list(search.candidates):
-        speed = f"{one.rate:,.0f} env steps/s" if one.runs else one.status
-        reason = "" if one in search.trade_offs else one.reason
-        lines.append(f"  {_label(search, one)}: {speed}. {reason}")
-    return "\n".join(
-        [*lines, *report.notes(search), *_trade_off_lines(search), search.python]
-    ).strip()
 
 
 def _headline(measured: Measurements) -> str:
@@ -58,7 +38,9 @@ def _notes(measured: Measurements) -> list[str]:
         return report.notes(latest)
     said = report.notes(best)
     if sum(bool(search.original.runs) for search in measured.searches) > 1:
-        said.append("Speeds are means of all measurements. Ratios are from runs that took turns.")
+        said.append(
+            "Speeds are means of all measurements. Ratios are from runs timed back to back."
+        )
     if best is latest:
         return said
     if not latest.original.runs:
@@ -79,7 +61,7 @@ def search_state(measured: Measurements) -> SearchState:
         "budget": latest.budget_s,
         "notes": _notes(measured),
         "python": best.python if latest.is_done else "",
-        "trade_offs": trade_off_states(best, measured.start_ratio(best)) if latest.is_done else [],
+        "trade_offs": _trade_offs(best, measured.start_ratio(best)) if latest.is_done else [],
         "unit": "s per 1,000 env steps",
         "caption": "time per env step",
         "candidates": [
@@ -88,7 +70,7 @@ def search_state(measured: Measurements) -> SearchState:
                 "status": one.status,
                 "reason": "a trade-off" if one.knobs in traded else one.reason,
                 "best": setup == winner and bool(one.runs),
-                "figure": f"{one.rate:,.0f} steps/s" if one.runs else "",
+                "figure": f"{one.rate:,.0f} env steps/s" if one.runs else "",
                 "phases": _bar(one) if one.runs else None,
             }
             for setup, one in measured.candidates.items()
@@ -101,7 +83,7 @@ def _elsewhere(measured: Measurements, planned: Outcome) -> EstimateState | None
     if not modelled or not (search := modelled[-1]).model:
         return None
     found = predict(search.space, search.model, planned, is_elsewhere=True)
-    return {"headline": found.headline, "measured": False, "details": list(found.assumptions)}
+    return {"headline": found.headline, "measured": False, "details": found.details}
 
 
 def estimate_state(measured: Measurements, planned: Outcome) -> EstimateState | None:
@@ -133,11 +115,11 @@ def estimate_state(measured: Measurements, planned: Outcome) -> EstimateState | 
     details = []
     if not math.isnan(found.env_steps_per_s):
         details = [f"That is {found.env_steps_per_s / original.rate:.1f}× the original."]
-        details += [f"It reaches beyond what was measured: {', '.join(reaches)}."] * bool(reaches)
+        details += [f"This was not measured: {', '.join(reaches)}."] * bool(reaches)
     return {"headline": found.headline, "measured": False, "details": details}
 
 
-def trade_off_states(search: Search, base_ratio: float = 1.0) -> list[TradeOffState]:
+def _trade_offs(search: Search, base_ratio: float) -> list[TradeOffState]:
     """`base_ratio` is of its original to the first one that was measured."""
     return [
         {
@@ -150,15 +132,7 @@ def trade_off_states(search: Search, base_ratio: float = 1.0) -> list[TradeOffSt
     ]
 
 
-def _trade_off_lines(search: Search) -> list[str]:
-    lines = "Trade-off, {speedup:.1f}× in one run, with {label}. {change}"
-    return [lines.format(**one) for one in trade_off_states(search)]
-
-
-def search_summary(search: Search) -> str:
-    return bars_summary(
-        report.headline(search),
-        search_bars(search),
-        [*report.notes(search), *_trade_off_lines(search)],
-        search.python,
-    )
+def state_of(search: Search | SweepSearch) -> SearchState:
+    if isinstance(search, SweepSearch):
+        return layout_state(search)
+    return search_state(Measurements([search]))

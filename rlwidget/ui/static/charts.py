@@ -186,7 +186,7 @@ def _at_the_fullest(recording: Recording, trials: list[Trial]) -> tuple[float, l
 def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
     time, held = _at_the_fullest(recording, trials)
     rows = [
-        (bundle.node or "no room", bundle.role, name, bundle.resources.get(name, 0.0))
+        (bundle.node or "pending", bundle.role, name, bundle.resources.get(name, 0.0))
         for bundle in held
         for name in ("CPU", "GPU")
     ]

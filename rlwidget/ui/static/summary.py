@@ -7,7 +7,7 @@ from html import escape
 from ...common import words
 from ...recording.store import Recording
 from ..state.findings import finding_state
-from ..state.schema import Chip, FindingState, PlanState, Unplaced
+from ..state.schema import Chip, FindingState, PlanState, SearchState, Unplaced
 from ..text.run import (
     first_line,
     phase_seconds,
@@ -16,6 +16,7 @@ from ..text.run import (
     sweep_lines,
     trial_line,
 )
+from ..text.search import bars_of, notes_of
 from .assets import PHASE_COLOURS, ROLE_COLOURS
 
 _MARKS = {"error": "✕", "warning": "▲", "info": "●"}
@@ -87,6 +88,7 @@ def _chip_text(chip: Chip | Unplaced) -> str:
 def plan_summary(plan: PlanState, python: str = "") -> str:
     parts = [
         block(f"{plan['title']}: {plan['headline']}", "font-weight:600"),
+        block(plan["details"]),
         block(f"Planned for {plan['cluster']}. {plan['left_over']}"),
         *map(block, plan["read"]),
     ]
@@ -101,7 +103,7 @@ def plan_summary(plan: PlanState, python: str = "") -> str:
             label = f"{name}: {words.number(row['used'])} of {words.amount(row['resource'], has)}"
             parts.append(_bar(label, segments))
     for missing in plan["map"]["unplaced"]:
-        parts.append(block(f"No room for: {_chip_text(missing)} ({missing['needs']} each)"))
+        parts.append(block(f"Does not fit: {_chip_text(missing)} ({missing['needs']} each)"))
     parts += [block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
     parts += [block(f"Invalid: {line}") for line in plan["invalid"]]
     parts += _findings(plan["findings"])
@@ -130,10 +132,8 @@ def dated_run_summary(recording: Recording) -> str:
     return dated(run_summary(recording), "", recording.started_at + recording.now)[0]
 
 
-def bars_summary(
-    headline: str, bars: Mapping[str, Mapping[str, float]], notes: Iterable[str], python: str = ""
-) -> str:
-    """Labelled bars of seconds by phase, on one scale."""
+def search_summary(search: SearchState) -> str:
+    bars, headline = bars_of(search), block(search["headline"], "font-weight:600")
     longest = max((sum(seconds.values()) for seconds in bars.values()), default=0) or 1
     drawn = [_phase_bar(label, seconds, longest) for label, seconds in bars.items()]
-    return frame([block(headline, "font-weight:600"), *drawn, *map(block, notes), _code(python)])
+    return frame([headline, *drawn, *map(block, notes_of(search)), _code(search["python"])])

@@ -83,7 +83,7 @@ def _breakdown(recording: Recording, trial: Trial, most: int) -> list[Text]:
 
 
 def screen(recording: Recording, status: str, width: int, height: int, *, is_over: bool) -> Group:
-    """`status` says what has become of the file's writer."""
+    """`status` says what has become of the job."""
     trial = shown_trial(recording)
     top = _lines(first_line(recording) if trial or not status else "", width, 3, "bold")
     top += _lines(" ".join(sweep_lines(recording)), width, 2)

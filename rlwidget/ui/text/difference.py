@@ -19,28 +19,30 @@ def from_to(before_s: float, after_s: float) -> str:
     return f"from {amount(before_s)} to {amount(after_s)}"
 
 
-def _why(difference: Difference) -> str:
+def _why(difference: Difference) -> tuple[str, str]:
     if not (explanation := difference.explanation):
-        return "No one part explains that: several have changed, or the machine's speed has."
+        return "No single part explains that.", "Several have changed, or the machine's speed has."
     cause, times = explanation.cause, from_to(explanation.before_s, explanation.after_s)
     phase = next((node for node in cause.paths[0] if node.kind not in _GROUPS), cause.node)
     where = phase.name if phase.kind == "between" else f"in {phase.name}"
     if phase is not cause.node:
         place = cause.node.place
         where += f", in {cause.name}{f' ({place})' if place else ''}"
-    return f"The largest change is {where}: {times} {PER}."
+    return f"The largest change is {where}.", f"It went {times} {PER}."
 
 
-def headline(difference: Difference, before: str, after: str) -> str:
+def headline(difference: Difference, before: str, after: str) -> tuple[str, str]:
+    """And the details that follow it."""
     root = difference.root
     if difference.is_noise:
         both = f"{before} takes {amount(root.before_s)} {PER}, and {after} {amount(root.after_s)}"
-        said = f"No difference beyond the noise: {both}."
+        said, details = f"No difference beyond the noise: {both}.", ""
     else:
-        said = f"{after} is {difference.speedup:.2f}× as fast as {before}. {_why(difference)}"
+        where, details = _why(difference)
+        said = f"{after} is {difference.speedup:.2f}× as fast as {before}. {where}"
     if math.isnan(difference.error_s):
-        said += " A single iteration says nothing about the noise."
-    return one_line(said)
+        details += " With a single iteration, the noise is unknown."
+    return one_line(said), details.strip()
 
 
 def _line(depth: int, change: Change, name: str) -> str:

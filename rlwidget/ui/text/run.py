@@ -70,7 +70,7 @@ def trial_line(trial: Trial) -> str:
     name += f" ({settings_text(trial)})" if trial.config else ""
     if trial.launch == "unknown":
         return (
-            f"{name}: {_state(trial)}. Iterations need the algorithm: "
+            f"{name}: {_state(trial)}. To see its iterations too, "
             "use watch(algo), watch(tuner) or %%rlwatch where it is trained."
         )
     if trial.state == "never-started":

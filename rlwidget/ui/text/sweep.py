@@ -55,7 +55,7 @@ def trial_note(trial: Trial, wait: Wait | None, recording: Recording, *, in_full
     if trial.state != "pending":
         return ""
     if wait is None:
-        return "waits to be placed"
+        return "waits for Ray to place it"
     if wait.blocked_by == "run":
         return f"waits for {amounts(wait.needs)}"
     return f"needs {waits_for(wait, recording)}"

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection
 
-from ....common.findings import make_fix
 from ....common.resources import total
 from ....common.words import amounts, count, listing
 from ....recording.store import Recording
 from ....recording.trials import reservations
-from ...diagnosis import Diagnosis
+from ...diagnosis import Diagnosis, fewer_trials_at_once
 
 _STUCK_AFTER_S = 6.0
 
@@ -35,13 +34,9 @@ def sweep_deadlock(recording: Recording, held: Collection[str]) -> Diagnosis | N
     actors = listing(
         count(wait.actor_count, f"{wait.actor_class.rpartition('.')[2]} actor") for wait in waits
     )
-    headline = (
-        f"{len(trials):,} trials hold {amounts(holding)} and wait for each other: the {actors} "
-        f"that they start need {amounts(wanted)} more."
-    )
-    details = "Each trial would fit alone."
-    action, cost = f"{count(most, 'trial')} at a time", "the sweep takes more waves"
-    fix = make_fix(action, cost, python=f"tune.TuneConfig(max_concurrent_trials={most})")
+    headline = f"{len(trials):,} trials hold {amounts(holding)} and wait for each other."
+    details = f"The {actors} that they start need {amounts(wanted)} more. Each would fit alone."
+    fix = fewer_trials_at_once(most)
     return Diagnosis(
         "sweep-deadlock", "error", headline, [fix], 1.0, ("stuck-pending",), details=details
     )

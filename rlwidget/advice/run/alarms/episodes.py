@@ -45,13 +45,11 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     steps, envs = np.nansum(rows["env_steps"]), _envs(recent)
     if not silent.all() or (rows["env_steps"] > 0).sum() < 2:
         return None
-    headline = (
-        f"No episode has ended in {steps:,.0f} steps ({steps / envs:,.0f} for each of "
-        f"{count(envs, 'env')}) since training began, so the return is NaN."
-    )
+    headline = f"No episode has ended in {steps:,.0f} steps, so the return is NaN."
+    details = f"That is {steps / envs:,.0f} for each of {count(envs, 'env')}. {_WHY}"
     options = [_TIME_LIMIT]
     if recent.settings.get("num_envs_per_env_runner", 1) > 1 and recent.family.splits_batch:
-        action, cost = "1 env per runner", "each gets further, but sampling may take longer"
+        action, cost = "1 env per runner", "each env takes more steps, but sampling may take longer"
         options.insert(0, settings_fix(action, cost, num_envs_per_env_runner=1))
     if limit := recent.settings.get("episode_limit"):
         is_overdue = steps / envs > limit
@@ -60,8 +58,8 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     else:
         is_overdue = (rows["env_steps"] > 0).sum() >= _WARM_UP_ITERATIONS
     if is_overdue:
-        return Diagnosis("no-episodes", "warning", headline, options, 1.0, details=_WHY)
-    return Diagnosis("no-episodes", "info", headline, options, details=_WHY)
+        return Diagnosis("no-episodes", "warning", headline, options, 1.0, details=details)
+    return Diagnosis("no-episodes", "info", headline, options, details=details)
 
 
 def _stopped_ending(recent: RecentIterations) -> Diagnosis | None:
@@ -77,11 +75,11 @@ def _stopped_ending(recent: RecentIterations) -> Diagnosis | None:
     if steps <= max(_TIMES_THE_USUAL * usual, _TIMES_THE_LONGEST * longest, limit):
         return None
     last = rows[ending[-1]]
-    headline = (
-        f"No episode has ended in training since iteration {last['iteration']:,.0f}: each env has "
-        f"gone {steps:,.0f} steps, where an episode took about {usual:,.0f}."
+    headline = f"No episode has ended in training since iteration {last['iteration']:,.0f}."
+    details = (
+        f"Each env has taken {steps:,.0f} steps since then, and an episode used to take about "
+        f"{usual:,.0f}. RLlib still reports the old return. {_WHY}"
     )
-    details = f"The return that RLlib reports is from before. {_WHY}"
     return Diagnosis("no-episodes", "warning", headline, [_TIME_LIMIT], 1.0, details=details)
 
 

@@ -21,7 +21,7 @@ def _fixes(recording: Recording, card: Card, sharers: int, full: float) -> Itera
         )
         if share > min(filter(None, asked), default=0):
             python = f"config.learners(num_gpus_per_learner={share})"
-            yield make_fix("Reserve a larger share each, so that fewer run at once", python=python)
+            yield make_fix("A larger fraction per trial, so that fewer run at once", python=python)
     if sharers > len(card.users):
         yield make_fix("End the other programs on it, such as an idle kernel", python="!nvidia-smi")
 
@@ -32,11 +32,11 @@ def gpu_memory(recording: Recording, held: Collection[str]) -> Diagnosis | None:
         used = card.readings.latest("memory_used_bytes")
         full = used / card.memory_total if card.memory_total else 0
         if card.users and sharers > 1 and full >= (0.65 if "gpu-memory" in held else 0.75):
-            headline = (
-                f"{sharers} processes share {card_name(card)}, and its memory is {full:.0%} full "
-                f"({size(used)})."
+            headline = f"{sharers} processes share a GPU, and its memory is {full:.0%} full."
+            details = (
+                f"They use {size(used)} of {card_name(card)}. GPU fractions do not limit memory: "
+                "when it runs out, one of them crashes."
             )
-            details = "GPU fractions do not limit memory: when it runs out, one of them crashes."
             fixes = _fixes(recording, card, sharers, full)
             return Diagnosis("gpu-memory", "warning", headline, fixes, 1.0, details=details)
     return None

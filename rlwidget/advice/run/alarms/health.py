@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ....accounting.causes import LEAST_SHARE
 from ....accounting.functions import samples_of
 from ....common import signs
-from ....common.findings import Fix, Severity, make_fix
+from ....common.findings import CHANGES_LEARNING, Fix, Severity, make_fix
 from ....common.settings import settings_fix
 from ....common.states import DIED_STATES
 from ....common.words import PARTS, SPAN_NAMES, listing, seconds, size, worker_title
@@ -32,7 +32,7 @@ def _last_work(recent: RecentIterations, worker: Worker, time: float) -> str:
         if phase not in PARTS and (begun < time).any():
             starts[phase] = max(starts.get(phase, 0), begun[begun < time].max())
     if not (earlier := [phase for phase in starts if starts[phase] < time]):
-        return "starting"
+        return "its start"
     phase, calls = max(earlier, key=starts.__getitem__), recent.recording.calls
     by_place: Counter[str] = Counter()
     for sample in samples_of(worker, phase, max(starts[phase], time - _LAST_MOMENTS_S), time):
@@ -67,7 +67,7 @@ def _fixes(recent: RecentIterations, failure: Failure, worker: Worker | None) ->
     elif failure.error.kind == signs.PORT_IN_USE:
         yield _OWN_PORT
     elif failure.error.kind in (signs.OUT_OF_MEMORY, signs.MEMORY_KILL) and worker:
-        settings, cost = recent.settings, "that changes what is learned"
+        settings, cost = recent.settings, CHANGES_LEARNING
         if worker.leak or not settings.get("batch_size"):
             return
         batch = settings["batch_size"] // (settings["num_learners"] or 1) // 2
@@ -84,7 +84,7 @@ def _what_happened(recent: RecentIterations, failure: Failure, worker: Worker | 
         held = failure.memory_bytes or _held_bytes(worker, failure.time)
         at_size = f", at {size(held)}" if held else ""
         doing = _last_work(recent, worker, failure.time)
-        return f"{name} was killed by Ray for lack of memory{at_size}. Its last work was {doing}."
+        return f"{name} was killed by Ray for lack of memory{at_size}, during {doing}."
     if error.kind == signs.UNKNOWN_ENV:
         return f"{name} does not know the env: it raised {error}."
     return f"{name} raised {error}."
@@ -97,9 +97,9 @@ def _swallowed(recent: RecentIterations, first: Failure, alike: list[Failure]) -
     share = min(lost_s / len(alike) / max(recent.recording.now - began, 1e-9), 0.99)
     headline = (
         f"The env raised {first.error} {'once' if times == 1 else f'{times:,} times'}. "
-        f"RLlib made it again, which has cost {seconds(lost_s)}."
+        f"RLlib restarted it, which has cost {seconds(lost_s)}."
     )
-    details = f"That was in {listing(names)}. The episodes under way were lost."
+    details = f"That was in {listing(names)}. The unfinished episodes were lost."
     is_news = recent.is_news(max(one.last_time for one in alike))
     never_gets_on = times >= 10 and not recent.trial.iterations.latest("end_s") > first.time
     severity: Severity = "error" if never_gets_on else "warning"
@@ -113,7 +113,7 @@ def _fatal(recent: RecentIterations, first: Failure, alike: list[Failure]) -> Di
     workers, now = recent.trial.workers, recent.recording.now
     worker, said = workers.get(first.worker), []
     if first.error.kind == signs.UNKNOWN_ENV:
-        said.append("gym.register tells only its own process, and each worker is another.")
+        said.append("gym.register affects only the process that calls it, not Ray's workers.")
     if others := [one.worker for one in alike if one.worker not in (first.worker, "main")]:
         said.append(f"The same happened to {listing(others)}.")
     remote = [one for one in alike if one.worker != "main"]
@@ -151,15 +151,15 @@ def worker_restarted(recent: RecentIterations) -> Diagnosis | None:
     if not (last := _last_death(recent)):
         return None
     death, worker = last
-    fate = "and Ray restarts it" if death.state == "restarting" else "for good"
-    headline = f"{worker_title(worker.name)} died at {seconds(death.time)}, {fate}."
-    said = [f"Its last work was {_last_work(recent, worker, death.time)}."]
+    fate = "restarts it" if death.state == "restarting" else "does not restart it"
+    headline = f"{worker_title(worker.name)} died at {seconds(death.time)}, and Ray {fate}."
+    said = [f"That was during {_last_work(recent, worker, death.time)}."]
     if math.isfinite(held := _held_bytes(worker, death.time)) and held:
-        said.append(f"It held {size(held)}.")
+        said.append(f"It used {size(held)} of memory.")
     said.append(f"Ray says: {death.reason}")
     names = [one.name for one in recent.trial.workers.values() for _ in _deaths(one)]
     if len(names) > 1:
-        said.insert(0, f"That is {len(names)} deaths, of {listing(dict.fromkeys(names))}.")
+        said.insert(0, f"Workers have died {len(names)} times: {listing(dict.fromkeys(names))}.")
     failure = first_failure(recent.trial)
     is_first = failure is not None and failure.error.kind == signs.AFTERMATH
     return Diagnosis(

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from ....common import words
-from ....common.findings import make_fix
+from ....common.findings import CHANGES_LEARNING, make_fix
 from ....common.signs import GROWING, Leak
 from ....common.words import count
 from ....recording.model import OBJECT_STORE, Worker
@@ -21,7 +21,7 @@ _MOST_EXTRAPOLATION = 150  # times the window
 _LEAST_GROWTH_BYTES = 100e6
 _QUEUES_FILL_S = 60.0  # those between a pipeline's runners and its learner
 _SAFE_SHARE = 0.7
-_DROP_REFS = make_fix("See who keeps the references to its objects", python="!ray memory")
+_DROP_REFS = make_fix("See which code holds references to its objects", python="!ray memory")
 _KEEP_FEWER = make_fix(
     "Keep fewer checkpoints, if that is what fills it",
     python="tune.CheckpointConfig(num_to_keep=3)",
@@ -64,7 +64,7 @@ def _steps_per_s(recent: RecentIterations) -> float:
 
 
 def _grows_for_s(recent: RecentIterations, worker: Worker) -> float:
-    """A buffer stops growing when it is full. Anything else may go on for ever."""
+    """A buffer stops growing when it is full. Anything else may go on forever."""
     buffer = recent.trial.buffer
     if worker.role != "main" or not buffer or buffer.steps >= 0.95 * buffer.capacity:
         return math.inf
@@ -79,7 +79,7 @@ def _what_holds(leak: Leak | None) -> str:
     if leak is None:
         return ""
     if not leak.holder:
-        return "No Python variable grows with it, so it is native memory, or a library keeps it."
+        return "That is native memory, or inside a library."
     lines = " or ".join(f"{place.function.name} ({place})" for place in leak.places)
     return f"{lines} keeps adding to {leak.holder}." if lines else f"It is kept in {leak.holder}."
 
@@ -92,14 +92,15 @@ def _leak(recent: RecentIterations, node: str, rates: Rates, window: Window) -> 
     if not recent.passes("memory-growth", horizon_s / left_s, 1):
         return None
     in_children = _growth(worker.usage.after(window[0]), "children_bytes", window, 0) > rate / 2
-    cause = "That is in a child process of it." if in_children else _what_holds(worker.leak)
-    headline = (
-        f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute and is at "
-        f"{words.size(held)}. {cause}"
-    ).rstrip()
+    cause = "That is in a child process." if in_children else _what_holds(worker.leak)
+    growth = f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute."
+    headline, rest = words.first_line_of(growth, cause)
     may_be_buffer = recent.family.replays and worker.role == "main"
     unless = ", unless the replay buffer is full before" if may_be_buffer else ""
-    details = f"At this rate {node} runs out in {count(math.ceil(left_s / 60), 'minute')}{unless}."
+    details = (
+        f"{rest} It is at {words.size(held)}. At this rate {node} runs out in "
+        f"{count(math.ceil(left_s / 60), 'minute')}{unless}."
+    ).lstrip()
     if others := [other.name for _, other in rates if other is not worker]:
         details += f" Also growing: {words.listing(others)}."
     code = f'run.usage.query("worker == {worker.name!r}").plot("time_s", "memory_bytes")'
@@ -172,7 +173,7 @@ def exceeds_memory(recent: RecentIterations) -> Diagnosis | None:
     )
     smaller = make_fix(
         f"A capacity of {fitting:,.0f} steps",
-        "that changes what is learned",
+        CHANGES_LEARNING,
         python=f'config.training(replay_buffer_config={{"capacity": {fitting:.0f}}})',
     )
     return Diagnosis(

@@ -9,7 +9,7 @@ from ..recent import RecentIterations
 
 _OF_THE_ENV = ("observation", "reward")
 _CHECK_THE_ENV = make_fix(
-    "Raise where it arises, in the env's step",
+    "Check for it in the env's step, to get a traceback",
     python="assert np.isfinite(observation).all() and np.isfinite(reward), (observation, reward)",
 )
 _FIND_THE_OPERATION = make_fix(
@@ -55,13 +55,13 @@ def not_finite(recent: RecentIterations) -> Diagnosis | None:
     if any(one.is_replaced for one in harm):
         said.append("RLlib set the gradients that were NaN to zero, and went on.")
     if any(one.what == "weight" for one in harm):
-        said.append("The weights are no longer finite, so the policy is lost.")
+        said.append("The weights are no longer finite: restore an earlier checkpoint.")
     if failure:
         said.append(f"{worker_title(failure.worker)} then raised {failure.error}.")
     if not said:
         said.append("RLlib does not check that, and went on.")
     if later := recent.iteration_at(last_time) - recent.iteration_at(first.time):
-        said.append(f"The last was {count(later, 'iteration')} later.")
+        said.append(f"It last happened {count(later, 'iteration')} later.")
     severity: Severity = "error" if harm or failure else "warning"
     cost = float(recent.is_news(last_time))
     # A module may well expect such observations, and clean them.

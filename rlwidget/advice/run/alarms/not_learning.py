@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....common.findings import Fix, Severity, make_fix
-from ....common.words import count, figure, listing, rough_duration
+from ....common.words import count, figure, first_line_of, listing, rough_duration
 from ....recording.series import Rows, sum_over
 from ...diagnosis import Diagnosis
 from ..recent import RecentIterations
@@ -46,7 +46,7 @@ def _before_first_update(recent: RecentIterations, whose: str, needed: float) ->
     left_s = left / max(sampled, 1) * rows["total_s"].sum()
     headline = (
         f"No update of {whose} has run: the first comes after {needed:,.0f} steps, "
-        f"{'which would take another' if recent.is_over else 'in about'} {rough_duration(left_s)}."
+        f"{'in another' if recent.is_over else 'in about'} {rough_duration(left_s)}."
     )
     name = "num_steps_sampled_before_learning_starts"
     if needed != settings.get("learning_starts"):
@@ -61,7 +61,7 @@ def _no_updates(recent: RecentIterations, modules: dict[str, Rows]) -> Diagnosis
     idle = min((_last_while(rows, rows["updates"] == 0) for rows in modules.values()), key=len)
     if not len(idle):
         return None
-    whose = f"module{'s' * (len(modules) > 1)} {listing(modules)}"
+    whose = f"module{'s' * (len(modules) > 1)} {listing(modules, 2)}"
     batch = (settings.get("batch_size") or 0) * recent.family.is_pipeline
     needed = max(settings.get("learning_starts", 0), batch)
     is_first = not any(rows["updates"].any() for rows in modules.values())
@@ -79,7 +79,8 @@ def _no_updates(recent: RecentIterations, modules: dict[str, Rows]) -> Diagnosis
     details = f"Its learner has trained on none of the last {steps:,.0f} env steps."
     if all(rows["is_set_to_train"][-1] == 0 for rows in modules.values()):
         details = "policies_to_train names no module, so none ever will."
-    return _alarm("error", f"No update of {whose} has run{when}. {details}")
+    headline, details = first_line_of(f"No update of {whose} has run{when}.", details)
+    return _alarm("error", headline, details=details)
 
 
 def _same_weights(recent: RecentIterations, module: str, rows: Rows) -> Diagnosis | None:
@@ -100,7 +101,7 @@ def _old_weights(recent: RecentIterations, module: str, rows: Rows) -> Diagnosis
     for runner in recent.samplers:
         start, end = runner.same_weights_since.get(module, math.inf), runner.weights_seen
         meanwhile = rows[(rows["start_s"] >= start) & (rows["end_s"] <= end)]
-        is_long = (meanwhile["weight_changes"] > 0).sum() >= _LEAST_ITERATIONS - 1
+        is_long = (meanwhile["acting_changes"] > 0).sum() >= _LEAST_ITERATIONS - 1
         if is_long and recent.family.is_pipeline:
             spans = [one.spans["learn"] for one in recent.roles["learner"] if "learn" in one.spans]
             batches = (sum_over(one.after(start), "count", start, end) for one in spans)
@@ -112,9 +113,9 @@ def _old_weights(recent: RecentIterations, module: str, rows: Rows) -> Diagnosis
         return None
     headline = (
         f"Env runners have acted on old weights of module {module} since iteration "
-        f"{recent.iteration_at(since):,}: the learner's updates do not reach them."
+        f"{recent.iteration_at(since):,}."
     )
-    details = f"That holds for {listing(runner.name for runner in stale)}."
+    details = f"The learner's updates do not reach {listing(runner.name for runner in stale)}."
     fix = make_fix(
         "Send the weights after each update, if your training_step does not",
         python="self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)",
@@ -181,7 +182,8 @@ def _reasons(recent: RecentIterations) -> Iterator[Diagnosis | None]:
     yield _no_updates(recent, modules)
     has_trained = any(rows["updates"].any() for rows in modules.values())
     for module, rows in modules.items() if has_trained else ():
-        rules = (_never_trained, _same_weights, _old_weights, _collapsed)
+        # A collapse comes first, since it leaves no gradient, and so the weights stay too.
+        rules = (_never_trained, _collapsed, _same_weights, _old_weights)
         yield next(filter(None, (rule(recent, module, rows) for rule in rules)), None)
 
 

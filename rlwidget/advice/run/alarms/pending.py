@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from ....common import words
 from ....common.findings import Severity, make_fix
-from ....common.resources import total
+from ....common.resources import shortfall, total
 from ....common.words import amounts, count, listing
 from ....recording.model import Blocker, Wait
 from ....recording.store import Recording
-from ...diagnosis import END_ALL_WORKERS, Diagnosis
+from ...diagnosis import END_ALL_WORKERS, STOP_ALGORITHM, Diagnosis
 
 _STUCK_AFTER_S = 3.0
 _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
@@ -18,24 +18,33 @@ _SEVERITY_OF_BLOCK: dict[Blocker, Severity] = {
     "run": "info",
 }
 _PLAN = make_fix("See what to change", python="rlwidget.Planner(config)")
-_STOP = make_fix("Stop each algorithm that you no longer need", python="algo.stop()")
 
 
 def waits_for(wait: Wait, recording: Recording) -> str:
-    """The end of a sentence that starts with who waits."""
-    if wait.awaits_autoscaler:
-        return f"{amounts(wait.needs)}, for which the autoscaler must add nodes."
+    """What follows "it needs"."""
     nodes = [node.total for node in recording.nodes.values() if node.is_alive]
-    has = amounts({name: total(nodes).get(name, 0) for name in wait.needs})
-    holders = listing(f"{name} ({amounts(held)})" for name, held in wait.holders.items())
+    needs, has = wait.needs, total(nodes)
+    if wait.awaits_autoscaler:
+        return f"{amounts(needs)}, for which the autoscaler must add nodes."
+    if wait.blocked_by == "size" and (short := shortfall(needs, has)):
+        there = listing(words.number(has.get(name, 0)) for name in short)
+        return f"{amounts({name: needs[name] for name in short})}, and the cluster has {there}."
     why = {
-        "size": f"and Ray can never place that here: the cluster has {has} of it"
-        + (f", held by {holders}" if holders else ""),
-        "group": "more than the trial's placement group has; a trial cannot use CPUs outside it",
-        "others": f"held by {holders or 'running tasks'}",
-        "run": f"which {listing(wait.holders)} must release first",
+        "size": "and the run's workers do not all fit on these nodes",
+        "group": "more than the trial's placement group has",
+        "others": "and too much is in use",
+        "run": "and must wait for the trials that run",
     }
-    return f"{amounts(wait.needs)}, {why[wait.blocked_by]}."
+    return f"{amounts(needs)}, {why[wait.blocked_by]}."
+
+
+def _who_holds(wait: Wait) -> str:
+    if wait.blocked_by == "group":
+        return "A trial cannot use resources outside its group."
+    holders = listing(f"{name} ({amounts(held)})" for name, held in wait.holders.items())
+    if holders or wait.blocked_by == "others":
+        return f"Resources are held by {holders or 'running tasks'}."
+    return ""
 
 
 def _who(wait: Wait) -> str:
@@ -51,11 +60,14 @@ def stuck_pending(recording: Recording, held: Collection[str]) -> Diagnosis | No
         return _why_it_never_started(recording)
     order = list(_SEVERITY_OF_BLOCK)
     first = min(stuck, key=lambda wait: (wait.awaits_autoscaler, order.index(wait.blocked_by)))
-    details = f"Also waiting: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
-    headline = f"No room for {_who(first)}: it needs {waits_for(first, recording)}"
+    others = f"Also pending: {len(stuck) - 1:,} more." if len(stuck) > 1 else ""
+    they_need = "they need" if first.actor_count > 1 else "it needs"
+    headline = f"{_who(first)} cannot start: {they_need} {waits_for(first, recording)}"
+    details = f"{_who_holds(first)} {others}".strip()
+    stop = [] if recording.has_unstoppable_leftovers else [STOP_ALGORITHM]
     fixes = {
         "size": [_PLAN],
-        "others": [*[_STOP] * (not recording.has_unstoppable_leftovers), END_ALL_WORKERS, _PLAN],
+        "others": [*stop, END_ALL_WORKERS, _PLAN],
         "run": [],
         "group": [
             make_fix(
@@ -107,9 +119,9 @@ def leaked_workers(recording: Recording, held: Collection[str]) -> Diagnosis | N
     headline = (
         f"An algorithm from an earlier cell has left {workers} behind, holding {amounts(holding)}."
     )
-    details = "Assigning a new algorithm to its name does not stop it."
+    details = "Assigning a new algorithm to its variable does not stop it."
     return Diagnosis(
-        "leaked-workers", "warning", headline, [_STOP, END_ALL_WORKERS], details=details
+        "leaked-workers", "warning", headline, [STOP_ALGORITHM, END_ALL_WORKERS], details=details
     )
 
 

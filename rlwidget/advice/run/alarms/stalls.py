@@ -7,7 +7,16 @@ from typing import NamedTuple
 from ....common.code import Function, Place, answerable, is_env_call
 from ....common.findings import make_fix
 from ....common.signs import SILENT, STUCK_AFTER_S, Stuck
-from ....common.words import LOOKED, SPAN_NAMES, STARTING_PHASES, listing, seconds, worker_title
+from ....common.words import (
+    LOOKED,
+    ROLE_NAMES,
+    SPAN_NAMES,
+    STARTING_PHASES,
+    first_line_of,
+    listing,
+    seconds,
+    worker_title,
+)
 from ....recording.model import Trial, Worker
 from ....recording.series import mean_over
 from ...diagnosis import Diagnosis
@@ -110,7 +119,7 @@ def _silent_sentences(name: str, stall_s: float, worker: Worker) -> Iterator[str
         yield f"Native {why}"
     else:
         yield f"{silent}: native {why}"
-        yield "Only py-spy can see where. It must be installed on that node, and needs ptrace."
+        yield "To see where, install py-spy on that node. It needs the right to use ptrace."
 
 
 def stalled(recent: RecentIterations) -> Diagnosis | None:
@@ -120,11 +129,11 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
     stalls = [stall for stall in stalls if not _may_wait_for_a_learner(stall)] or stalls
     stall_s, worker, stuck = stalls[0]
     name = worker_title(worker.name)
+    if recent.trial.launch == "unknown" and worker.process:  # its number is not RLlib's
+        name = f"Inferred from stacks: {ROLE_NAMES[worker.role]} pid {worker.process.pid}"
     options = []
     if stuck:
         headline, *rest = _stuck_sentences(name, stall_s, stuck)
-        if recent.trial.launch == "unknown":
-            headline = f"Inferred from stacks: {headline}"
     else:
         headline, *rest = _silent_sentences(name, stall_s, worker)
         if process := worker.process:
@@ -132,7 +141,8 @@ def stalled(recent: RecentIterations) -> Diagnosis | None:
             cost = f"run this on {process.node}, where it needs ptrace"
             options = [make_fix(action, cost, python=f"!py-spy dump --native --pid {process.pid}")]
     if recent.trial.is_stopping and not (stuck and stuck.phase == "stop"):
-        headline += " algo.stop() waits for it."
+        headline, later = first_line_of(headline, "algo.stop() waits for it.")
+        rest += filter(None, [later])
     if len(stalls) > 1:
         rest.append(f"Also stalled: {listing(other.worker.name for other in stalls[1:])}.")
     marks = {one.worker.name: "stalled" if one.stuck else SILENT for one in stalls[:64]}

@@ -31,7 +31,7 @@ _REMEDIES: dict[str, tuple[Remedy, ...]] = {
 }
 
 
-def _nodes_to_mend(cause: Cause) -> list[Node]:
+def _nodes_to_fix(cause: Cause) -> list[Node]:
     """Its own largest parts, itself, and then all that it lies in."""
     path = cause.paths[0]
     if whole := next((node for node in path if node.kind in _WHOLES), None):
@@ -42,7 +42,7 @@ def _nodes_to_mend(cause: Cause) -> list[Node]:
 def remedies(cause: Cause, recent: RecentIterations) -> Iterator[Fix]:
     if cause.node.place:
         yield SEE_FLAME
-    for node in _nodes_to_mend(cause) if recent.settings else ():
+    for node in _nodes_to_fix(cause) if recent.settings else ():
         if node.kind != "gc" or node is cause.node or node.seconds > cause.node.seconds / 2:
             for remedy in _REMEDIES.get(node.kind, ()):
                 yield from remedy(recent, node)

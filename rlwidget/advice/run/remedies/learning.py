@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from ....accounting.node import Node
-from ....common.findings import Fix, make_fix
+from ....common.findings import CHANGES_LEARNING, Fix, make_fix
 from ....common.nodes import node_name
 from ....common.settings import settings_fix
 from ....common.words import count
 from ....planning.needs import learner_gpus, learner_is_local
 from ..recent import RecentIterations
-
-_CHANGES_LEARNING = "that changes what is learned"
 
 
 def _could_learn_on_a_gpu(recent: RecentIterations) -> bool:
@@ -27,7 +25,7 @@ def on_a_gpu(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     settings = recent.settings
     has_none = settings["enable_rl_module_and_learner"] and not learner_gpus(settings)
     if has_none and _could_learn_on_a_gpu(recent):
-        cost = "it pays for large models and batches"
+        cost = "that helps with large models and batches"
         yield settings_fix("1 GPU for the learner", cost, num_gpus_per_learner=1)
 
 
@@ -40,9 +38,9 @@ def fewer_updates(recent: RecentIterations, _: Node) -> Iterator[Fix]:
         per_learner = batch // (settings["num_learners"] or 1)
         if (larger := min(4 * minibatch, per_learner)) > minibatch:
             action = f"Minibatches of {larger:,}, and so fewer updates"
-            yield settings_fix(action, _CHANGES_LEARNING, minibatch_size=larger)
+            yield settings_fix(action, CHANGES_LEARNING, minibatch_size=larger)
     if fewer := (settings["num_epochs"] or 1) // 2:
-        yield settings_fix(count(fewer, "epoch"), _CHANGES_LEARNING, num_epochs=fewer)
+        yield settings_fix(count(fewer, "epoch"), CHANGES_LEARNING, num_epochs=fewer)
 
 
 def lighter_replay(recent: RecentIterations, _: Node) -> Iterator[Fix]:
@@ -50,9 +48,9 @@ def lighter_replay(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     half = (settings["batch_size"] or 0) // (settings["num_learners"] or 1) // 2
     if half and settings["enable_rl_module_and_learner"]:
         action = f"Draw batches of {half:,} from the buffer"
-        yield settings_fix(action, _CHANGES_LEARNING, train_batch_size_per_learner=half)
+        yield settings_fix(action, CHANGES_LEARNING, train_batch_size_per_learner=half)
     yield make_fix(
-        "If the buffer is a prioritized one, a plain one is quicker",
-        _CHANGES_LEARNING,
+        "If the buffer is prioritized, a uniform one is faster",
+        CHANGES_LEARNING,
         python='config.training(replay_buffer_config={"type": "EpisodeReplayBuffer"})',
     )

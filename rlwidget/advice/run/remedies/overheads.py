@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ....accounting.node import Node, seconds_of
-from ....common.findings import Fix, make_fix
+from ....common.findings import CHANGES_LEARNING, Fix, make_fix
 from ....common.settings import settings_fix
 from ....common.words import count
 from ..recent import RecentIterations
@@ -16,8 +16,8 @@ def lighter_evaluation(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     runners = settings["evaluation_num_env_runners"]
     if not settings["evaluation_parallel_to_training"]:
         yield settings_fix(
-            "Evaluate beside training",
-            "each evaluation is of the weights before that iteration",
+            "Evaluate in parallel to training",
+            "each evaluation uses the weights from before its iteration",
             evaluation_parallel_to_training=True,
             **({} if runners else {"evaluation_num_env_runners": 1}),
         )
@@ -25,7 +25,7 @@ def lighter_evaluation(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     action = f"Evaluate every {interval} iterations"
     yield settings_fix(action, "fewer points on the curve", evaluation_interval=interval)
     more = 2 * (runners or 1)
-    action = count(more, "evaluation runner")
+    action = count(more, "eval runner")
     yield settings_fix(action, "more CPUs are reserved", evaluation_num_env_runners=more)
 
 
@@ -52,18 +52,18 @@ def smaller_episodes(*_: object) -> Iterator[Fix]:
 
 def fewer_weights(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     if recent.family.is_pipeline:
-        action, python = "Send them after every fifth update", "broadcast_interval=5"
+        action, python = "Send the weights after every fifth update", "broadcast_interval=5"
         yield make_fix(action, "the policy lags more", python=f"config.training({python})")
     elif recent.family.replays:
         yield make_fix(
-            "Sample more steps between two sendings",
+            "Sample more steps at a time, so that weights are sent less often",
             "set training_intensity too, or each step is replayed less often",
             python="config.env_runners(rollout_fragment_length=32)",
         )
     elif batch := recent.settings["batch_size"]:
         larger = 2 * batch // (recent.settings["num_learners"] or 1)
         action = f"Batches of {larger:,}, so that weights are sent half as often"
-        cost = "that changes what is learned"
+        cost = CHANGES_LEARNING
         yield settings_fix(action, cost, train_batch_size_per_learner=larger)
 
 
@@ -75,7 +75,7 @@ def fewer_checkpoints(recent: RecentIterations, _: Node) -> Iterator[Fix]:
     if recent.trial.launch == "tune":
         python = f"tune.CheckpointConfig(checkpoint_frequency={every})"
     action = f"Save a checkpoint every {every:,} iterations"
-    yield make_fix(action, "a failure then loses more", python=python)
+    yield make_fix(action, "more training is lost in a failure", python=python)
 
 
 def less_logging(*_: object) -> Iterator[Fix]:
