@@ -1,6 +1,7 @@
 """What the lessons share: a small Ray, and training that replays where memory is short."""
 
 import os
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,15 @@ _BASE_BYTES, _WORKER_BYTES = 1.15e9, 0.33e9
 def folder() -> Path:
     installed = Path(__file__).parent / "notebooks"
     return installed if installed.is_dir() else Path(__file__).parent.parent / "notebooks"
+
+
+def draw_charts_offline() -> None:
+    """Altair's own renderer loads from a CDN. JupyterLab and VS Code have one built in."""
+    import altair as alt
+
+    if "google.colab" not in sys.modules:
+        alt.renderers.register("built-in", lambda spec: {"application/vnd.vegalite.v5+json": spec})
+        alt.renderers.enable("built-in")
 
 
 def start_ray(num_cpus: int = 2, **resources: object) -> None:
