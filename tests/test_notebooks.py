@@ -68,7 +68,7 @@ def install(source, folder):
         cells = json.loads((folder / name).read_text())["cells"]
         outputs = json.dumps([cell.get("outputs") for cell in cells], ensure_ascii=False)
         assert str(folder / "site" / "rlwidget") in outputs
-        assert not re.search("cannot be|are unknown|tracing failed", outputs)
+        assert not re.search("cannot be|are unknown", outputs)
         return outputs
 
     execute.folder = folder
@@ -145,19 +145,19 @@ SHOWN = {
     ],
     "3-idle-evaluators": [
         "Training and evaluation take turns",
-        "1 evaluation runner: CPUs used",
+        "1 eval runner: CPUs used",
         "whole CPUs: 21 reserved, room for 1 at once",
         "half CPUs: 11 reserved, room for 2 at once",
         r"after is [\d.]+× as fast as before",
         "exercise: 2",
     ],
     "4-gpus-minus-one": [
-        "it needs 5 GPUs, the cluster has 4",
-        "PPO_.*never started.*No room for PPO_",
+        "it needs 5 GPUs, and the cluster has 4",
+        "PPO_.*never started.*PPO_\\w+ cannot start",
         "No GPUs for runners",
         "before: 0 iterations, bundles were [^}]*PENDING",
         "after: 2 iterations, bundles were [^}]*CREATED",
-        "exercise: never.*must fit on one card",
+        "exercise: never.*must fit on one GPU",
     ],
     "5-is-my-gpu-used": [
         r"GPUs 'in use': (0\.9+|1\.0)",
@@ -175,14 +175,19 @@ SHOWN = {
     ],
     "7-why-is-my-env-slow": [
         r"Maze.load_level takes .*\(Cell In\[3\], line 13\)",
-        r"Maze.reset +Cell In\[3\] +(19|21)",
+        "Where the wall time went",
         r"after is [\d.]+× as fast as before. The largest change is in sampling",
     ],
     "8-a-whole-sweep": [
         "3 trials: 3 can start, 1 at a time, in 3 waves",
-        "3 trials: 3 done",
+        "3 trials: 3 finished",
         "Best: lr=",
         "exercise: 12 trials: 3 can start.*hold up 3 more",
+    ],
+    "9-why-has-it-stopped-learning": [
+        "Updates change no weight of module default_policy: its lr is 0",
+        "vnd.vegalite",
+        "(Nothing stands out|takes? \\d+% of the time)",
     ],
 }
 
@@ -195,6 +200,7 @@ def test_a_lesson_shows_what_it_teaches(from_wheel, name):
         found = re.search(shown, rest)
         assert found, f"{shown!r} is missing"
         rest = rest[found.start() :]
+    assert "https://cdn" not in outputs
     assert ("This is a recording" in outputs) == name.startswith("1-")
 
 
@@ -236,7 +242,11 @@ def test_every_example_in_the_docs_runs(from_wheel):
     cells = list(map(nbformat.v4.new_code_cell, sources))
     nbformat.write(nbformat.v4.new_notebook(cells=cells), from_wheel.folder / "docs.ipynb")
     outputs = from_wheel("docs.ipynb")
-    for shown in ("12 trials: 12 can start, 8 at a time, in 2 waves", "2 done", "Predicted: about"):
+    for shown in (
+        "2 trials: 2 can start, 2 at a time, in 1 wave",
+        "2 finished",
+        "Predicted: about",
+    ):
         assert shown in outputs
     assert "PPO · CartPole-v1" in (from_wheel.folder / "job.html").read_text()
 

@@ -17,7 +17,7 @@ def test_the_docs_list_exactly_the_findings_that_exist():
     source = "".join(path.read_text() for path in (PACKAGE / "advice").rglob("*.py"))
     raised = set(re.findall(r'Diagnosis\(\s*"([a-z-]+)"', source))
     raised |= {*CODES.values(), *re.findall(r'code="([a-z-]+)"', source)}
-    documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
+    documented = re.findall(r"^`([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
     assert sorted(documented) == sorted(raised)
 
 
