@@ -91,7 +91,7 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
         said.append("It may be more, since that thread can only be sampled roughly.")
     elif present.is_steady:
         said.append(
-            f"Without {'these' if is_more else 'it'}, training is {_faster(cause.saves(tree))}."
+            f"Without {'these' if is_more else 'that'}, training is {_faster(cause.saves(tree))}."
         )
     if others and present.is_steady and not any(_is_rough(one, tree) for one in causes):
         saved_s = tree.saved_s(lambda node: any(one.holds(node) for one in (cause, *others)))
