@@ -95,7 +95,7 @@ function Bar({ row, trial }: { row: ResourceRow; trial?: string }) {
 }
 
 /** With a `trial`, the bundles of other trials are drawn faintly. */
-export function Nodes({ map, trial, isLive }: { map: NodeMap; trial?: string; isLive?: boolean }) {
+export function Nodes({ map, trial }: { map: NodeMap; trial?: string }) {
   return (
     <div class="nodes">
       {map.nodes.map((node) => (
@@ -114,7 +114,7 @@ export function Nodes({ map, trial, isLive }: { map: NodeMap; trial?: string; is
       {map.hidden > 0 && <div class="muted">and {plural(map.hidden, "more node")}</div>}
       {map.unplaced.length > 0 && (
         <div class="node unplaced">
-          <b>{isLive ? "pending" : "does not fit"}</b>
+          <b>pending</b>
           <div>
             {map.unplaced.map(({ role, count, needs, trial: owner }) => (
               <span

@@ -200,7 +200,7 @@ export function RunView({ snapshot, tail, send, dark, link }: Props) {
                 </>
               }
             >
-              <Nodes map={placement} trial={trial?.name} isLive />
+              <Nodes map={placement} trial={trial?.name} />
             </Panel>
           )}
           {snapshot.cards.length > 0 && <Cards moment={moment} />}

@@ -84,20 +84,19 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
     # It is named where it moves the gain by a twentieth.
     if is_more := lines_s > 0.05 * (tree.seconds - cause.seconds):
         whole = (cause.seconds + lines_s) / tree.seconds
-        said.append(
-            f"With the lines of {cause.paths[0][-2].name} that call it, that is {whole:.0%}."
-        )
+        said.append(f"With the lines around it, {cause.name} has {whole:.0%}.")
     if is_rough:
         said.append("It may be more, since that thread can only be sampled roughly.")
     elif present.is_steady:
-        said.append(
-            f"Without {'these' if is_more else 'that'}, training is {_faster(cause.saves(tree))}."
-        )
+        gone = "these" if is_more else cause.name if others else "that"
+        said.append(f"Without {gone}, training is {_faster(cause.saves(tree))}.")
     if others and present.is_steady and not any(_is_rough(one, tree) for one in causes):
         saved_s = tree.saved_s(lambda node: any(one.holds(node) for one in (cause, *others)))
         said.append(f"Without all of them, it is {_faster(saved_s / tree.seconds)}.")
     if cause.split.mostly in ("computing", "blocked"):
         said.append(_HOW[cause.split.mostly])
+    if place and len(cause.paths) > 1:
+        said.append(f"The tree splits {cause.name} among the functions that call it.")
     headline, rest = first_line_of(*said[:2])
     return headline, " ".join(filter(None, [rest, *said[2:]]))
 

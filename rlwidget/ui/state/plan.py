@@ -141,7 +141,7 @@ def plan_text(planned: Advised) -> str:
     placed = zip(worst.bundles, worst.placement.nodes, strict=True)
     rows = Counter((role, amounts(resources), at) for (role, resources), at in placed)
     for (role, resources, at), times in list(rows.items())[:_MOST_LINES]:
-        where = "does not fit" if at is None else cluster.nodes[at].name
+        where = "pending" if at is None else cluster.nodes[at].name
         lines.append(f"  {times:>4} × {ROLE_NAMES[role]:<18} {resources:<20} {where}")
     if len(rows) > _MOST_LINES:
         lines.append("       ... the rest is in .bundles")

@@ -28,10 +28,10 @@ def _direction(change: Change) -> str:
     return "slower" if change.after_s > change.before_s else "faster"
 
 
-def _html_row(name: str, depth: int, figures: Iterable[str], bar: str = "") -> str:
+def _html_row(name: str, depth: int, figures: Iterable[str], bar: str = "", hint: str = "") -> str:
     cells = "".join(f'<td style="{_CELL}">{escape(figure)}</td>' for figure in figures)
     style = f"{_CELL};text-align:left;white-space:normal;padding-left:{10 * depth}px"
-    first = f'<td style="{style}">{escape(name)}</td>'
+    first = f'<td style="{style}" title="{escape(hint)}">{escape(name)}</td>'
     return (
         f'<tr style="background:none">{first}{cells}<td style="{_CELL};width:15%">{bar}</td></tr>'
     )
@@ -48,7 +48,7 @@ def difference_html(difference: Difference, names: tuple[str, str], lines: list[
         )
         sign = "+" if _direction(change) == "slower" else "-"
         figures = amount(change.before_s), amount(change.after_s), sign + amount(change.size_s)
-        rows.append(_html_row(label(change.node), depth, figures, f"{bar}</div>"))
+        rows.append(_html_row(change.node.name, depth, figures, f"{bar}</div>", label(change.node)))
     style = "width:100%;max-width:760px;margin:6px 0;font:inherit;table-layout:auto"
     table = f'<table style="{style}">{"".join(rows)}</table>'
     return frame([block(lines[0], "font-weight:600"), *map(block, lines[1:]), table])

@@ -103,7 +103,7 @@ def plan_summary(plan: PlanState, python: str = "") -> str:
             label = f"{name}: {words.number(row['used'])} of {words.amount(row['resource'], has)}"
             parts.append(_bar(label, segments))
     for missing in plan["map"]["unplaced"]:
-        parts.append(block(f"Does not fit: {_chip_text(missing)} ({missing['needs']} each)"))
+        parts.append(block(f"Pending: {_chip_text(missing)} ({missing['needs']} each)"))
     parts += [block("{verdict}: {label} ({needs})".format(**v)) for v in plan["variants"][:20]]
     parts += [block(f"Invalid: {line}") for line in plan["invalid"]]
     parts += _findings(plan["findings"])

@@ -42,17 +42,18 @@ def _is_long(recent: RecentIterations, rows: Rows) -> bool:
 def _before_first_update(recent: RecentIterations, whose: str, needed: float) -> Diagnosis:
     rows, settings = recent.trial.iterations.rows(), recent.settings
     sampled = np.nansum(rows["env_steps"])
+    headline = f"No update of {whose} has run: the first comes after {needed:,.0f} steps"
+    # A pipeline reports its first steps late, so its pace may not be known yet.
+    if (rows["env_steps"] > 0).sum() < _LEAST_ITERATIONS:
+        return _alarm("info", f"{headline}.")
     left = needed - sampled - settings.get("earlier_steps", 0)
-    left_s = left / max(sampled, 1) * rows["total_s"].sum()
-    headline = (
-        f"No update of {whose} has run: the first comes after {needed:,.0f} steps, "
-        f"{'in another' if recent.is_over else 'in about'} {rough_duration(left_s)}."
-    )
+    left_s = left / sampled * rows["total_s"].sum()
+    headline += f", {'in another' if recent.is_over else 'in about'} {rough_duration(left_s)}."
     name = "num_steps_sampled_before_learning_starts"
     if needed != settings.get("learning_starts"):
         name = "train_batch_size_per_learner"
     fix = make_fix(f"Lower {name}", python=f"config.training({name}=1000)")
-    is_long = len(rows) >= _LEAST_ITERATIONS and (recent.is_over or left_s > _LONG_WAIT_S)
+    is_long = recent.is_over or left_s > _LONG_WAIT_S
     return _alarm("warning" if is_long else "info", headline, fix)
 
 
