@@ -235,7 +235,8 @@ def test_an_exception_is_named_and_no_file_keeps_its_message_or_the_home_folder(
     keep(run, "evaluation-raises")
     line = Failing.step.__code__.co_firstlineno + 3
     said = f"The main process raised KeyError in Failing.step (test_profile.py:{line})."
-    assert (first_line(run), run.findings[0].message) == (said, f"{said} Its message: 'hunter2'")
+    assert first_line(run) == f"The run failed. {said}"
+    assert run.findings[0].message == f"{said} Its message: 'hunter2'"
 
     run.to_trace(tmp_path / "trace.json")
     saved = zlib.decompress((tmp_path / "grown.rlrun").read_bytes().partition(b"\n")[2][24:])

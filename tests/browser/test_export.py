@@ -198,7 +198,8 @@ def test_a_sweeps_replay_has_its_counts_and_an_ended_trial_its_own_stretch(page,
     run = rlwidget.load(RECORDINGS / "rules" / "sweep-one-at-a-time.rlrun")
     first, second = list(run._recording.trials.values())[:2]
     show(page, run, tmp_path)
-    page.get_by_label("Time in the run").fill(f"{second.changes[-1].time - 1:.0f}")
+    thousandths = 1000 * (second.changes[-1].time - 1) / run._recording.now
+    page.get_by_label("Time in the run").fill(f"{thousandths:.0f}")
     expect(page.locator(".headline").first).to_contain_text(re.compile(r"trials: .*1 finished"))
     page.locator(".trial").first.click()
     minutes, seconds = re.search(

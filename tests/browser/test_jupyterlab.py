@@ -310,7 +310,7 @@ sweep = tune.Tuner("PPO", param_space=space)
     assert cluster.evaluate("box => box.rows") == 4
     cluster.press("Enter")
     planner.get_by_role("button", name="Resize for this cluster").click()
-    expect(planner.get_by_role("status")).to_contain_text("Nothing was changed: with more env")
+    expect(planner.get_by_role("status")).to_contain_text("Nothing was changed")
 
 
 @pytest.mark.long

@@ -26,6 +26,7 @@ from hypothesis import strategies as st
 from rlwidget.remote.profiling import owners
 from rlwidget.remote.profiling.capture import marked_stack_of, stack_of
 from rlwidget.remote.profiling.cpu_timer import CPU_TIMER, _is_safe_on_this_system
+from rlwidget.remote.profiling.garbage import Collections
 from rlwidget.remote.profiling.ledgers import Look, TimerLedger
 from rlwidget.remote.profiling.naming import places_of
 from rlwidget.remote.profiling.sampler import Sampler
@@ -186,6 +187,21 @@ def test_garbage_collection_is_told_from_the_function_that_it_interrupts():
     assert sampled["garbage collection"]["seconds"] == pytest.approx(
         sampled["collect"]["seconds"], rel=0.1
     )
+
+
+def test_a_collection_counts_while_a_finaliser_interrupts_it():
+    class Finalised:
+        def __del__(self):
+            time.sleep(0.05)
+            booked.append(collections.book(threading.get_ident(), time.perf_counter(), 0.04))
+
+    collections, booked, cycle = Collections(), [], Finalised()
+    cycle.itself = cycle
+    collections.start()
+    del cycle
+    gc.collect()
+    collections.stop()
+    assert booked == [0.04]
 
 
 def test_another_thread_has_no_timer_and_what_is_sure_of_it_is_never_too_much():

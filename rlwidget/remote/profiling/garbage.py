@@ -1,6 +1,7 @@
 """When Python collected garbage, so that samples which fell there can be told apart."""
 
 import gc
+import math
 from collections import defaultdict, deque
 from functools import partial
 from itertools import repeat, starmap
@@ -15,11 +16,8 @@ class Collections:
     def __init__(self) -> None:
         # The thread, "start" or "stop", and the time.
         self._events: deque[tuple[int, str, float]] = deque(maxlen=20_000)
-        self._started = 0.0
-        # By thread: when each ended, and how long it took.
-        self._ended: dict[int, deque[tuple[float, float]]] = defaultdict(
-            partial(deque, maxlen=10_000)
-        )
+        # By thread: when each started and ended. One that is under way has an infinite end.
+        self._spans: dict[int, deque[list[float]]] = defaultdict(partial(deque, maxlen=10_000))
         self._unbooked_s: dict[int, float] = defaultdict(float)
         # Python calls `callback(phase, info)`. If that were Python code, a Ctrl-C during the
         # collection would be raised in it, and ignored. So built-ins stand in for it:
@@ -43,19 +41,21 @@ class Collections:
         """How much of a sample was garbage collection. Ask of each thread in the order of time."""
         while self._events:
             collector, phase, at = self._events.popleft()
-            if phase == "stop" and self._started:
-                self._ended[collector].append((at, at - self._started))
-            self._started = at if phase == "start" else 0.0
-        ended, is_just_after = self._ended[thread], False
-        while ended and ended[0][0] <= time:
-            end, took_s = ended.popleft()
+            if phase == "start":
+                self._spans[collector].append([at, math.inf])
+            elif self._spans[collector]:
+                self._spans[collector][-1][1] = at
+        spans, is_just_after = self._spans[thread], False
+        while spans and spans[0][0] < time:
+            start, end = spans[0]
+            took_s = min(end, time) - start
             is_just_after |= time - end < _JUST_AFTER_S + _JUST_AFTER_SHARE * took_s
             is_just_after |= took_s > seconds / 2  # it held the sample up, however late that came
             self._unbooked_s[thread] += took_s
-        # A finaliser lets a sample in before its collection has ended.
-        if ended and (so_far_s := time - (ended[0][0] - ended[0][1])) > 0:
-            ended[0], is_just_after = (ended[0][0], ended[0][1] - so_far_s), True
-            self._unbooked_s[thread] += so_far_s
+            if end > time:  # a finaliser has let the sample in
+                spans[0][0] = time
+            else:
+                spans.popleft()
         booked_s = min(seconds, self._unbooked_s[thread]) if is_just_after else 0.0
         self._unbooked_s[thread] -= booked_s
         return booked_s

@@ -54,7 +54,8 @@ Lanes = dict[str, list[Worker]]  # by role
 def _listed(table: Table[Any], rows: Rows) -> list[list[float | None]]:
     rounded = rows.view(np.float64).reshape(-1, len(rows.dtype.names or ())).copy()
     has_decimals = np.abs(rounded) < 1e15  # rounding a huge value would make it infinite
-    rounded[has_decimals] = rounded[has_decimals].round(8 if table is LEARNING else 3)  # for its lr
+    digits = 8 if table.name == LEARNING.name else 3  # for its lr
+    rounded[has_decimals] = rounded[has_decimals].round(digits)
     values = rounded.astype(object)
     values[np.isnan(rounded)] = None
     return list(values.tolist())
