@@ -21,6 +21,7 @@ class Hook:
     lost: str
     reads: tuple[str, ...] = ()  # the parameters whose values we need
     is_new: bool = False  # the oldest Ray that we support lacks it
+    older_name: str = ""  # and has it under this name
 
     def owner(self, position: int = 0) -> Any:
         module, _, cls = self.owners[position].partition(":")
@@ -40,8 +41,10 @@ class Hook:
 TABLE: list[Hook] = []
 
 
-def _hook(owners: str, name: str, lost: str, reads: str = "", *, is_new: bool = False) -> Hook:
-    TABLE.append(Hook(tuple(owners.split()), name, lost, tuple(reads.split()), is_new))
+def _hook(
+    owners: str, name: str, lost: str, reads: str = "", *, is_new: bool = False, was: str = ""
+) -> Hook:
+    TABLE.append(Hook(tuple(owners.split()), name, lost, tuple(reads.split()), is_new, was))
     return TABLE[-1]
 
 
@@ -159,7 +162,13 @@ _CALLBACKS = "The callbacks cannot be timed"
 SAMPLE = _hook(_RUNNER, "sample", "A runner's sampling cannot be timed")
 STOP_RUNNER = _hook(_RUNNER, "stop", "A runner's last timings may be missing")
 MAKE_ENV = _hook(_RUNNER, "make_env", "The start and the restarts of envs are unknown")
-ONGOING_EPISODES = _hook(_RUNNER, "_ongoing_episodes", "A NaN before an exception may be missed")
+ONGOING_EPISODES = _hook(
+    _RUNNER,
+    "_ongoing_episodes",
+    "A NaN before an exception may be missed",
+    is_new=True,
+    was="_episodes",
+)
 MAKE_MODULE = _hook(_RUNNER, "make_module", _STARTS)
 NEW_EPISODE = _hook(_RUNNER, "_new_episode", "Episodes that never end may be misjudged")
 RUNNER_PARTS = {
@@ -261,6 +270,8 @@ class Hooks(Patches):
         try:
             return getattr(hook.owner() if holder is _OWNER else holder, hook.name)
         except (AttributeError, ImportError):
+            if hook.older_name and hasattr(holder, hook.older_name):
+                return getattr(holder, hook.older_name)
             if holder is _OWNER or isinstance(holder, type) or hook.is_expected_in(holder):
                 self._lose(hook, f"no {hook.owners[0].rpartition(':')[2]}.{hook.name}")
             return None
