@@ -1,6 +1,7 @@
 """Runs that learn nothing, raise, crash or leak, each for one known reason."""
 
 import ctypes
+import re
 import shutil
 import socket
 import subprocess
@@ -92,7 +93,7 @@ def test_a_nan_reward_that_rllib_gets_over():
     run = watched(market("lose_reward", at=[150]), 3)
     keep(run, "nan-reward")
     assert first_line(run).startswith("A reward of Market was NaN in iteration 2")
-    assert "RLlib set the gradients that were NaN to zero" in run.findings[0].message
+    assert re.search("RLlib (set the gradients|skips updates)", run.findings[0].message)  # by Ray
     assert (run.ending, run.findings[0].severity) == ("finished", "error")
 
 

@@ -27,7 +27,7 @@ def test_one_slow_runner_whose_env_waits():
     config = small_ppo(runners=2, batch=280, wait_s=0.012, slow_runner=2)
     run = watched(config.env_runners(num_cpus_per_env_runner=2), 4)
     keep(run, "slow-runner")
-    assert finding(run, "straggler").message.startswith("Runner 2 (pid")
+    assert finding(run, "straggler").message.startswith("Runner 2 samples for")
     assert "4 CPUs reserved" in finding(run, "idle-reservation").message
     bound = finding(run, "sampling-bound")
     assert "on runner 2" in first_line(run)

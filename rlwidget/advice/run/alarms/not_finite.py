@@ -59,7 +59,8 @@ def not_finite(recent: RecentIterations) -> Diagnosis | None:
     if failure:
         said.append(f"{worker_title(failure.worker)} then raised {failure.error}.")
     if not said:
-        said.append("RLlib does not check that, and went on.")
+        skipped = "RLlib skips updates whose gradients are not finite, and went on."
+        said.append(skipped if harm else "RLlib does not check that, and went on.")
     if later := recent.iteration_at(last_time) - recent.iteration_at(first.time):
         said.append(f"It last happened {count(later, 'iteration')} later.")
     severity: Severity = "error" if harm or failure else "warning"
