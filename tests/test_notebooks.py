@@ -123,7 +123,7 @@ planner.num_env_runners += 9
 print("exercise:", [finding.code for finding in planner.plan.findings])""",
     "8-a-whole-sweep": """held_up = sweep_of(config, max_concurrent_trials=2, num_samples=2)
 print("exercise:", rlwidget.plan(held_up, "CPU=2").headline)""",
-    "4-gpus-minus-one": """planner = rlwidget.Planner(config, planner.cluster)
+    "4-gpus-minus-one": """planner = rlwidget.Planner(wide, planner.cluster)
 planner.num_gpus_per_env_runner = planner.num_gpus_per_learner = 0.6
 print("exercise:", planner.plan.verdict, planner.plan.findings[0].message)""",
 }
