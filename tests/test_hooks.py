@@ -36,7 +36,10 @@ class Renamed:
         self.name, self.original = name, original
 
     def __get__(self, instance, cls):
-        if is_ours(sys._getframe(1)):
+        asking = sys._getframe(1)
+        if asking.f_code.co_name == "__getattribute__":  # a Tuner has its own
+            asking = asking.f_back
+        if is_ours(asking):
             raise AttributeError(self.name)
         if instance is not None and self.name in vars(instance):
             return vars(instance)[self.name]

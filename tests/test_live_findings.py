@@ -124,7 +124,7 @@ def test_an_envs_own_actor_that_finds_no_room():
         eventually(lambda: "stuck-pending" in codes(run))
         keep(run, "actor-without-room")
         stuck = finding(run, "stuck-pending")
-    assert "1 Simulator actor: it needs 64 CPUs" in stuck.message
+    assert "1 Simulator actor cannot start: it needs 64 CPUs" in stuck.message
     assert stuck.severity == "error"
 
 
@@ -173,14 +173,27 @@ def test_a_main_process_that_shares_its_core():
 @pytest.mark.long
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux")
 def test_a_learner_whose_threads_wait_for_a_core():
-    config = small_ppo(runners=1).training(num_epochs=40)
-    config.rl_module(model_config={"fcnet_hiddens": [256, 256]})
-    with built(config) as algo, busy_machine(), rlwidget.watch(algo) as run:
-        for _ in range(4):
-            algo.train()
+    class Crowded(PPOTorchLearner):
+        def update(self, *args, **kwargs):
+            with busy_machine():
+                return super().update(*args, **kwargs)
+
+    config = small_ppo(runners=1).training(num_epochs=40).learners(learner_class=Crowded)
+    run = watched(config.rl_module(model_config={"fcnet_hiddens": [256, 256]}), 4)
     keep(run, "starved-learner")
     assert "waiting for a core" in first_line(run)
     assert finding(run, "cpu-starved").fixes[0].python == "torch.set_num_threads(1)"
+
+
+@pytest.mark.long
+def test_a_runner_that_gets_next_to_no_core():
+    """Ray gives its workers a lower priority than other programs have."""
+    with built(small_ppo(runners=1)) as algo, busy_machine(), rlwidget.watch(algo) as run:
+        for _ in range(3):
+            algo.train()
+    assert finding(run, "cpu-starved").message.startswith("The env runner spends")
+    fixes = [fix.settings or {} for one in run.findings for fix in one.fixes]
+    assert not any(settings.get("num_env_runners", 0) > 1 for settings in fixes)
 
 
 @pytest.mark.long
@@ -205,7 +218,7 @@ def test_a_large_model_that_learns_on_one_thread():
     config.rl_module(model_config={"fcnet_hiddens": [1024, 1024]}).learners(num_learners=1)
     run = watched(config, 4)
     keep(run, "one-thread")
-    assert first_line(run).startswith("the learner has one thread")
+    assert "the learner has one thread" in first_line(run)
     exec(finding(run, "learner-threads").fixes[0].python, {"config": config})
     mended = watched(config, 4)
     assert "learner-threads" not in codes(mended)

@@ -153,7 +153,7 @@ SHOWN = {
     ],
     "4-gpus-minus-one": [
         "it needs 5 GPUs, and the cluster has 4",
-        "PPO_.*never started.*PPO_\\w+ cannot start",
+        "PPO_.*never started.*cannot start: it needs 2 GPUs",
         "No GPUs for runners",
         "before: 0 iterations, bundles were [^}]*PENDING",
         "after: 2 iterations, bundles were [^}]*CREATED",

@@ -117,7 +117,7 @@ class RecentIterations:
     def core_wait(self, workers: list[Worker]) -> float:
         """The share of their working time that they wait for a core. NaN if that is unknown."""
         used, waited = (self.cores(workers, column) for column in ("cpu_cores", "cpu_wait_cores"))
-        return waited / (used + waited) if used > 0.05 else math.nan
+        return waited / (used + waited) if max(used, waited) > 0.05 else math.nan
 
     @property
     def samplers(self) -> list[Worker]:
