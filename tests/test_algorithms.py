@@ -194,10 +194,12 @@ def test_offline_training(tmp_path, batches):
     assert {("main", "sample"), ("main", "learn")} <= lanes(run)
     assert run.iterations.env_steps.isna().all()
     assert run.iterations.sample_s.sum() > 3 * run.iterations.learn_s.sum()
-    assert not codes(run) & {"no-episodes", "learner-bound"}
-    assert "stalled" not in {period.finding.code for period in run._recording.findings}
-    reading = finding(run, "sampling-bound")
-    assert (reading.message.startswith("Reading data takes"), len(reading.fixes)) == (True, 0)
+    assert not {"no-episodes", "stalled"} & set(run.history.code)
+    # Only the first iteration waits, since Ray Data then reads ahead. So no finding blames it.
+    seconds = run.breakdown.groupby("name").seconds.sum()
+    assert seconds["reading data"] > max(11, 3 * seconds["learning"])
+    changed = {name for one in run.findings for fix in one.fixes for name in fix.settings or ()}
+    assert not any("env_runner" in name for name in changed)
 
 
 @pytest.mark.long

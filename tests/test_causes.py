@@ -23,7 +23,7 @@ def cluster():
         yield
 
 
-@pytest.mark.parametrize("seed", few_then_long([6, 9, 2, 4, 12, 16], 3))
+@pytest.mark.parametrize("seed", few_then_long([6, 9, 2, 4, 12, 16], 2))
 def test_a_drawn_cause_is_named(seed):
     drawn = causes.draw(seed)
     run = causes.run_drawn(drawn, turns_s=0).run

@@ -29,7 +29,6 @@ def logged(folder):
     return found
 
 
-@pytest.mark.oldest
 def test_each_iteration_and_finding_is_passed_on_once_and_never_by_the_training_thread(tmp_path):
     rows, findings, threads = [], [], set()
 

@@ -152,6 +152,7 @@ def test_runners_that_never_get_the_weights():
     assert "old weights of module default_policy since iteration 1" in first_line(run)
 
 
+@pytest.mark.long
 def test_runners_need_no_new_weights_while_only_the_critic_learns():
     class Critic(PPOTorchLearner):
         def compute_loss_for_module(self, *, module_id, batch, **_):

@@ -9,7 +9,7 @@ from functools import wraps
 import pytest
 import ray
 from envs import Scripted, small_ppo
-from helpers import built, faults
+from helpers import built, faults, few_then_long
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -194,7 +194,7 @@ def loses_by_signature(hook):
     return bool(hook.reads) and inspect.isfunction(getattr(hook.owner(), hook.name, None))
 
 
-@pytest.mark.parametrize("hook", OF_BUILT, ids=label)
+@pytest.mark.parametrize("hook", few_then_long(OF_BUILT, 10), ids=label)
 def test_an_algorithm_trains_without_a_hook_and_that_one_alone_is_named(hook):
     with changed(rename, hook), watching_everything(lambda *_: None) as run:
         RUNS.get(hook, PPO)()

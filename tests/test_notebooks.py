@@ -204,6 +204,7 @@ def test_a_lesson_shows_what_it_teaches(from_wheel, name):
     assert ("This is a recording" in outputs) == name.startswith("1-")
 
 
+@pytest.mark.long
 def test_the_lessons_replay_where_memory_is_short(from_wheel):
     """In one kernel, since each would take long to import RLlib."""
     import nbformat

@@ -202,10 +202,9 @@ def test_a_sweeps_replay_has_its_counts_and_an_ended_trial_its_own_stretch(page,
     page.get_by_label("Time in the run").fill(f"{thousandths:.0f}")
     expect(page.locator(".headline").first).to_contain_text(re.compile(r"trials: .*1 finished"))
     page.locator(".trial").first.click()
-    minutes, seconds = re.search(
-        r"to (\d+):([\d.]+\d)", page.locator("canvas").get_attribute("aria-label")
-    ).groups()
-    assert 60 * int(minutes) + float(seconds) == pytest.approx(first.changes[-1].time, abs=0.1)
+    shown = page.locator("canvas").get_attribute("aria-label")
+    end_s = float(re.search(r"to ([\d.]+) s", shown)[1])
+    assert end_s == pytest.approx(first.changes[-1].time, abs=0.1)
 
 
 def test_values_that_differ_late_and_an_evaluation_metric_have_their_columns(page, tmp_path):
