@@ -66,7 +66,7 @@ def _of_finding(period: FindingPeriod, before: str = "") -> FirstLine:
 
 
 def _last_iteration(rows: Rows) -> str:
-    """Too few for a verdict have ended, or the file is from before there was one forevery run."""
+    """Too few for a verdict have ended, or the file is from before there was one for every run."""
     spent = {phase: float(rows[f"{phase}_s"][0] / rows["count"][0]) for phase in PHASES}
     total_s, largest = max(sum(spent.values()), 1e-9), max(spent, key=spent.__getitem__)
     return (
