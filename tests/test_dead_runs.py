@@ -82,10 +82,22 @@ def until_it_raises(config, raised=Exception):
 
 
 @pytest.mark.oldest
-def test_a_nan_observation_comes_before_the_exception_that_follows():
-    run = until_it_raises(market("lose_price", at=[245]), (RuntimeError, ValueError))  # by the Ray
+@pytest.mark.parametrize("step", [245, 250], ids=["within an episode", "at its end"])
+def test_a_nan_observation_comes_before_the_exception_that_follows(step):
+    run = until_it_raises(market("lose_price", at=[step]), (RuntimeError, ValueError))  # by the Ray
     assert "An observation of Market was NaN in iteration 3, in the main process" in first_line(run)
     assert f"then raised {run._recording.ending.error.type}" in run.findings[0].message
+
+
+@pytest.mark.long
+def test_a_learner_is_not_blamed_while_its_runners_restart():
+    config = market("lose_price", runners=1, at=[150])
+    config.fault_tolerance(restart_failed_env_runners=True, delay_between_env_runner_restarts_s=1)
+    run = watched(config, 5)
+    assert list(run.iterations.env_steps[-3:]) == [0, 0, 0]
+    assert first_line(run).startswith("An observation of Market was NaN in iteration 2")
+    assert "not-learning" not in codes(run)
+    assert "other work" not in repr(run)
 
 
 @pytest.mark.oldest

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,3 +61,14 @@ def first_not_finite(samples: object) -> NotFinite | None:
         if found:
             return NotFinite(*min(found)[2:])
     return None
+
+
+def held_by_sampling(runner: object, error: BaseException) -> list[Any]:
+    """The episodes that had ended in a call that raised: only its variables have them.
+
+    RLlib also computes an action for an episode's last observation, which may be the NaN.
+    """
+    frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    values = [one for names in frames if names.get("self") is runner for one in names.values()]
+    lists = (value for value in values if type(value) is list)
+    return [one for some in lists for one in some if hasattr(type(one), "is_done")]

@@ -31,8 +31,8 @@ class RunnerChecks:
         self._sampling_since = perf_counter()
         try:
             samples = call()
-        except Exception:
-            self._log.guarded(self._check_what_raised, lost=_LOST)
+        except Exception as error:
+            self._log.guarded(self._check_what_raised, error, lost=_LOST)
             raise
         finally:
             self._sampling_since = None
@@ -44,7 +44,7 @@ class RunnerChecks:
         since, error = self._sampling_since, sys.exc_info()[1]
         if since is None or error is None:
             return call()
-        self._log.guarded(self._check_what_raised, lost=_LOST)
+        self._log.guarded(self._check_what_raised, error, lost=_LOST)
         try:
             return call()
         finally:
@@ -65,12 +65,13 @@ class RunnerChecks:
         }
         return {str(name): float(modules.checksum(some)) for name, some in weights.items() if some}
 
-    def _check_what_raised(self) -> None:
+    def _check_what_raised(self, error: BaseException) -> None:
         for name, checksum in self._checksums().items():
             if not math.isfinite(checksum):
                 value = NotFinite("weight", name, math.isnan(checksum))
                 self._log.emit(NotFiniteSeen(self._lane, perf_counter(), value))
-        self._check(self._log.hooks().read(hooks.ONGOING_EPISODES, self._runner))
+        ongoing = self._log.hooks().read(hooks.ONGOING_EPISODES, self._runner)
+        self._check([episodes.held_by_sampling(self._runner, error), ongoing])
 
     def _compare_weights(self) -> None:
         with self._pace.running():

@@ -127,8 +127,10 @@ def _fatal(recent: RecentIterations, first: Failure, alike: list[Failure]) -> Di
     headline, fixes = _what_happened(recent, first, worker), _fixes(recent, first, worker)
     last = _last_death(recent)
     is_its_death = not last or any(one.worker == last[1].name for one in alike)
-    explains = ("worker-restarted", "sample-timeout") if is_its_death else ()
+    explains: tuple[str, ...] = ("worker-restarted", "sample-timeout") if is_its_death else ()
     explains = () if first.error.kind == signs.AFTERMATH else explains
+    if down_s and is_news:  # the breakdown has the wait for a restart under these
+        explains += ("loop-bound", "transfer-bound")
     return Diagnosis(
         "worker-failed", severity, headline, fixes, is_news, explains, details=" ".join(said)
     )

@@ -73,7 +73,8 @@ def _no_updates(recent: RecentIterations, modules: dict[str, Rows]) -> Diagnosis
     steps = sum_over(trial.iterations.after(start), "env_steps", start, end)
     learners = recent.roles.get("learner", []) if recent.family.is_pipeline else []
     is_at_work = any("learn" in one.open_spans for one in learners)
-    is_due = steps >= batch * _PIPELINE_BATCHES and sampled >= 2 * needed
+    # A learner that gets no samples is not at fault.
+    is_due = steps >= max(1, batch * _PIPELINE_BATCHES) and sampled >= 2 * needed
     if is_at_work or not is_due or not _is_long(recent, idle):
         return None
     when = "" if is_first else f" since iteration {idle['iteration'][0] - 1:,.0f}"
