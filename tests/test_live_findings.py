@@ -101,7 +101,7 @@ def test_endless_episodes_and_a_leak():
     run = watched(small_ppo(length=10**9, wait_s=0.01, leak_bytes=600_000), 8)
     keep(run, "endless-episodes")
     assert "No episode has ended in 800 steps" in finding(run, "no-episodes").message
-    assert "The memory of main grows" in finding(run, "memory-growth").message
+    assert "The main process's memory grows" in finding(run, "memory-growth").message
 
 
 @pytest.mark.long

@@ -34,7 +34,7 @@ CASES = [
     ("cpu_starved", "shared-core", "The 3 env runners spend", "slow-runner"),
     ("idle_reservation", "slow-runner", "4 CPUs reserved", "healthy-PPO"),
     ("straggler", "slow-runner", "Runner 2 samples for", "shared-core"),
-    ("memory_growth", "endless-episodes", "The memory of main grows", "healthy-APPO"),
+    ("memory_growth", "endless-episodes", "The main process's memory grows", "healthy-APPO"),
     ("sampling_bound", "slow-runner", "mostly blocked", "heavy-learner"),
     ("learner_bound", "heavy-learner", "Learning takes 58%", "slow-runner"),
     ("evaluation_bound", "heavy-evaluation", "Evaluation takes", "heavy-learner"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....common.findings import make_fix
 from ....common.settings import settings_fix
-from ....common.words import count, seconds
+from ....common.words import count, seconds, worker_title
 from ...diagnosis import Diagnosis
 from ..recent import RecentIterations
 
@@ -99,7 +99,7 @@ def _holds_up_a_call(recent: RecentIterations) -> Diagnosis | None:
             since = seconds(pulse.time - pulse.call_s)
             headline = (
                 f"No episode has ended in {what} for {pulse.episode_steps:,} steps, and "
-                f"{worker.name} has waited for one since {since}."
+                f"{worker_title(worker.name).lower()} has waited for one since {since}."
             )
             explains = ("sample-timeout", "evaluation-bound", "slow-code")
             marks = {worker.name: "no episode"}

@@ -93,7 +93,8 @@ def _leak(recent: RecentIterations, node: str, rates: Rates, window: Window) -> 
         return None
     in_children = _growth(worker.usage.after(window[0]), "children_bytes", window, 0) > rate / 2
     cause = "That is in a child process." if in_children else _what_holds(worker.leak)
-    growth = f"The memory of {worker.name} grows by {words.size(60 * rate)} a minute."
+    whose = f"{words.worker_title(worker.name)}'s"
+    growth = f"{whose} memory grows by {words.size(60 * rate)} a minute."
     headline, rest = words.first_line_of(growth, cause)
     may_be_buffer = recent.family.replays and worker.role == "main"
     unless = ", unless the replay buffer is full before" if may_be_buffer else ""

@@ -32,7 +32,7 @@ def _headline(recent: RecentIterations, first: BadValue) -> str:
     else:
         article = {"loss": "The", "action": "An"}.get(what, "A")
         subject, whose = f"{article} {what} of module {module}", ""
-    worker = "the main process" if first.worker == "main" else first.worker
+    worker = worker_title(first.worker).lower()
     iteration = recent.iteration_at(first.time)
     return f"{subject} was {_kind(first)} in iteration {iteration:,}, in {worker}{whose}."
 
