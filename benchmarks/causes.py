@@ -227,6 +227,9 @@ class Experiment:
     def _iterations(self):
         if self.drawn.is_busy:
             self.clean_up.enter_context(busy_machine())
+        updates = calls()["loss"]
+        while self.drawn.algorithm == "APPO" and calls()["loss"] == updates:
+            yield True  # its actors can take longer to start than the watch lasts
         if self.drawn.grows:
             first, last = GROWS_BETWEEN
             for iteration in range(2, last):

@@ -18,10 +18,11 @@ def main(first_seed, count):
     with cluster():
         for seed in range(int(first_seed), int(first_seed) + int(count)):
             drawn = replace(draw(seed), grows=False)
-            before, after = (run_drawn(one, turns_s=0).run for one in (without_delay(drawn), drawn))
-            line = repr(before.compare(after)).splitlines()[0]
+            before, after = run_drawn(without_delay(drawn), turns_s=0), run_drawn(drawn, turns_s=4)
+            line = repr(before.run.compare(after.run)).splitlines()[0]
             named += (is_right := is_named(drawn, line))
-            print(f"\nSeed {seed}: {drawn}\n  {is_right}: {line}", flush=True)
+            print(f"\nSeed {seed}: {drawn}\n  {is_right}: {line}")
+            print(f"  By a stopwatch, the delay costs {after.gain:.2f}×.", flush=True)
     print(f"\nOf {count}: {named} named.")
 
 

@@ -71,7 +71,9 @@ class Present(NamedTuple):
 def after_warm_up(trial: Trial) -> Stretch | None:
     """Warm-up is the first iteration, and all until the first update has been made."""
     rows = trial.iterations.rows()
-    first = int(np.argmax(rows["learn_s"] > 0)) + 1 if len(rows) else 1
+    if not ((rows["env_steps"] != 0) | (rows["learn_s"] > 0)).any():
+        return None  # a pipeline's iterations end on time, also while its actors still start
+    first = int(np.argmax(rows["learn_s"] > 0)) + 1
     return Stretch(0.0, rows).part(first) if first < len(rows) else None
 
 

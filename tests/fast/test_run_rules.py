@@ -300,6 +300,15 @@ def test_a_healthy_run_says_so_and_promises_nothing(algorithm):
     assert all(math.isnan(finding.gain) for finding in rlwidget.Run(recording).findings)
 
 
+def test_a_pipeline_that_has_not_made_a_step_is_not_called_healthy():
+    path = RECORDINGS / "rules" / "healthy-APPO.rlrun"
+    iterations = rlwidget.load(path).iterations
+    before_any_step = iterations[iterations.env_steps.cumsum() == 0]
+    assert len(before_any_step) >= 3
+    line = first_line_of(as_of(path, before_any_step.end_s.max() + 0.01))
+    assert "Nothing stands out" not in line
+
+
 @pytest.mark.parametrize("path", sorted((RECORDINGS / "rules").iterdir()), ids=lambda p: p.stem)
 def test_a_first_line_has_at_most_25_words(path):
     recording = recording_of(path.stem)
