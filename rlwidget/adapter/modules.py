@@ -34,7 +34,7 @@ def trained_weights(learner: Any, module: str) -> list[Any]:
 def acting_weights(module: Any) -> list[Any]:
     """Those that env runners get: not those of a critic or a target network."""
     module = module.unwrapped()
-    others = getattr(module, "get_non_inference_attributes", list)()
+    others: list[str] = getattr(module, "get_non_inference_attributes", list)()
     prefixes = tuple(f"{name}." for name in others)
     return [one for name, one in module.named_parameters() if not f"{name}.".startswith(prefixes)]
 
