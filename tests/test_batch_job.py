@@ -87,8 +87,10 @@ def test_an_unedited_script_is_followed_and_whole_after_sigterm(tmp_path, ray_8)
     finally:
         job.kill()
     eventually(lambda: not run.is_attached)
-    # Ray 2.44 aborts a driver that is slow to leave after a SIGTERM, watched or not.
-    assert job.returncode in (signal.SIGTERM, -signal.SIGABRT)
+    # Watched or not, Ray exits with 1 if it meets the signal inside `ray.wait`, and Ray 2.44
+    # aborts a driver that is slow to leave.
+    assert job.returncode in (signal.SIGTERM, 1, -signal.SIGABRT)
+    assert run.ending == "killed"
     assert (log.count("[slow-code]"), faults(run)) == (1, [])
     assert (
         len(rlwidget.load(tmp_path / "job.rlrun").iterations)

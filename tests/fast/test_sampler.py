@@ -382,6 +382,16 @@ def test_what_the_users_signal_handler_raises_in_our_code_reaches_the_user():
     assert log.guarded(time_out) is None
 
 
+def test_an_error_of_code_that_looks_at_its_caller_is_not_taken_for_a_signal_handlers():
+    def look_up():
+        caller = sys._getframe(1)
+        raise AttributeError(caller.f_code.co_name)
+
+    log = EventLog()
+    assert log.guarded(look_up, lost="It is lost") is None
+    assert [fault.lost for fault in log.drain()] == ["It is lost"]
+
+
 CTRL_C_WHILE_COLLECTING = """
 import gc, os, signal, threading
 from rlwidget.remote.profiling.sampler import Sampler

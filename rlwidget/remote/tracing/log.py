@@ -1,5 +1,6 @@
 """The events that tracers have seen and nobody has collected yet."""
 
+import inspect
 import logging
 import math
 import threading
@@ -8,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from time import perf_counter
+from types import FrameType
 from typing import TypeVar
 
 from ...adapter.hooks import Hooks
@@ -27,14 +29,20 @@ LONG_SPAN_S = 0.25
 _MOST_EVENTS = 100_000
 
 
+def _arguments(frame: FrameType) -> list[object]:
+    named, rest, _, values = inspect.getargvalues(frame)
+    more = values.get(rest or "")
+    return [*map(values.get, named), *(more if type(more) is tuple else ())]
+
+
 def _is_from_a_signal_handler(error: Exception) -> bool:
     """Python passes a handler the frame that it has interrupted."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    for interrupted, frame in pairwise(frames):
-        for value in frame.f_locals.values():
-            if value is interrupted or (type(value) is tuple and id(interrupted) in map(id, value)):
-                return True
-    return False
+    return any(
+        argument is interrupted
+        for interrupted, frame in pairwise(frames)
+        for argument in _arguments(frame)
+    )
 
 
 class EventLog:
