@@ -277,7 +277,7 @@ def test_no_local_outlives_its_call_however_often_the_gil_changes_hands():
 @pytest.mark.oldest
 def test_a_mark_tells_one_call_from_the_next():
     def called():
-        return [mark for _, mark in marked_stack_of(threading.get_ident())[:-2]]
+        return [mark for _, mark in marked_stack_of(threading.get_ident())[:-3]]
 
     first, second = called(), called()
     assert (first[:-1] == second[:-1], first[-1] is second[-1]) == (True, False)

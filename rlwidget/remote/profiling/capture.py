@@ -2,9 +2,11 @@
 
 Python may hand the GIL to another thread between two lines of Python, and that thread could then
 return from a frame that we still hold. It never does so inside one call of a built-in. So another
-thread's stack is read by iterators, which do nothing until that one call runs them.
+thread's stack is read by iterators, which do nothing until that one call runs them. While they
+hold frames, they must not set off an audit hook, which is Python. Ray's filelock installs one.
 """
 
+import ctypes
 import gc
 import sys
 from collections import deque
@@ -19,6 +21,10 @@ T = TypeVar("T")
 # Its code, its position in that, and its globals.
 Frame = tuple[CodeType, int, dict[str, object]]
 _without_locals = attrgetter("f_code", "f_lasti", "f_globals")
+# Unlike `f_code`, this is not audited.
+_code_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
+    ("PyFrame_GetCode", ctypes.pythonapi)
+)
 
 
 class Mark:
@@ -50,23 +56,31 @@ def _frames_of(thread: int) -> Iterator[FrameType]:
 
 
 def _run_at_once(*steps: Callable[[], object]) -> None:
-    """Garbage collection is off meanwhile: it could run Python, and so hand the GIL over."""
+    """Garbage collection could run Python, so it is off meanwhile. From 3.12, it waits anyway."""
     was_on: list[bool] = []
     turn_off = [partial(was_on.extend, _later(gc.isenabled)), gc.disable]
+    before = turn_off if sys.version_info < (3, 12) else []
     turn_on_if_it_was = compress([gc.enable], was_on)
     try:
-        list(map(methodcaller("__call__"), chain(turn_off, steps, turn_on_if_it_was)))
+        list(map(methodcaller("__call__"), chain(before, steps, turn_on_if_it_was)))
     except BaseException:
         if any(was_on):
             gc.enable()
         raise
 
 
+def _read(thread: int, held: list[FrameType], *steps: Callable[[], object]) -> list[Frame]:
+    """Outermost first. The frames themselves are in `held` only while `steps` run."""
+    frames: list[Frame] = []
+    fields = map(_code_of, held), *(map(attrgetter(one), held) for one in ("f_lasti", "f_globals"))
+    hold = partial(held.extend, _frames_of(thread))
+    _run_at_once(hold, partial(frames.extend, zip(*fields, strict=True)), *steps, held.clear)
+    return frames[::-1]
+
+
 def stack_of(thread: int) -> list[Frame]:
     """Outermost first."""
-    frames: list[Frame] = []
-    _run_at_once(partial(frames.extend, map(_without_locals, _frames_of(thread))))
-    return frames[::-1]
+    return _read(thread, [])
 
 
 def marked_stack_of(thread: int) -> list[tuple[Frame, Mark]]:
@@ -74,15 +88,12 @@ def marked_stack_of(thread: int) -> list[tuple[Frame, Mark]]:
 
     The mark is kept in `f_trace`. If a debugger uses that, the stack is empty.
     """
-    frames: list[Frame] = []
+    held: list[FrameType] = []
     marks: list[Any] = []
-    unmarked = filterfalse(attrgetter("f_trace"), _frames_of(thread))
+    unmarked = filterfalse(attrgetter("f_trace"), held)
     marking = map(setattr, unmarked, repeat("f_trace"), starmap(Mark, repeat(())))
-    _run_at_once(
-        partial(deque, marking, 0),
-        partial(frames.extend, map(_without_locals, _frames_of(thread))),
-        partial(marks.extend, map(attrgetter("f_trace"), _frames_of(thread))),
-    )
+    reading = partial(marks.extend, map(attrgetter("f_trace"), held))
+    frames = _read(thread, held, partial(deque, marking, 0), reading)
     if not all(isinstance(mark, Mark) for mark in marks):
         return []
-    return list(zip(frames, marks, strict=True))[::-1]
+    return list(zip(frames, reversed(marks), strict=True))
