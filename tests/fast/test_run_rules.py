@@ -14,6 +14,7 @@ from helpers import RECORDINGS
 import rlwidget
 from rlwidget.advice.run import sampling
 from rlwidget.advice.run.findings import RUN_RULES, TRIAL_RULES, WARM_TRIAL_RULES, review
+from rlwidget.advice.run.recent import RecentIterations
 from rlwidget.common.rows import IterationRow
 from rlwidget.recording.model import Memory
 from rlwidget.watching.session import Session
@@ -307,6 +308,14 @@ def test_a_pipeline_that_has_not_made_a_step_is_not_called_healthy():
     assert len(before_any_step) >= 3
     line = first_line_of(as_of(path, before_any_step.end_s.max() + 0.01))
     assert "Nothing stands out" not in line
+
+
+def test_the_wait_for_cores_is_unknown_while_every_iteration_is_warm_up():
+    path = RECORDINGS / "rules" / "healthy-APPO.rlrun"
+    recording = as_of(path, rlwidget.load(path).iterations.end_s[0] + 0.01)
+    recent = RecentIterations(recording, *recording.trials.values(), held=())
+    assert math.isnan(recent.core_wait(recent.samplers))
+    assert not recent.is_starved
 
 
 @pytest.mark.parametrize("path", sorted((RECORDINGS / "rules").iterdir()), ids=lambda p: p.stem)

@@ -98,7 +98,7 @@ class RecentIterations:
     def cores(self, workers: Iterable[Worker], column: str) -> float:
         """Cores that these workers used or waited for while training. NaN if one is unknown."""
         mean = sum(self.mean(worker, column) for worker in workers)
-        return mean * (self.end - self.start) / self.training_s
+        return mean * (self.end - self.start) / self.training_s if self.training_s else math.nan
 
     def cores_during(self, worker: Worker, spans: Series[SpanRow], column: str) -> float:
         """Its mean, with each reading weighted by how much of it lay in these spans."""
