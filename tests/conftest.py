@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -20,6 +21,7 @@ def ray_8():
     import ray
 
     start_ray(num_cpus=8, num_gpus=2, resources={"accelerator_type:G": 1})
+    gc.collect()  # an async env's fork crashes if it is the one to collect an earlier Ray's client
     yield
     ray.shutdown()
 
