@@ -98,7 +98,7 @@ def every_cause(root: Node) -> dict[Hashable, Cause]:
     return _by_key([p for p in paths if all(above.key != p[-1].key for above in p[:-1])])
 
 
-def _deepest(root: Node, is_large: Callable[[Cause], bool]) -> list[Cause]:
+def deepest(root: Node, is_large: Callable[[Cause], bool]) -> list[Cause]:
     """The largest is the first. One gives way to those below it, if they hold most of its time."""
     causes = every_cause(root)
     large = {key for key, cause in causes.items() if is_large(cause)}
@@ -125,7 +125,7 @@ def standing_out(root: Node, least_share: float = LEAST_SHARE) -> list[Cause]:
         needed = [path[-1] for path in cause.paths if not Cause([path]).lies_in("evaluate")]
         return cause.node.kind in _NEEDED and seconds_of(needed) >= max(root.seconds / 2, _LEAST_S)
 
-    causes = _deepest(root, is_large)
+    causes = deepest(root, is_large)
     taken = [node for cause in causes for node in cause.callers_lines]
     return [cause for cause in causes if not any(cause.node is node for node in taken)]
 
@@ -137,7 +137,7 @@ def parts_of(cause: Cause, root: Node) -> list[Cause]:
         is_named = part.node.kind in ("function", "class", "gc")
         return is_named and part.seconds >= max(cause.seconds / 5, _LEAST_S)
 
-    return _deepest(
+    return deepest(
         Node("rest", root.seconds, [c for n in cause.nodes for c in n.children]), is_large
     )[:2]
 

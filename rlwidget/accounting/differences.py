@@ -11,7 +11,7 @@ import numpy as np
 from ..common.code import Function
 from ..common.words import PARTS
 from ..recording.store import Recording
-from .causes import Cause, every_cause
+from .causes import LEAST_SHARE, Cause, deepest, every_cause
 from .node import Node, branch, with_children
 from .stretches import LEAST_RATIO, Stretch, after_warm_up, grown_cause, working_tree
 
@@ -19,6 +19,7 @@ STEPS = 1000
 # Two runs of one config differ by this much, however steady each of them is.
 _LEAST_DIFFERENCE = 0.1
 _STANDARD_ERRORS = 3
+_FUNCTION_RATIO = 2  # a function's samples alone do not differ by this much
 _FROM_SAMPLES = ("function", "itself", "class", "gc", "gpu", "loggers", "episode_copy")
 _LEAST_SHOWN = 0.02  # of the slower run's time
 _ONLY_CALLS = 0.9  # a function whose change lies this much in one other adds no more than a row
@@ -28,7 +29,7 @@ class Account(NamedTuple):
     """A run's time for `STEPS` env steps, after its warm-up."""
 
     tree: Node
-    error_s: float  # the standard error, by its iterations; NaN if it has only one
+    error: float  # the relative standard error, by its iterations; NaN if it has only one
     sampler: str  # which one made its profile; empty if it has none
     has_parts: bool
     knows_idle: bool  # or a pause between two cells counts as time between iterations
@@ -60,7 +61,7 @@ def account_of(recording: Recording) -> Account | None:
     workers = (worker for trial in trials for worker in trial.workers.values())
     return Account(
         tree.times(STEPS / steps),
-        error_s * STEPS / steps,
+        error_s / (tree.seconds or math.nan),
         _sampler(recording),
         any(PARTS.keys() & worker.spans.keys() for worker in workers),
         recording.samples_between_iterations,
@@ -139,10 +140,24 @@ def _subtracted(before: Node | None, after: Node | None, is_slower: bool) -> Cha
 
 
 class Explanation(NamedTuple):
-    cause: Cause  # in the slower run
+    cause: Cause  # in the run in which it takes longer
     before_s: float
     after_s: float
-    share: float  # of the difference
+
+
+def _grown_functions(less: Node, more: Node) -> list[Cause]:
+    """In seconds and against the rest of their run. A machine's speed changes only one of those."""
+    earlier = every_cause(less)
+
+    def has_grown(cause: Cause) -> bool:
+        was_s, now_s = earlier.get(cause.node.key, Cause([])).seconds, cause.seconds
+        return (
+            cause.node.kind == "function"
+            and now_s > max(LEAST_SHARE * more.seconds, _FUNCTION_RATIO * was_s)
+            and now_s * (less.seconds - was_s) > _FUNCTION_RATIO * was_s * (more.seconds - now_s)
+        )
+
+    return deepest(more, has_grown)
 
 
 class Difference:
@@ -154,8 +169,9 @@ class Difference:
         new_homes = {function.name: function for function in staying - _functions(quick)}
         self._quick = _moved(quick, new_homes, staying)
         ordered = (self._quick, self._slow) if self._is_slower else (self._slow, self._quick)
+        self._before, self._after = ordered
         self.root = _subtracted(*ordered, self._is_slower)
-        self.error_s = math.hypot(before.error_s, after.error_s)
+        self.error = math.hypot(before.error, after.error)
 
     @property
     def speedup(self) -> float:
@@ -163,18 +179,28 @@ class Difference:
 
     @property
     def is_noise(self) -> bool:
-        least_s = _LEAST_DIFFERENCE * self._quick.seconds
-        return self.root.size_s <= float(np.fmax(_STANDARD_ERRORS * self.error_s, least_s))
+        """By ratios: in seconds, a slow and uneven run's noise would cover any quicker run."""
+        noise = np.fmax(_STANDARD_ERRORS * self.error, math.log1p(_LEAST_DIFFERENCE))
+        return bool(self._slow.seconds <= np.exp(noise) * self._quick.seconds)
 
     @cached_property
     def explanation(self) -> Explanation | None:
         """None for noise, and where no one node has most of the difference."""
         if self.is_noise or not (found := grown_cause(self._quick, self._slow, LEAST_RATIO)):
             return None
-        cause, share = found
-        seconds = every_cause(self._quick).get(cause.node.key, Cause([])).seconds, cause.seconds
-        before_s, after_s = seconds if self._is_slower else seconds[::-1]
-        return Explanation(cause, before_s, after_s, share)
+        return self._with_times(found[0])
+
+    @cached_property
+    def changed_function(self) -> Explanation | None:
+        """The user's that has changed most, even if the machine's speed hides that in the total."""
+        trees = self._before, self._after
+        changed = map(self._with_times, _grown_functions(*trees) + _grown_functions(*trees[::-1]))
+        return max(changed, key=lambda one: abs(one.after_s - one.before_s), default=None)
+
+    def _with_times(self, cause: Cause) -> Explanation:
+        trees = self._before, self._after
+        before, after = (every_cause(tree).get(cause.node.key, Cause([])) for tree in trees)
+        return Explanation(cause, before.seconds, after.seconds)
 
     def outline(self, most: int) -> list[tuple[int, Change]]:
         """The largest changes, each with its depth and below its parents."""

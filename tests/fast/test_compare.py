@@ -9,10 +9,12 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 import rlwidget
+from rlwidget.accounting.differences import Difference, account_of
 from rlwidget.adapter.provenance import settings_of
 from rlwidget.cli import main
 from rlwidget.comparison import Comparison
 from rlwidget.dashboards.tensorboard import _as_markdown
+from rlwidget.ui.text.difference import headline
 
 HEALTHY, SLOW = (RECORDINGS / "rules" / f"{one}.rlrun" for one in ("healthy-PPO", "slow-reset"))
 EVERY = [RECORDINGS / f"version-{one}.rlrun" for one in ("1", "2", "2-profiled")] + [HEALTHY, SLOW]
@@ -41,6 +43,27 @@ def test_changes_add_up_and_are_the_same_both_ways(before, after):
     sums = there.groupby(parents)[["before_s", "after_s"]].sum().drop("")
     own = there.set_index("node").loc[sums.index, ["before_s", "after_s"]]
     assert sums.to_numpy() == pytest.approx(own.to_numpy())
+
+
+def on_a_machine(path, slowdown, **changes):
+    account = account_of(rlwidget.load(path)._recording)
+    return account._replace(tree=account.tree.times(slowdown), **changes)
+
+
+def first_line(before, after):
+    return headline(Difference(before, after), "before", "after")[0]
+
+
+def test_an_uneven_run_that_is_many_times_slower_is_not_within_the_noise():
+    line = first_line(on_a_machine(SLOW, 1), on_a_machine(SLOW, 20, error=0.4))
+    assert line == "after is 0.05× as fast as before. No single part explains that."
+
+
+def test_a_new_function_is_named_when_a_quicker_machine_hides_it_in_the_total():
+    before = on_a_machine(RECORDINGS / "rules" / "two-modules.rlrun", 1)
+    after = on_a_machine(SLOW, before.tree.seconds / on_a_machine(SLOW, 1).tree.seconds)
+    for line in (first_line(before, after), first_line(after, before)):
+        assert line.startswith("The total is within the noise, but Busy.load_level (")
 
 
 def test_a_function_that_only_one_profile_could_see_is_not_blamed():

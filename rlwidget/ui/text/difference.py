@@ -2,7 +2,7 @@
 
 import math
 
-from ...accounting.differences import Change, Difference
+from ...accounting.differences import Change, Difference, Explanation
 from ...accounting.table import label
 from ...common.words import one_line
 
@@ -19,16 +19,27 @@ def from_to(before_s: float, after_s: float) -> str:
     return f"from {amount(before_s)} to {amount(after_s)}"
 
 
+def _name(explanation: Explanation) -> str:
+    cause, place = explanation.cause, explanation.cause.node.place
+    return f"{cause.name} ({place})" if place else cause.name
+
+
+def _times(explanation: Explanation) -> str:
+    return f"It went {from_to(explanation.before_s, explanation.after_s)} {PER}."
+
+
 def _why(difference: Difference) -> tuple[str, str]:
     if not (explanation := difference.explanation):
-        return "No single part explains that.", "Several have changed, or the machine's speed has."
-    cause, times = explanation.cause, from_to(explanation.before_s, explanation.after_s)
+        said = "No single part explains that."
+        if own := difference.changed_function:
+            return f"{said} In your code, {_name(own)} changed most.", _times(own)
+        return said, "Several have changed, or the machine's speed has."
+    cause = explanation.cause
     phase = next((node for node in cause.paths[0] if node.kind not in _GROUPS), cause.node)
     where = phase.name if phase.kind == "between" else f"in {phase.name}"
     if phase is not cause.node:
-        place = cause.node.place
-        where += f", in {cause.name}{f' ({place})' if place else ''}"
-    return f"The largest change is {where}.", f"It went {times} {PER}."
+        where += f", in {_name(explanation)}"
+    return f"The largest change is {where}.", _times(explanation)
 
 
 def headline(difference: Difference, before: str, after: str) -> tuple[str, str]:
@@ -37,10 +48,13 @@ def headline(difference: Difference, before: str, after: str) -> tuple[str, str]
     if difference.is_noise:
         both = f"{before} takes {amount(root.before_s)} {PER}, and {after} {amount(root.after_s)}"
         said, details = f"No difference beyond the noise: {both}.", ""
+        if own := difference.changed_function:
+            said = f"The total is within the noise, but {_name(own)} has changed."
+            details = f"{_times(own)} In total, {both}."
     else:
         where, details = _why(difference)
         said = f"{after} is {difference.speedup:.2f}× as fast as {before}. {where}"
-    if math.isnan(difference.error_s):
+    if math.isnan(difference.error):
         details += " With a single iteration, the noise is unknown."
     return one_line(said), details.strip()
 
