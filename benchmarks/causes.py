@@ -171,7 +171,9 @@ def calls():
 def seconds_between_calls(algorithm, runners):
     """Of each place in one process, in a run with no delay."""
     algo = config_of(Draw(algorithm, runners)).build_algo()
-    algo.train()
+    updates = calls()["loss"]
+    while calls()["loss"] == updates:  # APPO's first iterations may end before its actors start
+        algo.train()
     before, start, iterations = calls(), time.perf_counter(), 0
     while time.perf_counter() < start + 3:
         algo.train()

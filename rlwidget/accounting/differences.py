@@ -46,7 +46,8 @@ def _sampler(recording: Recording) -> str:
 def account_of(recording: Recording) -> Account | None:
     """Of all its trials together. None if no iteration has counted env steps."""
     trials = [one for one in recording.trials.values() if one.iterations]
-    stretches = [(one, warm) for one in trials if (warm := after_warm_up(one))] or [
+    warm = ((trial, one) for trial in trials if (one := after_warm_up(trial)))
+    stretches = [(trial, one) for trial, one in warm if np.nansum(one.rows["env_steps"])] or [
         (one, Stretch(one.iterations.earliest("start_s"), one.iterations.rows())) for one in trials
     ]
     steps = sum(float(np.nansum(stretch.rows["env_steps"])) for _, stretch in stretches)

@@ -66,6 +66,14 @@ def test_a_new_function_is_named_when_a_quicker_machine_hides_it_in_the_total():
         assert line.startswith("The total is within the noise, but Busy.load_level (")
 
 
+def test_a_function_is_named_when_a_pipeline_has_made_steps_only_in_its_warm_up():
+    names = ("pipeline-quick", "pipeline-crawling")
+    comparison = compared(*(RECORDINGS / f"{name}.rlrun" for name in names))
+    line = repr(comparison).splitlines()[0]
+    assert "planted_installed_env" in line
+    assert "0.00×" not in line
+
+
 def test_a_function_that_only_one_profile_could_see_is_not_blamed():
     unprofiled = rlwidget.load(SLOW)
     for trial in unprofiled._recording.trials.values():

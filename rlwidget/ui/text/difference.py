@@ -53,7 +53,8 @@ def headline(difference: Difference, before: str, after: str) -> tuple[str, str]
             details = f"{_times(own)} In total, {both}."
     else:
         where, details = _why(difference)
-        said = f"{after} is {difference.speedup:.2f}× as fast as {before}. {where}"
+        times = format(difference.speedup, ".2f" if difference.speedup >= 0.01 else ".1g")
+        said = f"{after} is {times}× as fast as {before}. {where}"
     if math.isnan(difference.error):
         details += " With a single iteration, the noise is unknown."
     return one_line(said), details.strip()
