@@ -91,7 +91,12 @@ def test_a_nan_observation_comes_before_the_exception_that_follows(step):
 
 @pytest.mark.long
 def test_a_learner_is_not_blamed_while_its_runners_restart():
+    def restart_slowly(*, env_runner, **_):
+        if env_runner.worker_index and ray.get_runtime_context().was_current_actor_reconstructed:
+            time.sleep(10)
+
     config = market("lose_price", runners=1, at=[150])
+    config.callbacks(on_environment_created=restart_slowly)
     config.fault_tolerance(restart_failed_env_runners=True, delay_between_env_runner_restarts_s=1)
     run = watched(config, 5)
     assert list(run.iterations.env_steps[-3:]) == [0, 0, 0]

@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 
+import causes
 import psutil
 import pytest
 import ray
-from causes import busy_machine
 from envs import Scripted, small_ppo
 from helpers import built, codes, eventually, finding, first_line, keep, watched
 from ray.rllib.algorithms.appo import APPOConfig
@@ -175,6 +175,8 @@ def test_a_main_process_that_shares_its_core():
 def test_a_learner_whose_threads_wait_for_a_core():
     class Crowded(PPOTorchLearner):
         def update(self, *args, **kwargs):
+            from causes import busy_machine  # here, since the runner unpickles this class too
+
             with busy_machine():
                 return super().update(*args, **kwargs)
 
@@ -188,7 +190,7 @@ def test_a_learner_whose_threads_wait_for_a_core():
 @pytest.mark.long
 def test_a_runner_that_gets_next_to_no_core():
     """Ray gives its workers a lower priority than other programs have."""
-    with built(small_ppo(runners=1)) as algo, busy_machine(), rlwidget.watch(algo) as run:
+    with built(small_ppo(runners=1)) as algo, causes.busy_machine(), rlwidget.watch(algo) as run:
         for _ in range(3):
             algo.train()
     assert finding(run, "cpu-starved").message.startswith("The env runner spends")

@@ -17,7 +17,7 @@ EXECUTE = """import sys, nbclient, nbformat
 notebook = nbformat.read(sys.argv[1], as_version=4)
 notebook.cells.append(nbformat.v4.new_code_cell(sys.argv[2]))
 notebook.cells.append(nbformat.v4.new_code_cell("import rlwidget; print(rlwidget.__file__)"))
-nbclient.execute(notebook, timeout=500)
+nbclient.execute(notebook, timeout=500, coalesce_streams=True)
 nbformat.write(notebook, sys.argv[1])"""
 
 
