@@ -21,6 +21,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 
 import rlwidget
+from rlwidget.remote.profiling.errors import account_of
 from rlwidget.runs import watching_everything
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -215,6 +216,16 @@ def test_an_exception_that_rllib_swallows():
     (failure,) = run._recording.trials["PPO"].failures
     assert f"{failure.count} times" in lead.headline
     assert (failure.count, failure.lost_s > 1.5, run.ending) == (3, True, "finished")
+
+
+def test_a_trial_that_samples_in_its_main_process_names_the_envs_own_exception(tmp_path):
+    config = market("disconnect", at=[20])
+    ending = tune.RunConfig(storage_path=tmp_path, verbose=0)
+    tuner = tune.Tuner("PPO", param_space=config, run_config=ending)
+    with rlwidget.watch(tuner) as run:
+        (raised,) = tuner.fit().errors
+    assert account_of(raised)[0].type == "ConnectionError"
+    assert run.trials.error[0].startswith("ConnectionError in Market.disconnect")
 
 
 def test_an_async_env_raises():

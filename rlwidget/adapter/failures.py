@@ -8,6 +8,9 @@ from ..common.words import describe_error
 from .ray_types import ObjectRef
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
+_RAISED = re.compile(r"^(?:\w+\.)*(\w+)(?:: (.*))?$", re.MULTILINE)
+_CAUSED = "The above exception was the direct cause of the following exception:"
+_IN_RAY = re.compile(r"-packages[/\\]ray[/\\]")
 _DEATHS = {"RayActorError", "OutOfMemoryError", "WorkerCrashedError", "NodeDiedError"}
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|cannot allocate memory")
 
@@ -46,6 +49,17 @@ def remote_cause(error: BaseException) -> BaseException:
     while _is_remote(error) and isinstance(vars(error).get("cause"), BaseException):
         error = vars(error)["cause"]
     return error
+
+
+def remote_first(error: BaseException) -> tuple[str, str] | None:
+    """Type and message of an exception that RLlib has wrapped in its own, in the other process."""
+    *causes, last = (str(error) if _is_remote(error) else "").split(_CAUSED)
+    first = None
+    while causes and (frames := _FRAME.findall(last)) and _IN_RAY.search(frames[-1][0]):
+        last = causes.pop()
+        if raised := _RAISED.search(_FRAME.split(last)[-1]):
+            first = raised[1], raised[2] or ""
+    return first
 
 
 def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:

@@ -77,10 +77,11 @@ def account_of(error: BaseException) -> tuple[Error, str]:
             break
         error = error.__cause__
         places = _places(error)
-    error = failures.remote_cause(error)
-    lines = str(error).strip().splitlines()
+    first, error = failures.remote_first(error), failures.remote_cause(error)
+    name, text = first or (type(error).__name__, str(error))
+    lines = text.strip().splitlines()
     message = lines[0][:_MOST_LETTERS] if lines else ""
-    return Error(type(error).__name__, _innermost_own(places), failures.kind_of(error)), message
+    return Error(name, _innermost_own(places), failures.kind_of(error)), message
 
 
 def crash_in(log: str) -> Error | None:
