@@ -8,6 +8,8 @@ from hypothesis import settings
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# An async env's fork crashes if it collects a client of Ray's that its parent left as garbage.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 def pytest_collection_modifyitems(items):
@@ -21,7 +23,6 @@ def ray_8():
     import ray
 
     start_ray(num_cpus=8, num_gpus=2, resources={"accelerator_type:G": 1})
-    gc.collect()  # an async env's fork crashes if it is the one to collect an earlier Ray's client
     yield
     ray.shutdown()
 
