@@ -29,10 +29,13 @@ from rlwidget.remote.profiling.cpu_timer import CPU_TIMER, _is_safe_on_this_syst
 from rlwidget.remote.profiling.garbage import Collections
 from rlwidget.remote.profiling.ledgers import Look, TimerLedger
 from rlwidget.remote.profiling.naming import places_of
+from rlwidget.remote.profiling.rate import Rate
 from rlwidget.remote.profiling.sampler import Sampler
-from rlwidget.remote.profiling.stacks import NO_STACK, Sample, Spent
+from rlwidget.remote.profiling.stacks import NO_STACK, Sample, Spent, Stack, StackTally
+from rlwidget.remote.profiling.threads import ThreadSamples
 from rlwidget.remote.tracing.events import CallsSeen, Fault, Lane, Sampled
 from rlwidget.remote.tracing.log import EventLog
+from rlwidget.remote.tracing.tracks import Activity
 
 needs_timer = pytest.mark.skipif(not _is_safe_on_this_system(), reason="has no CPU timer")
 LANE = Lane("trial", "main")
@@ -247,6 +250,33 @@ def test_a_ledger_shares_out_the_clocks_time_and_no_more(samples, clocks):
     assert min(min(one) for one in spent) > -1e-9
     assert (seconds - blocked - core_wait, core_wait) == pytest.approx((cpu_s, core_wait_s))
     assert blocked_s - 1 - 1e-9 <= blocked <= blocked_s + 1e-9
+
+
+@given(st.lists(st.tuples(SECONDS, SECONDS), min_size=1, max_size=5))
+def test_the_waits_of_a_function_that_only_waits_add_up_to_its_time(waits):
+    tally, activity = StackTally(in_child=False), Activity(LANE, "sample")
+    for blocked_s, core_wait_s in waits:
+        spent = Spent(blocked_s + core_wait_s, blocked_s, core_wait_s, 0.0)
+        tally.add(Sample(0, spent.seconds, activity, Stack(1), (0, 0)), spent, by_timer=True)
+    ((seconds, blocked_s, core_wait_s, _),) = tally.take()[0].spent
+    assert blocked_s + core_wait_s == pytest.approx(seconds, abs=1e-9)
+
+
+@needs_timer
+def test_looks_speed_up_when_they_have_missed_a_sleep():
+    rate, track = Rate(peers=1), EventLog(profiles=True).tracks.own()
+    quick_s = rate.looks.interval_s
+    rate.passed(1.0)
+    assert rate.looks.interval_s > quick_s
+    samples = ThreadSamples(track, StackTally(in_child=False), rate, Collections())
+    samples.start_timer()
+    try:
+        time.sleep(0.3)
+        samples.settle()
+    finally:
+        samples.stop()
+    rate.passed(1.0)
+    assert rate.looks.interval_s == quick_s
 
 
 @pytest.mark.oldest

@@ -18,7 +18,7 @@ from .stacks import Sample, Site, Spent
 # One look takes no more blocked time than this many times its own, however few looks there are.
 _MOST_SCALE = 3.0
 _IDLE_CPU_SHARE = 0.1
-_MOST_CARRIED_S = 1.0  # of blocked time, that waits for a look to show where it was
+_MOST_CARRIED_S = 1.0
 
 
 class Look(NamedTuple):
@@ -58,7 +58,7 @@ class TimerLedger:
         self._computing: list[Sample] = []
         self._blocked: list[Sample] = []
         self.ticked_cpu_s = 0.0  # what the ticks stand for together, by the thread's clock
-        self._carried_s = 0.0
+        self.carried_s = 0.0  # blocked time that waits for a look to show where it was
         self._stretch = 1.0  # wall time per CPU time, while it does not block
         # Native code that computes without the GIL looks blocked, unless ticks have seen it.
         self._ticked_s: dict[Site, float] = defaultdict(float)
@@ -95,11 +95,11 @@ class TimerLedger:
         """Both are by the thread's clocks, since the last call."""
         computing, blocked, self._computing, self._blocked = self._computing, self._blocked, [], []
         ticked_s, seen_s = _total(computing), _total(blocked)
-        due_s = self._carried_s + blocked_s
+        due_s = self.carried_s + blocked_s
         placed_s = max(0.0, min(due_s, _MOST_SCALE * seen_s))
-        self._carried_s = min(due_s - placed_s, _MOST_CARRIED_S)
+        self.carried_s = min(due_s - placed_s, _MOST_CARRIED_S)
         # What no look explains was spent all over, waiting for other threads to let go of the GIL.
-        scattered_s = due_s - placed_s - self._carried_s
+        scattered_s = due_s - placed_s - self.carried_s
         # Looks that saw more than was blocked saw the wait for a core after waking up.
         waking_s = min(max(0.0, seen_s - placed_s), core_wait_s)
         preempted_s = core_wait_s - waking_s

@@ -29,6 +29,9 @@ class _Pace:
         self._stride = max(1.0, peers / _FULL_RATE_PROCESSES)
         self._quick_left_s = intervals.quick * _QUICK_SAMPLES / max(1, peers)
         self._users_s = self._all_s = 0.0  # both fade
+        # Time that these samples have missed. It counts as the user's until one finds it, or a
+        # few misses would slow them down, and so bring more misses.
+        self.missed_s = 0.0
 
     def saw_users_code(self, seconds: float) -> None:
         self._users_s += seconds
@@ -37,7 +40,7 @@ class _Pace:
         quick, usual, lazy = self._intervals
         self._quick_left_s -= work_s * (self._interval_s == quick)
         self._all_s += work_s
-        if self._users_s < _USERS_SHARE * self._all_s:
+        if self._users_s + self.missed_s < _USERS_SHARE * self._all_s:
             self._interval_s = lazy
         else:
             self._interval_s = quick if self._quick_left_s > 0 else usual

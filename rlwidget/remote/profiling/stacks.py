@@ -13,6 +13,7 @@ from .capture import Frame
 from .naming import places_of, waits_for_workers
 
 _MOST_REMEMBERED = 10_000
+_DIGITS = 5  # of a second; more would only make the file larger
 Site = tuple[int, int]  # the `id` of the innermost code, and the position in it
 
 
@@ -47,6 +48,13 @@ class Spent(NamedTuple):
     blocked_s: float
     core_wait_s: float
     guessed_s: float
+
+
+def _rounded_sum(spent: list[Spent]) -> list[float]:
+    """The two waits are rounded together, or they could come to more than the whole."""
+    seconds, blocked_s, core_wait_s, guessed_s = map(sum, zip(*spent, strict=True))
+    core_wait_s = round(blocked_s + core_wait_s, _DIGITS) - round(blocked_s, _DIGITS)
+    return [round(one, _DIGITS) for one in (seconds, blocked_s, core_wait_s, guessed_s)]
 
 
 def _number(caller: int, place: Place) -> int:
@@ -118,10 +126,7 @@ class StackTally:
     def take(self) -> list[Event]:
         events: list[Event] = [CallsSeen(self._untold)] if self._untold else []
         for (activity, by_timer), window in self._windows.items():
-            spent = [
-                [round(sum(column), 5) for column in zip(*each, strict=True)]
-                for each in window.spent.values()
-            ]
+            spent = [_rounded_sum(each) for each in window.spent.values()]
             where = (activity.lane, activity.phase, self._in_child, by_timer)
             events.append(Sampled(*where, window.start, window.end, list(window.spent), spent))
         self._untold, self._windows = [], {}

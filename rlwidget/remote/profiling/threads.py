@@ -164,6 +164,7 @@ class ThreadSamples:
         if self._calls and not math.isnan(times.blocked_s):
             unseen_s = times.blocked_s - self._looked.blocked_s(times)
             timed = list(self._timed.settle(unseen_s, times.core_wait_s))
+            self._rate.looks.missed_s = self._timed.carried_s
         looked = list(self._looked.settle(times))
         for by_timer, shares in ((True, timed), (False, looked)):
             for sample, spent in shares:
