@@ -164,14 +164,13 @@ def _grown_functions(less: Node, more: Node) -> list[Cause]:
 class Difference:
     def __init__(self, before: Account, after: Account) -> None:
         trees = _as_far_as_both_know(before, after), _as_far_as_both_know(after, before)
-        self._is_slower = trees[1].seconds > trees[0].seconds
-        quick, self._slow = trees if self._is_slower else trees[::-1]
+        is_slower = trees[1].seconds > trees[0].seconds
+        quick, self._slow = trees if is_slower else trees[::-1]
         staying = _functions(self._slow)
         new_homes = {function.name: function for function in staying - _functions(quick)}
         self._quick = _moved(quick, new_homes, staying)
-        ordered = (self._quick, self._slow) if self._is_slower else (self._slow, self._quick)
-        self._before, self._after = ordered
-        self.root = _subtracted(*ordered, self._is_slower)
+        self._in_order = (self._quick, self._slow) if is_slower else (self._slow, self._quick)
+        self.root = _subtracted(*self._in_order, is_slower)
         self.error = math.hypot(before.error, after.error)
 
     @property
@@ -194,13 +193,17 @@ class Difference:
     @cached_property
     def changed_function(self) -> Explanation | None:
         """The user's that has changed most, even if the machine's speed hides that in the total."""
-        trees = self._before, self._after
-        changed = map(self._with_times, _grown_functions(*trees) + _grown_functions(*trees[::-1]))
+        before, after = self._in_order
+        grown = _grown_functions(before, after) + _grown_functions(after, before)
+        changed = map(self._with_times, grown)
         return max(changed, key=lambda one: abs(one.after_s - one.before_s), default=None)
 
+    @cached_property
+    def _causes(self) -> list[dict[Hashable, Cause]]:
+        return [every_cause(tree) for tree in self._in_order]
+
     def _with_times(self, cause: Cause) -> Explanation:
-        trees = self._before, self._after
-        before, after = (every_cause(tree).get(cause.node.key, Cause([])) for tree in trees)
+        before, after = (causes.get(cause.node.key, Cause([])) for causes in self._causes)
         return Explanation(cause, before.seconds, after.seconds)
 
     def outline(self, most: int) -> list[tuple[int, Change]]:

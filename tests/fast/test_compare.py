@@ -66,6 +66,12 @@ def test_a_new_function_is_named_when_a_quicker_machine_hides_it_in_the_total():
         assert line.startswith("The total is within the noise, but Busy.load_level (")
 
 
+def test_a_new_function_is_named_when_a_quicker_machine_has_changed_more():
+    before = on_a_machine(RECORDINGS / "rules" / "frozen-and-silent.rlrun", 1)
+    after = on_a_machine(SLOW, 0.3 * before.tree.seconds / on_a_machine(SLOW, 1).tree.seconds)
+    assert "explains that. In your code, Busy.load_level (" in first_line(before, after)
+
+
 def test_a_function_is_named_when_a_pipeline_has_made_steps_only_in_its_warm_up():
     names = ("pipeline-quick", "pipeline-crawling")
     comparison = compared(*(RECORDINGS / f"{name}.rlrun" for name in names))
