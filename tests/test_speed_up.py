@@ -198,9 +198,9 @@ class TestForReal:
         assert "card 1 of 3,5, holding []" in repr(result)
 
     @pytest.mark.oldest
-    def test_an_original_that_raises_is_said_so(self):
-        result = rlwidget.speed_up(small_ppo(fail_step=True), 100, "build")
-        assert "the env broke" in result.notes[0]
+    def test_an_original_that_raises_in_a_runner_is_said_so(self):
+        result = rlwidget.speed_up(small_ppo(runners=1, fail_step=True), 100, "build")
+        assert "The original fails: ValueError: the env broke" in result.notes[0]
         assert math.isnan(result.speedup)
 
     @pytest.mark.parametrize("budget_s", [0.5, 3])

@@ -10,7 +10,7 @@ from .ray_types import ObjectRef
 _FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 _RAISED = re.compile(r"^(?:\w+\.)*(\w+)(?:: (.*))?$", re.MULTILINE)
 _CAUSED = "The above exception was the direct cause of the following exception:"
-_IN_RAY = re.compile(r"-packages[/\\]ray[/\\]")
+_IN_RAY = re.compile(r"[/\\]ray[/\\](rllib|tune|air)[/\\]")
 _DEATHS = {"RayActorError", "OutOfMemoryError", "WorkerCrashedError", "NodeDiedError"}
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|cannot allocate memory")
 
@@ -32,12 +32,20 @@ def root_cause(error: BaseException, constructors: list[ObjectRef]) -> str:
         pass  # that process is gone, and `error` says why
     while error.__cause__ and not isinstance(error, ray.exceptions.RayError):
         error = error.__cause__
-    lines = [line.strip() for line in describe_error(error).splitlines() if line.strip()]
-    # The text holds the whole remote traceback, and RLlib wraps an env's error in its own.
-    causes = [line for line in lines if line.partition(":")[0].isidentifier() and ": " in line]
-    causes = [line for line in causes if not line.startswith(("RayTaskError", "Actor"))]
-    causes = [line for line in causes if not line.partition(":")[0].islower()]  # "ip: 127.0.0.1"
-    return (causes or lines)[-1][:300]
+    if not isinstance(error, ray.exceptions.RayError):
+        return describe_error(error).strip().splitlines()[0][:300]
+    first = _first_in(str(error))
+    return (": ".join(first) if first else str(error).strip().splitlines()[-1])[:300]
+
+
+def _first_in(text: str) -> tuple[str, str] | None:
+    """Type and message of the exception that ends a traceback, or of the one that RLlib wrapped."""
+    *causes, last = text.split(_CAUSED)
+    while causes and (frames := _FRAME.findall(last)) and _IN_RAY.search(frames[-1][0]):
+        last = causes.pop()
+    *above, ending = _FRAME.split(last)
+    raised = _RAISED.search(ending) if above else None
+    return (raised[1], raised[2] or "") if raised else None
 
 
 def _is_remote(error: BaseException) -> bool:
@@ -53,13 +61,7 @@ def remote_cause(error: BaseException) -> BaseException:
 
 def remote_first(error: BaseException) -> tuple[str, str] | None:
     """Type and message of an exception that RLlib has wrapped in its own, in the other process."""
-    *causes, last = (str(error) if _is_remote(error) else "").split(_CAUSED)
-    first = None
-    while causes and (frames := _FRAME.findall(last)) and _IN_RAY.search(frames[-1][0]):
-        last = causes.pop()
-        if raised := _RAISED.search(_FRAME.split(last)[-1]):
-            first = raised[1], raised[2] or ""
-    return first
+    return _first_in(str(error)) if _is_remote(error) and _CAUSED in str(error) else None
 
 
 def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:
@@ -71,8 +73,10 @@ def remote_frames(error: BaseException) -> list[tuple[str, int, str]]:
     return [(path, int(line), name) for path, line, name in _FRAME.findall(text)]
 
 
-def kind_of(error: BaseException) -> str:
-    types, text = {base.__name__ for base in type(error).__mro__}, str(error).lower()
+def kind_of(error: BaseException, name: str, message: str) -> str:
+    """`name` and `message` are those of the first exception, which `error` may wrap."""
+    types = {name, *(base.__name__ for base in type(error).__mro__)}
+    text = f"{error} {message}".lower()
     if "RayError" in types and not _is_remote(error):
         return AFTERMATH if types & _DEATHS else ""
     if types & {"UnregisteredEnv", "EnvError"}:

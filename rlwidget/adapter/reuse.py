@@ -25,6 +25,17 @@ def keep_logs_with_rays() -> None:
         vars(module)["DEFAULT_STORAGE_PATH"] = os.path.join(connection.session_folder(), "bench")
 
 
+def _passing_errors_on(runner_class: type) -> type:
+    """RLlib's own `apply` ends the process on an exception, and the caller learns only of that."""
+
+    def apply(
+        runner: object, func: Callable[..., object], *args: object, **kwargs: object
+    ) -> object:
+        return func(runner, *args, **kwargs)
+
+    return type(runner_class.__name__, (runner_class,), {"apply": apply})
+
+
 class RunnerPool:
     """`reserve_cpus` keeps Ray's bookkeeping, which only matters for spreading over nodes."""
 
@@ -63,7 +74,7 @@ class RunnerPool:
                 kind = repr((cls.__qualname__, options))
                 actor = self._take(kind, arguments)
                 if actor is None:
-                    actor = remote(**options)(cls).remote(**arguments)
+                    actor = remote(**options)(_passing_errors_on(cls)).remote(**arguments)
                     self._kinds[actor] = kind
                 return actor
 

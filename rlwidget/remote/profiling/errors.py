@@ -81,7 +81,7 @@ def account_of(error: BaseException) -> tuple[Error, str]:
     name, text = first or (type(error).__name__, str(error))
     lines = text.strip().splitlines()
     message = lines[0][:_MOST_LETTERS] if lines else ""
-    return Error(name, _innermost_own(places), failures.kind_of(error)), message
+    return Error(name, _innermost_own(places), failures.kind_of(error, name, text)), message
 
 
 def crash_in(log: str) -> Error | None:
