@@ -90,6 +90,19 @@ def test_a_stuck_constructor_a_frozen_runner_and_a_silent_one(own_ray, tmp_path)
     assert faults(run) == []
 
 
+def test_a_runner_that_keeps_the_gil_from_its_first_step(ray_8, tmp_path):
+    for sign in ("licence", "hang", "simulator of runner 1"):
+        (tmp_path / sign).touch()
+    config = small_ppo(runners=2, signs=str(tmp_path)).environment(Troubled)
+    with built(config) as algo, rlwidget.watch(algo) as run, ThreadPoolExecutor() as pool:
+        training = pool.submit(algo.train)
+        try:
+            eventually(lambda: marks(run) == {"runner 2": "silent"}, 30)
+        finally:
+            (tmp_path / "simulator").touch()
+        training.result()
+
+
 @pytest.mark.long
 def test_a_slow_env_that_gets_on_is_no_stall_and_is_named_before_its_first_iteration_ends(ray_8):
     config = small_ppo(batch=10, wait_s=1.4).env_runners(num_envs_per_env_runner=10)  # 14 s a step

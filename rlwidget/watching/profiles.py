@@ -43,6 +43,8 @@ class ProfileRecorder:
             case events.Pulsed() if not known.ended:
                 known.is_interrupted = False
                 worker.pulse = event.pulse and replace(event.pulse, time=event.pulse.time - origin)
+                if not worker.pulse:  # its call has returned
+                    worker.stuck = None
             case events.StuckSeen(stuck=stuck) if not known.ended:
                 stack = [self.named(place) for place in stuck.stack]
                 since, until = stuck.since - origin, stuck.until - origin

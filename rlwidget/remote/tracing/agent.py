@@ -8,10 +8,11 @@ from time import perf_counter
 
 from ...adapter import algorithms, creation, hooks
 from ...adapter.ray_types import Algorithm, AlgorithmConfig
+from ...common.signs import Pulse
 from ...common.words import worker_name
 from ..profiling.sampler import Sampler
 from .algorithm import AlgorithmTracer
-from .events import GpusAssigned, Lane, TracerStarted
+from .events import GpusAssigned, Lane, Pulsed, TracerStarted
 from .learning import trace_remote_learner
 from .log import LONG_SPAN_S, EventLog
 from .sampling import trace_sampling
@@ -33,7 +34,9 @@ class _Agent:
         self.tracers: weakref.WeakSet[AlgorithmTracer] = weakref.WeakSet()
         self.pusher = Pusher(self.log, spool_folder(watch_id))
         cards = GpusAssigned(lane, os.environ.get("CUDA_VISIBLE_DEVICES"))
-        self.log.emit(TracerStarted(lane, perf_counter(), os.getpid()), cards)
+        now, pid = perf_counter(), os.getpid()
+        # The first pulse is written at once: native code may keep the GIL from the first call on.
+        self.log.emit(TracerStarted(lane, now, pid), cards, Pulsed(lane, Pulse(now, pid)))
         self.sampler = Sampler(self.log, (lane,), peers)
 
     def name_build(self, algo: Algorithm) -> str:
