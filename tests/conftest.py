@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -8,13 +7,27 @@ from hypothesis import settings
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-# An async env's fork crashes if it collects a client of Ray's that its parent left as garbage.
-os.register_at_fork(after_in_child=gc.freeze)
 
 
 def pytest_collection_modifyitems(items):
     """The longest file starts first, so that two test processes end at about the same time."""
     items.sort(key=lambda item: item.path.name != "test_notebooks.py")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nodes_of_earlier_clusters_stay():
+    """Only `atexit` holds them. Python 3.13 clears it in a fork, where freeing one crashes."""
+    from ray._private.node import Node
+
+    nodes, construct = [], Node.__init__
+
+    def construct_and_keep(node, *args, **kwargs):
+        nodes.append(node)
+        construct(node, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Node, "__init__", construct_and_keep)
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -55,7 +55,9 @@ def test_another_node_is_read_by_a_probe_that_survives_faults_and_leaves(cluster
 
         main = run.spans.query("worker == 'main' and phase == 'sample'")
         assert list(far_samples(run).iteration) == [1, 2]
-        assert far_samples(run).end_s.to_numpy() == pytest.approx(main.end_s.to_numpy(), abs=0.25)
+        # The main process waits on until the episodes have arrived.
+        assert (far_samples(run).start_s.to_numpy() > main.start_s.to_numpy() - 0.25).all()
+        assert (far_samples(run).end_s.to_numpy() < main.end_s.to_numpy() + 0.25).all()
 
         assert "Scripted.step" in set(run.hotspots.query("role == 'env_runner'").function)
         assert {"import", "make_env"} <= set(run.spans.query("worker == 'runner 1'").phase)
