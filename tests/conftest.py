@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,27 +8,25 @@ from hypothesis import settings
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+RAYS_CLIENTS = []
+
+
+def hold_rays_clients():
+    """An async env's fork crashes if it frees the client of an earlier test's cluster.
+
+    It would when it collects garbage, and when Python 3.13 clears `atexit`, which holds old nodes.
+    """
+    RAYS_CLIENTS.extend(one for one in gc.get_objects() if type(one).__name__ == "GcsClient")
+
+
+os.register_at_fork(
+    before=hold_rays_clients, after_in_parent=RAYS_CLIENTS.clear, after_in_child=gc.freeze
+)
 
 
 def pytest_collection_modifyitems(items):
     """The longest file starts first, so that two test processes end at about the same time."""
     items.sort(key=lambda item: item.path.name != "test_notebooks.py")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def nodes_of_earlier_clusters_stay():
-    """Only `atexit` holds them. Python 3.13 clears it in a fork, where freeing one crashes."""
-    from ray._private.node import Node
-
-    nodes, construct = [], Node.__init__
-
-    def construct_and_keep(node, *args, **kwargs):
-        nodes.append(node)
-        construct(node, *args, **kwargs)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Node, "__init__", construct_and_keep)
-        yield
 
 
 @pytest.fixture(scope="module")
