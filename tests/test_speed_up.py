@@ -198,8 +198,9 @@ class TestForReal:
         assert "card 1 of 3,5, holding []" in repr(result)
 
     @pytest.mark.oldest
-    def test_an_original_that_raises_in_a_runner_is_said_so(self):
-        result = rlwidget.speed_up(small_ppo(runners=1, fail_step=True), 100, "build")
+    @pytest.mark.parametrize("runners", [0, 1])
+    def test_an_original_that_raises_is_said_so(self, runners):
+        result = rlwidget.speed_up(small_ppo(runners, fail_step=True), 100, "build")
         assert "The original fails: ValueError: the env broke" in result.notes[0]
         assert math.isnan(result.speedup)
 
