@@ -9,8 +9,8 @@ from ..planning.outcome import Outcome
 from .candidates import Candidate
 from .search import Search
 
-WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
-STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
+_WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
+_STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
 
 
 def speedup(search: Search) -> float:
@@ -62,6 +62,14 @@ def trade_off_speedup(search: Search, candidate: Candidate) -> float:
     return candidate.rate / search.original.rate
 
 
+def keep_the_original(*, has_tried: bool, lacked_time: bool) -> str:
+    if has_tried:
+        return "Nothing was clearly faster, so keep the original."
+    if lacked_time:
+        return "The budget left no time to try anything, so keep the original."
+    return "Nothing is likely to be faster, so keep the original."
+
+
 def _result(search: Search) -> list[str]:
     if not search.is_done:
         return [f"{search.doing}…"]
@@ -69,10 +77,8 @@ def _result(search: Search) -> list[str]:
         return [f"Nothing was measured. {search.ending}"]
     if search.winner is search.original:
         tried = len(search.candidates) > 1 or search.early_end is not None
-        result = "Nothing was clearly faster" if tried else "Nothing is likely to be faster"
-        if search.unaffordable and not tried:
-            result = "The budget left no time to try anything"
-        return [f"{result}, so keep the original.", _hottest(search), search.ending]
+        result = keep_the_original(has_tried=tried, lacked_time=bool(search.unaffordable))
+        return [result, _hottest(search), search.ending]
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
@@ -141,6 +147,15 @@ def _replay_advice(search: Search) -> str:
     )
 
 
+def may_find_more(label: str, gain: float) -> str:
+    if gain < _WORTH_TELLING:
+        return ""
+    return (
+        f"A larger budget_s may find more: {label} was not tried, and is estimated at "
+        f"{gain:.1f}× this result."
+    )
+
+
 def _left_untried(search: Search) -> str:
     if search.unconfirmed:
         label = search.unconfirmed.label(search.space.original)
@@ -148,12 +163,7 @@ def _left_untried(search: Search) -> str:
     if not (candidate := search.unaffordable) or not search.model:
         return ""
     gain = search.model.gain(search.winner.knobs, candidate.knobs)
-    if gain < WORTH_TELLING:
-        return ""
-    return (
-        f"A larger budget_s may find more: {candidate.knobs.label(search.space.original)} was not "
-        f"tried, and is estimated at {gain:.1f}× this result."
-    )
+    return may_find_more(candidate.knobs.label(search.space.original), gain)
 
 
 def _passed_over(search: Search) -> str:
@@ -192,7 +202,7 @@ def notes(search: Search) -> list[str]:
     space, winner = search.space, search.winner.knobs
     said = [*filter(None, first_line_of(*_result(search))[1:])]
     said += circumstances(space.base, search.start_fix)
-    said += [STARTED_RAY] * search.has_started_ray
+    said += [_STARTED_RAY] * search.has_started_ray
     if not search.is_done or not search.model:
         return said
     said += [_explanation(search), _passed_over(search)]

@@ -20,7 +20,13 @@ _MOST_ENVS, _FEW_CHOICES = 128, 5
 _FRACTIONS = (1, 0.5, 0.25, 0.2, 0.125, 0.1)
 _LEAST_FRAGMENT = 32  # advantages are cut off at a fragment's end
 _RUNNERS_PER_CORE, _PROCESSES_PER_CORE = 4, 32
-PROCESS_BYTES = 500e6
+_PROCESS_BYTES = 500e6
+RUNNER_COUNTS = (*range(5), 6, *(2**n for n in range(3, 11)))
+
+
+def processes_that_fit(cluster: Cluster) -> float:
+    """In half of its memory."""
+    return 0.5 * sum(node.memory or math.inf for node in cluster.nodes) / _PROCESS_BYTES
 
 
 def _vectorising(knobs: Knobs) -> Settings:
@@ -98,9 +104,8 @@ class Space:
 
     def candidates(self, learner: tuple[int, int]) -> Iterator[Knobs]:
         cores, original = max(1, int(self.base.cluster.cores)), self.original
-        memory = sum(node.memory or math.inf for node in self.base.cluster.nodes)
-        most = min(_RUNNERS_PER_CORE * cores, 0.5 * memory / PROCESS_BYTES)
-        counts = {*range(5), 6, *(2**n for n in range(3, 11)), cores - 1, cores, original.runners}
+        most = min(_RUNNERS_PER_CORE * cores, processes_that_fit(self.base.cluster))
+        counts = {*RUNNER_COUNTS, cores - 1, cores, original.runners}
         runners = sorted(n for n in counts if n <= most or n == original.runners)
         evaluations = {(original.eval_runners, original.parallel_eval)}
         if self._evaluates and self._needs["evaluation_duration"] != "auto":

@@ -15,7 +15,7 @@ from ...planning.axes import searched_config
 from ...planning.needs import learner_cpus
 from ...planning.outcome import Outcome
 from ...planning.source import Source
-from ..space import PROCESS_BYTES, Space, cluster_to_measure_on, starting_point
+from ..space import RUNNER_COUNTS, Space, cluster_to_measure_on, processes_that_fit, starting_point
 
 CONCURRENCY = "max_concurrent_trials"
 # For a sweep that does not say: long enough for its start to count little.
@@ -94,18 +94,16 @@ class Layouts:
         return len(self.space.base.bundles) - 1 - self.original.runners + layout.runners
 
     def _runner_counts(self) -> list[int]:
-        counts = {*range(5), 6, *(2**n for n in range(3, 11)), self.original.runners}
         spaces = self.space, self._smallest
         return [
             runners
-            for runners in sorted(counts)
+            for runners in sorted({*RUNNER_COUNTS, self.original.runners})
             if all(space.suits(space.original._replace(runners=runners)) for space in spaces)
         ]
 
     def options(self) -> Iterator[Layout]:
         """With waves of about one size. They may still not start."""
-        memory = sum(node.memory or math.inf for node in self._cluster.nodes)
-        most = min(_PROCESSES_PER_CORE * self._cluster.cores, 0.5 * memory / PROCESS_BYTES)
+        most = min(_PROCESSES_PER_CORE * self._cluster.cores, processes_that_fit(self._cluster))
         sizes = {self.original.at_once}
         if not self._keeps_concurrency:
             fewest_waves = (math.ceil(self.trials / n) for n in range(1, int(most) + 1))

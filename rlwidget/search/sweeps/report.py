@@ -3,7 +3,7 @@
 import math
 
 from ...common.words import first_line_of, rough_duration
-from ..report import WORTH_TELLING, circumstances
+from ..report import circumstances, keep_the_original, may_find_more
 from .search import SweepSearch
 
 
@@ -67,12 +67,9 @@ def _result(search: SweepSearch) -> list[str]:
         low, high = spread(search)
         certainty = "measured once" if math.isnan(low) else f"{low:.2f} to {high:.2f}×"
         result = f"{speedup(search):.2f}× faster ({certainty}) with {search.winner.layout.label}."
-    elif len(search.candidates) > 1:
-        result = "Nothing was clearly faster, so keep the original."
-    elif search.unaffordable:
-        result = "The budget left no time to try anything, so keep the original."
     else:
-        result = "Nothing is likely to be faster, so keep the original."
+        tried = len(search.candidates) > 1
+        result = keep_the_original(has_tried=tried, lacked_time=bool(search.unaffordable))
     return [result, _predicted(search), search.ending]
 
 
@@ -84,8 +81,7 @@ def notes(search: SweepSearch) -> list[str]:
     layouts, model = search.layouts, search.model
     said = [*filter(None, first_line_of(*_result(search))[1:])]
     said += circumstances(layouts.space.base, layouts.start_fix)
-    if layouts.concurrency_matters_to:
-        who = layouts.concurrency_matters_to
+    if who := layouts.concurrency_matters_to:
         said.append(
             f"As many trials run at once as before, since that number affects what {who} decides."
         )
@@ -103,11 +99,7 @@ def notes(search: SweepSearch) -> list[str]:
         )
     if search.unaffordable:
         gain = whole.total_s / model.duration(search.unaffordable).total_s
-        if gain > WORTH_TELLING:
-            said.append(
-                f"A larger budget_s may find more: {search.unaffordable.label} was not tried, and "
-                f"is estimated at {gain:.1f}× this result."
-            )
+        said += filter(None, [may_find_more(search.unaffordable.label, gain)])
     if search.winner.layout.runners > layouts.original.runners:
         said.append(
             "More runners take shorter fragments, so the reported return lags a little more."
