@@ -71,12 +71,6 @@ def merged(settings: Settings, more: Settings) -> dict[str, Any]:
     return result
 
 
-def as_python(settings: Settings) -> str:
-    """Lines that make this change to an AlgorithmConfig named `config`."""
-    writer = Writer()
-    return writer.program(config_calls(settings, "config", writer))
-
-
 def config_calls(settings: Settings, config: str, writer: Writer) -> list[str]:
     calls: dict[str, list[str]] = {}
     assignments = []
@@ -99,5 +93,6 @@ def _passes_check(value: object) -> bool:
 
 
 def settings_fix(action: str, cost: str = "", /, **settings: object) -> Fix:
-    settings = in_rllib_terms(settings)
-    return make_fix(action, cost, python=as_python(settings), settings=settings)
+    settings, writer = in_rllib_terms(settings), Writer()
+    python = writer.program(config_calls(settings, "config", writer))
+    return make_fix(action, cost, python=python, settings=settings)

@@ -38,12 +38,11 @@ class Budgeted(Generic[C]):
     _measurer: Measurer
     _most_tries: int
 
-    def __init__(
-        self, budget_s: float, on_change: Callable[[], None], started: float | None
-    ) -> None:
+    def __init__(self, budget_s: float, started: float | None) -> None:
         if not is_quantity(budget_s) or not budget_s:
             raise ValueError(f"budget_s must be a number of seconds above 0, not {budget_s!r}.")
-        self.budget_s, self.on_change = float(budget_s), on_change
+        self.budget_s = float(budget_s)
+        self.on_change: Callable[[], None] = lambda: None
         self._started, self._ended = started or perf_counter(), math.inf
         self.doing = "Starting"  # only to be shown, as is `error`
         self.early_end: EarlyEnd | None = None

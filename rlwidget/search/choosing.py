@@ -20,24 +20,28 @@ LEAST_PAIRS, _MOST_PAIRS = 2, 4
 CLEAR_GAIN = 1.3
 
 
+def _profilable(space: Space, *, is_native: bool, most_envs: int) -> list[Knobs]:
+    return [
+        knobs
+        for knobs in space.relaxed().candidates(space.original.learner)
+        if knobs.envs <= most_envs
+        and knobs.is_native == is_native
+        and not space.touches_kept(space.unchecked_settings(knobs))
+    ]
+
+
 def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
     """One runner alone: as it is, with few envs, with more, and with more in processes."""
     original = space.original
     if not space.base.is_new_stack:
         return []  # the old stack's runners cannot be asked for a number of steps
     # A cheap env's own cost hides behind the model's until there are many.
-    most = {False: _MANY_ENVS if env_step_s < _CHEAP_STEP_S else _FEW_ENVS, True: _FEW_ENVS}
-    usable = {
-        (knobs.is_async, knobs.envs)
-        for knobs in space.relaxed().candidates(original.learner)
-        if knobs.envs <= most[knobs.is_async]
-        and knobs.is_native == original.is_native
-        and not space.touches_kept(space.unchecked_settings(knobs))
-    }
+    most = _MANY_ENVS if env_step_s < _CHEAP_STEP_S else _FEW_ENVS
+    usable = _profilable(space, is_native=original.is_native, most_envs=most)
     shapes = [(original.is_async, original.envs)]
-    if plain := [envs for is_async, envs in usable if not is_async]:
+    if plain := [one.envs for one in usable if not one.is_async]:
         shapes += [(False, min(plain)), (False, max(plain))]
-    if piped := [envs for is_async, envs in usable if is_async]:
+    if piped := [one.envs for one in usable if one.is_async and one.envs <= _FEW_ENVS]:
         shapes.append((True, max(piped)))
     return [
         original._replace(
@@ -48,12 +52,7 @@ def worth_profiling(space: Space, env_step_s: float) -> list[Knobs]:
 
 
 def natives_worth_profiling(space: Space) -> list[Knobs]:
-    native = (one for one in space.relaxed().candidates(space.original.learner) if one.is_native)
-    usable = {
-        knobs.envs
-        for knobs in native
-        if knobs.envs <= _MANY_ENVS and not space.touches_kept(space.unchecked_settings(knobs))
-    }
+    usable = [knobs.envs for knobs in _profilable(space, is_native=True, most_envs=_MANY_ENVS)]
     one = space.original._replace(
         runners=min(1, space.original.runners), is_async=False, is_native=True
     )

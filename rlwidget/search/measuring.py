@@ -101,9 +101,8 @@ class Measurer:
         settings: dict[str, object] = {}
         if phase == "sample":
             settings = {**_RUNNER_ALONE, "num_env_runners": 0}
-            settings |= (
-                {"gym_env_vectorize_mode": self._base.sync_vector_mode} if knobs.is_async else {}
-            )
+            if knobs.is_async:
+                settings["gym_env_vectorize_mode"] = self._base.sync_vector_mode
         samples = self._run("samples", knobs, settings, allowed_s, phase)
         return hottest_in(cast(list[PlainSample], samples), phase)
 

@@ -1,7 +1,6 @@
 """A config's speed as the model has it: here, or on a cluster that was not measured."""
 
 import math
-from typing import NamedTuple
 
 from ..common.settings import Settings
 from ..common.words import count, seconds
@@ -65,30 +64,25 @@ def _rounded(rate: float) -> str:
     return f"{float(f'{rate:.2g}'):,g}" if rate < 1e5 else f"{rate:,.0f}"
 
 
-class _Ask(NamedTuple):
-    space: Space
-    outcome: Outcome
-    is_elsewhere: bool
-
-
 def _gpus(needs: Settings) -> tuple[bool, bool]:
     return bool(learner_gpus(needs)), bool(needs["num_gpus_per_env_runner"])
 
 
-def _why_none(ask: _Ask, model: Model, knobs: Knobs) -> str:
-    base, outcome = ask.space.base, ask.outcome
+def _why_none(
+    base: Outcome, outcome: Outcome, model: Model, knobs: Knobs, is_elsewhere: bool
+) -> str:
     if _gpus(outcome.needs) != _gpus(base.needs):
         return (
             "it was not measured with these GPUs"
             if any(_gpus(outcome.needs))
             else "it was measured on a GPU"
         )
-    if ask.is_elsewhere and any(_gpus(outcome.needs)):
+    if is_elsewhere and any(_gpus(outcome.needs)):
         return "that cluster's GPUs were not measured"
     learns_otherwise = any(outcome.needs[name] != base.needs[name] for name in _OF_LEARNING)
     if learns_otherwise or outcome.batch_size != base.batch_size:
         return "it was measured with another batch, or other epochs"
-    if not ask.is_elsewhere:
+    if not is_elsewhere:
         return ""
     if outcome.verdict in ("never", "invalid"):
         return "it would not start there"
@@ -101,19 +95,17 @@ def _cores(cluster: Cluster) -> float:
     return sum(min(node.cores, node.cpus.physical or math.inf) for node in cluster.nodes)
 
 
-def _enough_runners(ask: _Ask, model: Model, knobs: Knobs) -> int | None:
-    family = ask.space.base.family
-    if not family.splits_batch:  # there the runners decide what is learned
+def _enough_runners(base: Outcome, outcome: Outcome, model: Model, knobs: Knobs) -> int | None:
+    if not base.family.splits_batch:  # there the runners decide what is learned
         return None
-    limit = min(_MOST_RUNNERS, (ask.space.base.batch_size or 1) // knobs.envs)
-    most = max(most_runners(ask.outcome, limit, {}), knobs.runners)
+    limit = min(_MOST_RUNNERS, (base.batch_size or 1) // knobs.envs)
+    most = max(most_runners(outcome, limit, {}), knobs.runners)
     counts = sorted({*range(min(most, 32) + 1), *(round(most * step / 32) for step in range(33))})
     times = {n: model.forecast(knobs._replace(runners=n)).seconds for n in counts}
     return next(n for n in counts if times[n] < _WORTH_MORE_RUNNERS * min(times.values()))
 
 
-def _assumptions(ask: _Ask, knobs: Knobs) -> tuple[str, ...]:
-    cluster, space = ask.outcome.cluster, ask.space
+def _assumptions(space: Space, cluster: Cluster, knobs: Knobs) -> tuple[str, ...]:
     said = [
         f"It assumes {count(_cores(cluster), 'core')} as fast as those measured and free of other "
         "work, envs that do not slow each other, and a learner as fast as here."
@@ -130,8 +122,8 @@ def _assumptions(ask: _Ask, knobs: Knobs) -> tuple[str, ...]:
 
 
 def predict(space: Space, model: Model, outcome: Outcome, *, is_elsewhere: bool) -> Prediction:
-    ask, knobs = _Ask(space, outcome, is_elsewhere), Knobs.of(outcome.needs, outcome.launch)
-    if why := _why_none(ask, model, knobs):
+    knobs = Knobs.of(outcome.needs, outcome.launch)
+    if why := _why_none(space.base, outcome, model, knobs, is_elsewhere):
         return Prediction(math.nan, False, why)
     rate, is_measured, beyond = model.estimate(knobs)
     if is_elsewhere:
@@ -142,6 +134,6 @@ def predict(space: Space, model: Model, outcome: Outcome, *, is_elsewhere: bool)
         found.iteration_s = steps / rate
         found.iteration_range_s = steps / found.high, steps / found.low
     if is_elsewhere:
-        found.enough_runners = _enough_runners(ask, model, knobs)
-        found.assumptions = _assumptions(ask, knobs)
+        found.enough_runners = _enough_runners(space.base, outcome, model, knobs)
+        found.assumptions = _assumptions(space, outcome.cluster, knobs)
     return found

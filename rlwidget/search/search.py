@@ -38,8 +38,8 @@ class Search(Budgeted[Candidate]):
         on_change: Callable[[], None] = lambda: None,
         started: float | None = None,
     ) -> None:
-        super().__init__(budget_s, on_change, started)
-        self.source = source
+        super().__init__(budget_s, started)
+        self.source, self.on_change = source, on_change
         self.space, self.start_fix = starting_point(source, launch, keep, max_envs)
         self.original = self.winner = Candidate(self.space.original, {})
         self.candidates = [self.original]

@@ -98,9 +98,7 @@ class SweepModel:
             starts += min(1, last_start_s / start_s)
             trainings += min(1, last_step_s / step_s)
         if runs := runs or self._runs.get(layout):
-            start_s, step_s = (
-                fmean(run["start_s"] for run in runs),
-                fmean(r["step_s"] for r in runs),
-            )
+            start_s = fmean(run["start_s"] for run in runs)
+            step_s = fmean(run["step_s"] for run in runs)
         starting_s = starts * (start_s + self._end_s) + self._fit_s
         return Duration(starting_s, trainings * self._layouts.steps * step_s, doubt)

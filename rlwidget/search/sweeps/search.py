@@ -1,7 +1,7 @@
 """The search: time the original's trials side by side, then those layouts that promise more."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -38,10 +38,9 @@ class SweepSearch(Budgeted[Tried]):
         budget_s: float,
         keep: Collection[str] = (),
         max_envs: int | None = None,
-        on_change: Callable[[], None] = lambda: None,
         started: float | None = None,
     ) -> None:
-        super().__init__(budget_s, on_change, started)
+        super().__init__(budget_s, started)
         self.source, self.layouts = source, Layouts(source, keep, max_envs)
         self.original = self.winner = Tried(self.layouts.original, {})
         self.candidates = [self.original]
