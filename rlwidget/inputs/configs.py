@@ -1,6 +1,7 @@
 """Reads a config, a dict, a file or a Tuner, and notes the keys that RLlib does not know."""
 
 import copy
+import difflib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,8 +13,8 @@ from ..common.settings import Settings
 from ..common.words import count, describe_error, listing
 from ..planning.original import Original, OriginalCheckpoint, OriginalDict, OriginalFile
 from ..planning.problems import quoted_problem
-from ..planning.source import OWN_SPACE, Reading, Source, forget
-from . import nested_dicts, saved_values, setting_names
+from ..planning.source import OWN_SPACE, Reading, Source, UnknownKey, forget
+from . import nested_dicts, saved_values
 from .config_files import Found, read_config_file
 
 _T = TypeVar("_T")
@@ -77,7 +78,7 @@ def _from_config(config: AlgorithmConfig, algorithm: object) -> Source:
     else:
         base = copy.deepcopy(default).update_from_dict(base.to_dict())
     unknown_keys, held = [], dict(vars(base))
-    for unknown in setting_names.unknown_keys(vars(base), default):
+    for unknown in _unknown_keys(vars(base), default):
         # A config of the user's own class may have any attribute, so only near misses count.
         is_near = unknown.meant or unknown.counts_cpus
         if is_near and (unknown.is_old_name or type(config) is type(default)):
@@ -140,7 +141,7 @@ def _from_any_dict(given: Any, algorithm: object, found: Found | None = None) ->
     if found:  # RLlib would raise on these keys of a project's own, or lose a method to them
         own = (key for key in saved if key.startswith("evaluation") or key in nested_dicts.SECTIONS)
         own_keys = {key: saved[key] for key in own if not is_setting(key)}
-        unknown = setting_names.unknown_keys(own_keys, about[0])
+        unknown = _unknown_keys(own_keys, about[0])
         dropped = {one.key for one in unknown if not one.meant or one.key in nested_dicts.SECTIONS}
         settings = {key: value for key, value in settings.items() if key not in dropped}
     how_many = count(len(settings), "setting") + " that differ from the defaults" * restorer.is_dump
@@ -185,7 +186,7 @@ def _setting_test(cls: type[Algorithm]) -> nested_dicts.IsSetting:
 
 def _from_settings(given: Settings, cls: type[Algorithm], original: OriginalDict) -> Source:
     settings = dict(given)
-    unknown_keys = setting_names.unknown_keys(settings, cls.get_default_config())
+    unknown_keys = _unknown_keys(settings, cls.get_default_config())
     for unknown in unknown_keys:
         if unknown.is_old_name and unknown.meant:
             settings.setdefault(unknown.meant, settings.pop(unknown.key))
@@ -225,3 +226,29 @@ def _from_tuner(tuner: Tuner, algorithm: object) -> Source:
     base = blank.get_default_config()
     setattr(base, OWN_SPACE, _copied(space))
     return Source(blank, base, function=trainable, is_opaque=True)
+
+
+def _unknown_keys(settings: Settings, default: AlgorithmConfig) -> list[UnknownKey]:
+    known = configs.setting_names(default)
+    unknown = []
+    for key, value in settings.items():
+        if isinstance(value, int) and value == configs.RETIRED and key in vars(default):
+            continue
+        if key in configs.RENAMED:
+            unknown.append(UnknownKey(key, value, configs.RENAMED[key], is_old_name=True))
+        elif key not in known and not key.startswith("_"):
+            unknown.append(UnknownKey(key, value, _nearest(key, known), is_old_name=False))
+    return unknown
+
+
+def _nearest(key: str, known: set[str]) -> str | None:
+    typed = key[:100].lower()
+    # One letter apart, but whoever writes the one does not mean the other.
+    other = "gpu" if "cpu" in typed else "cpu" if "gpu" in typed else None
+    names = [
+        name
+        for name in sorted({*known, *configs.RENAMED})
+        if not name.startswith("_") and not (other and other in name)
+    ]
+    nearest = difflib.get_close_matches(typed, names, n=1, cutoff=0.85)
+    return configs.RENAMED.get(nearest[0], nearest[0]) if nearest else None

@@ -89,11 +89,8 @@ def _workers(group: object, *, autoscales: bool) -> Group:
     def number(key: str, default: int) -> int:
         return default if spec.get(key) is None else whole_number(spec[key], key)
 
-    least, most, hosts = (
-        number("minReplicas", 0),
-        number("maxReplicas", 2**31 - 1),
-        number("numOfHosts", 1),
-    )
+    least, most = number("minReplicas", 0), number("maxReplicas", 2**31 - 1)
+    hosts = number("numOfHosts", 1)
     present = min(max(number("replicas", 0), least), most)
     most = most if autoscales else present
     if _is_on(spec.get("suspend")) or not most:

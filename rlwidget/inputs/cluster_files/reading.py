@@ -14,6 +14,7 @@ from .described import Described, part
 
 _LIKE_A_PATH = re.compile(r"[^=\n]*\.(?:sbatch|slurm|slrm|sh|job|batch|ya?ml|json)(?:#\S+)?", re.I)
 _LONGEST_PATH = 4096
+_AUTOSCALER_KEYS = {"available_node_types", "provider"}
 _YAML_MARKS = re.compile(r"\b(?:kind|available_node_types|cluster_name)[\"']?\s*:")
 
 
@@ -23,10 +24,7 @@ def _clusters_in(found: list[Any]) -> Iterator[Mapping[str, Any]]:
             continue
         if isinstance(one.get("items"), list):  # as `kubectl get` lists them
             yield from _clusters_in(one["items"])
-        elif str(one.get("kind")) in kuberay.SPEC_OF_KIND or one.keys() & {
-            "available_node_types",
-            "provider",
-        }:
+        elif str(one.get("kind")) in kuberay.SPEC_OF_KIND or one.keys() & _AUTOSCALER_KEYS:
             yield one
 
 
@@ -38,11 +36,8 @@ def _of_documents(found: list[Any], wanted: str = "") -> Described:
         raise ValueError("It is not an sbatch script, RayCluster, RayJob or autoscaler's config.")
     if len(chosen) != 1:
         raise ValueError(f'It holds {listing(map(repr, names))}. Pass one, as "FILE#{names[0]}".')
-    return (
-        kuberay.read_resource(chosen[0])
-        if "kind" in chosen[0]
-        else autoscaler.read_config(chosen[0])
-    )
+    read = kuberay.read_resource if "kind" in chosen[0] else autoscaler.read_config
+    return read(chosen[0])
 
 
 def _script(content: bytes) -> str | None:
@@ -101,7 +96,6 @@ def describe(given: object) -> tuple[Described, str] | None:
             return _of_file(command[0], flags[: -len(command)])  # the flags win, as with sbatch
         return slurm.read_flags(flags), "SLURM's flags"
     if _YAML_MARKS.search(text):
-        return _of_documents(
-            documents.parse(given.encode(errors="replace"), "the cluster")
-        ), "its YAML"
+        found = documents.parse(given.encode(errors="replace"), "the cluster")
+        return _of_documents(found), "its YAML"
     return _of_file(text, []) if text.lower() not in PRESETS and _is_path(text) else None

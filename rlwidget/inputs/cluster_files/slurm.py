@@ -3,9 +3,8 @@
 import math
 import re
 import shlex
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from ...common.words import count, listing
@@ -111,27 +110,13 @@ def read_script(script: str, more: Sequence[str] = ()) -> Described:
     return described
 
 
-def _gpus(value: str | None, name: str) -> int:
-    """Of a list such as "volta:3,kepler:1"."""
-    parts = value.split(",") if value else ()
-    return sum(whole_number(one.rpartition(":")[2], name) for one in parts)
-
-
-def _gres_gpus(value: str | None) -> int:
+def _gres_gpus(value: str) -> int:
     gpus = 0
-    for entry in (one for one in (value or "").split(",") if "gpu" in one.lower()):
+    for entry in (one for one in value.split(",") if "gpu" in one.lower()):
         if not (found := _GRES.fullmatch(entry)):
             raise ValueError(f"--gres={entry:.60} is not supported. Write gpu:2 or gpu:a100:2.")
         gpus += whole_number(found[2] or 1, "--gres")
     return gpus
-
-
-def _bytes(value: str | None, name: str) -> float:
-    """Megabytes, unless it has a unit. All of SLURM's are binary, "GB" too."""
-    text = re.sub(r"(?<=[kmgt])b$", "", (value or "0").lower())
-    if (size := read_size(f"{text}m" if text.isdigit() else text)) is None:
-        raise ValueError(f"{name} must be a size such as 16G, not {value!r:.60}.")
-    return size
 
 
 def _spread(number: int, nodes: int) -> list[int]:
@@ -152,35 +137,45 @@ class _Request:
         self.notes = [f"Reading stops at the command {command[0]!r:.60}."] if command else []
         self.assumptions = [f"These options are not read: {listing(unknown):.200}."] * bool(unknown)
         values.setdefault("ntasks-per-node", values.get("tasks-per-node", ""))
-        self._given = given = SimpleNamespace(
-            **{key[0].replace("-", "_"): values.get(key[0]) or None for key in _OPTIONS}
-        )
-        others = [one for one in (given.gres or "").split(",") if one and "gpu" not in one]
+        self._given = defaultdict(str, values)  # empty for an option that is left out
+        others = [one for one in self._given["gres"].split(",") if one and "gpu" not in one]
         self.notes += [f"Ray counts no --gres={listing(others):.80}."] * bool(others)
-        self._tasks, self._gpus = self._number("ntasks"), _gpus(self._given.gpus, "--gpus")
+        self._tasks, self._gpus = self._number("ntasks"), self._gpus_in("gpus")
         self._nodes = self._node_count()
-        if self._given.exclusive not in (None, "user", "mcs"):
+        if self._given["exclusive"] not in ("", "user", "mcs"):
             raise ValueError(
                 "--exclusive grants whole nodes, and does not say how large they are. "
                 f'`sinfo -o "%P %c %G"` does. '
                 f'Pass them as text, such as "{self._nodes} x CPU=64 GPU=4".'
             )
 
-    def _number(self, name: str) -> int:
-        value = getattr(self._given, name)
-        return 0 if value is None else whole_number(value, f"--{name.replace('_', '-')}")
+    def _number(self, option: str) -> int:
+        return whole_number(self._given[option] or 0, f"--{option}")
+
+    def _gpus_in(self, option: str) -> int:
+        """Of a list such as "volta:3,kepler:1"."""
+        parts = self._given[option].split(",") if self._given[option] else ()
+        return sum(whole_number(one.rpartition(":")[2], f"--{option}") for one in parts)
+
+    def _bytes(self, option: str) -> float:
+        """Megabytes, unless it has a unit. All of SLURM's are binary, "GB" too."""
+        value = self._given[option] or "0"
+        text = re.sub(r"(?<=[kmgt])b$", "", value.lower())
+        if (size := read_size(f"{text}m" if text.isdigit() else text)) is None:
+            raise ValueError(f"--{option} must be a size such as 16G, not {value!r:.60}.")
+        return size
 
     def _node_count(self) -> int:
         given = self._given
-        if given.nodes is not None:
-            least, _, most = given.nodes.partition("-")
+        if stated := given["nodes"]:
+            least, _, most = stated.partition("-")
             if most not in ("", least) or not (nodes := whole_number(least, "--nodes")):
                 raise ValueError(
-                    f"--nodes={given.nodes} leaves their number open. State one, {INSTEAD}."
+                    f"--nodes={stated} leaves their number open. State one, {INSTEAD}."
                 )
-        elif given.nodefile or re.search(r"[,\[/]", given.nodelist or ""):
+        elif given["nodefile"] or re.search(r"[,\[/]", given["nodelist"]):
             raise ValueError(f"A list of nodes is not supported. Add --nodes, {INSTEAD}.")
-        elif self._tasks and (each := self._number("ntasks_per_node")):
+        elif self._tasks and (each := self._number("ntasks-per-node")):
             nodes = math.ceil(self._tasks / each)
         else:
             nodes = 1
@@ -193,9 +188,9 @@ class _Request:
         return min(nodes, self._tasks or nodes)  # sbatch drops nodes that would have no task
 
     def _tasks_by_node(self) -> list[int]:
-        each = self._number("ntasks_per_node")
-        if self._given.overcommit or not self._tasks:
-            return [1 if self._given.overcommit else each or 1] * self._nodes
+        each = self._number("ntasks-per-node")
+        if self._given["overcommit"] or not self._tasks:
+            return [1 if self._given["overcommit"] else each or 1] * self._nodes
         if each and each * self._nodes < self._tasks:
             raise ValueError("SLURM would refuse this: its nodes have no room for --ntasks tasks.")
         if self._nodes < self._tasks != each * self._nodes and self._nodes > 1:
@@ -206,17 +201,15 @@ class _Request:
 
     def _gpus_by_node(self, tasks: list[int]) -> list[int]:
         given = self._given
-        each = _gres_gpus(given.gres) or _gpus(given.gpus_per_node, "--gpus-per-node")
-        each = each or _gpus(given.gpus_per_socket, "--gpus-per-socket") * self._number(
-            "sockets_per_node"
-        )
-        if given.gpus_per_socket and not each:
+        each = _gres_gpus(given["gres"]) or self._gpus_in("gpus-per-node")
+        each = each or self._gpus_in("gpus-per-socket") * self._number("sockets-per-node")
+        if given["gpus-per-socket"] and not each:
             raise ValueError(f"--gpus-per-socket needs --sockets-per-node. Add it, {INSTEAD}.")
         if each:
             return [each] * self._nodes
-        if per_task := _gpus(given.gpus_per_task, "--gpus-per-task"):
+        if per_task := self._gpus_in("gpus-per-task"):
             return [per_task * here for here in tasks] if not self._gpus else self._total_gpus()
-        if self._tasks and not self._gpus and (sharing := self._number("ntasks_per_gpu")):
+        if self._tasks and not self._gpus and (sharing := self._number("ntasks-per-gpu")):
             return [math.ceil(here / sharing) for here in tasks]
         return self._total_gpus()
 
@@ -229,22 +222,22 @@ class _Request:
 
     def _node(self, tasks: int, gpus: int) -> dict[str, float]:
         given = self._given
-        if not (self._tasks or given.ntasks_per_node):
-            per_task = _gpus(given.gpus_per_task, "--gpus-per-task")
+        if not (self._tasks or given["ntasks-per-node"]):
+            per_task = self._gpus_in("gpus-per-task")
             tasks = (
-                gpus * self._number("ntasks_per_gpu") or (per_task and gpus // per_task) or tasks
+                gpus * self._number("ntasks-per-gpu") or (per_task and gpus // per_task) or tasks
             )
-        cpus = tasks * (self._number("cpus_per_task") or 1)
-        cpus = max(cpus, gpus * self._number("cpus_per_gpu"), self._number("mincpus"))
+        cpus = tasks * (self._number("cpus-per-task") or 1)
+        cpus = max(cpus, gpus * self._number("cpus-per-gpu"), self._number("mincpus"))
         sizes = (
-            _bytes(given.mem, "--mem"),
-            cpus * _bytes(given.mem_per_cpu, "--mem-per-cpu"),
-            gpus * _bytes(given.mem_per_gpu, "--mem-per-gpu"),
+            self._bytes("mem"),
+            cpus * self._bytes("mem-per-cpu"),
+            gpus * self._bytes("mem-per-gpu"),
         )
         if sum(map(bool, sizes)) > 1:
             raise ValueError("SLURM takes only one of --mem, --mem-per-cpu and --mem-per-gpu.")
         node = {"CPU": float(cpus), "GPU": gpus, "memory": max(sizes)}
-        asked = f"{given.gres} {given.gpus} {given.gpus_per_node} {given.gpus_per_task}"
+        asked = " ".join(given[name] for name in ("gres", "gpus", "gpus-per-node", "gpus-per-task"))
         # A site names its cards as it likes. Only a name such as A100 is Ray's too.
         models = re.findall(r"(?<![^\s:,])([a-z]\d+[a-z]?)(?![^\s:,])", asked, re.I) if gpus else []
         return node | {f"accelerator_type:{model.upper()}": 1 for model in models[:1]}
