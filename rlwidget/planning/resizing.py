@@ -13,6 +13,10 @@ from .needs import eval_value, learner_cpus, learner_gpus
 from .outcome import Outcome
 
 _FRACTIONS = (0.1, 0.125, 0.2, 0.25, 0.3, 0.5, 1)
+# Findings offer these too.
+NO_RUNNER_GPUS = Step("No GPUs for runners", "they run the model on their CPUs")
+LEARN_ON_CPU = Step("Learn on the CPU", "a large model learns more slowly")
+CHANGES_BATCH = "this can change the total batch, and so what is learned"
 
 
 class Lever(NamedTuple):
@@ -42,8 +46,8 @@ def without_runner_gpus(outcome: Outcome) -> dict[str, float]:
     return settings
 
 
-def _switch(applies: object, action: str, cost: str, **settings: object) -> Lever:
-    return Lever([0] if applies else [], lambda _: settings, lambda _: Step(action, cost))
+def _switch(step: Step, settings: Settings) -> Lever:
+    return Lever([0], lambda _: settings, lambda _: step)
 
 
 def _below(current: float, least: float) -> list[float]:
@@ -51,7 +55,7 @@ def _below(current: float, least: float) -> list[float]:
     return [value for value in (*_FRACTIONS, *whole) if least <= value < current]
 
 
-def _levers(outcome: Outcome) -> list[Lever]:
+def _levers(outcome: Outcome) -> Iterator[Lever]:
     """From the cheapest change to the dearest."""
     needs = outcome.needs
     runners, evaluators = needs["num_env_runners"], needs["evaluation_num_env_runners"]
@@ -63,8 +67,7 @@ def _levers(outcome: Outcome) -> list[Lever]:
     if needs["evaluation_duration"] == "auto":
         no_evaluators |= {"evaluation_duration": 10}
     ratio = ", and each step is replayed more often" if outcome.family.replays else ""
-    batch = "this can change the total batch, and so what is learned" if learners > 1 else ""
-
+    batch = CHANGES_BATCH if learners > 1 else ""
     threads = "" if outcome.cluster.worker_threads else "gets fewer threads"
 
     def per_runner(resource: str) -> Callable[[float], Settings]:
@@ -80,122 +83,85 @@ def _levers(outcome: Outcome) -> list[Lever]:
     eval_gpus = eval_value(needs, "num_gpus_per_eval_runner")
     runner_gpus = max(needs["num_gpus_per_env_runner"], eval_gpus)
     most_cpus = max(cpus, eval_value(needs, "num_cpus_per_eval_runner"))
-    return [
-        _switch(
-            needs["offline"] and runners,
-            "No env runners",
-            "offline training does not use them",
-            num_env_runners=0,
+    if needs["offline"] and runners:
+        step = Step("No env runners", "offline training does not use them")
+        yield _switch(step, {"num_env_runners": 0})
+    if evaluators and not needs["evaluation_interval"]:
+        yield _switch(Step("No eval runners", "train() never uses them"), no_evaluators)
+    if outcome.strategy not in (None, "PACK"):
+        step = Step("Strategy PACK", "bundles share nodes and spill over to others")
+        yield _switch(step, {"placement_strategy": "PACK"})
+    if outcome.strategy not in (None, "SPREAD"):
+        step = Step("Strategy SPREAD", "bundles go to different nodes where they can")
+        yield _switch(step, {"placement_strategy": "SPREAD"})
+    yield Lever(
+        _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
+        lambda n: {"num_cpus_for_main_process": n},
+        lambda n: Step(f"{count(n, 'CPU')} for the main process", threads and f"it {threads}"),
+    )
+    if runner_gpus:
+        instead = {} if cpus else {"num_cpus_per_env_runner": 1}
+        yield _switch(NO_RUNNER_GPUS, {**per_runner("gpus")(0), **instead})
+    yield Lever(
+        _below(most_cpus, 1),
+        per_runner("cpus"),
+        lambda n: Step(f"{count(n, 'CPU')} per runner", threads and f"each {threads}"),
+    )
+    yield Lever(
+        _below(learner_cpus(needs), 1),
+        lambda n: {"num_cpus_per_learner": n},
+        lambda n: Step(f"{count(n, 'CPU')} per learner", threads and f"it {threads}"),
+    )
+    yield Lever(
+        range(1, evaluators),
+        lambda n: {"evaluation_num_env_runners": n},
+        lambda n: Step(
+            count(n, "eval runner"), f"evaluation takes up to {evaluators / n:.2g}× as long"
         ),
-        _switch(
-            evaluators and not needs["evaluation_interval"],
-            "No eval runners",
-            "train() never uses them",
-            **no_evaluators,
+    )
+    yield Lever(
+        range(1, runners),
+        lambda n: with_runners(outcome, n),
+        lambda n: Step(
+            count(n, "env runner"), f"sampling takes up to {runners / n:.3g}× as long{ratio}"
         ),
-        *(
-            _switch(
-                outcome.strategy not in (None, strategy),
-                f"Strategy {strategy}",
-                effect,
-                placement_strategy=strategy,
-            )
-            for strategy, effect in (
-                ("PACK", "bundles share nodes and spill over to others"),
-                ("SPREAD", "bundles go to different nodes where they can"),
-            )
-        ),
-        Lever(
-            _below(needs["num_cpus_for_main_process"], 1) if outcome.strategy else [],
-            lambda n: {"num_cpus_for_main_process": n},
-            lambda n: Step(f"{count(n, 'CPU')} for the main process", threads and f"it {threads}"),
-        ),
-        _switch(
-            runner_gpus,
-            "No GPUs for runners",
-            "they run the model on their CPUs",
-            **per_runner("gpus")(0),
-            **({} if cpus else {"num_cpus_per_env_runner": 1}),
-        ),
-        Lever(
-            _below(most_cpus, 1),
-            per_runner("cpus"),
-            lambda n: Step(f"{count(n, 'CPU')} per runner", threads and f"each {threads}"),
-        ),
-        Lever(
-            _below(learner_cpus(needs), 1),
-            lambda n: {"num_cpus_per_learner": n},
-            lambda n: Step(f"{count(n, 'CPU')} per learner", threads and f"it {threads}"),
-        ),
-        Lever(
-            range(1, evaluators),
-            lambda n: {"evaluation_num_env_runners": n},
-            lambda n: Step(
-                count(n, "eval runner"),
-                f"evaluation takes up to {evaluators / n:.2g}× as long",
-            ),
-        ),
-        Lever(
-            range(1, runners),
-            lambda n: with_runners(outcome, n),
-            lambda n: Step(
-                count(n, "env runner"), f"sampling takes up to {runners / n:.3g}× as long{ratio}"
-            ),
-        ),
-        Lever(
-            [value for value in _below(most_cpus, 0.1) if value < 1],
-            per_runner("cpus"),
-            lambda n: Step(
-                f"{count(n, 'CPU')} per runner", "runners that work at once share cores"
-            ),
-        ),
-        Lever(
-            _below(gpus, 1 if learners > 1 and outcome.is_new_stack else 0.1),  # NCCL: a card each
-            lambda n: {outcome.learner_gpu_setting: n},
-            lambda n: Step(f"{count(n, 'GPU')} per learner", SHARED_GPU if n < 1 else ""),
-        ),
-        Lever(
-            _below(runner_gpus, 0.1),
-            per_runner("gpus"),
-            lambda n: Step(f"{count(n, 'GPU')} per runner", SHARED_GPU),
-        ),
-        Lever(
-            range(needs["num_aggregator_actors_per_learner"]),
-            lambda n: {"num_aggregator_actors_per_learner": n},
-            lambda n: Step(
-                f"{count(n, 'aggregator')} per learner", "batches are built more slowly"
-            ),
-        ),
-        Lever(
-            range(learners),
-            lambda n: {"num_learners": n},
-            lambda n: Step(count(n, "learner") if n else "Learn in the main process", batch),
-        ),
-        _switch(
-            gpus,
-            "Learn on the CPU",
-            "a large model learns more slowly",
-            **{outcome.learner_gpu_setting: 0},
-        ),
-        _switch(
-            evaluators,
-            "Evaluate in the main process",
-            "one episode after another",
-            **no_evaluators,
-        ),
-        _switch(
-            runners,
-            "Sample in the main process",
-            f"nothing runs in parallel{ratio}",
-            **with_runners(outcome, 0),
-        ),
-        _switch(
-            absent,
-            "Stop asking for resources that no node has",
-            "workers run without them",
-            **absent,
-        ),
-    ]
+    )
+    yield Lever(
+        [value for value in _below(most_cpus, 0.1) if value < 1],
+        per_runner("cpus"),
+        lambda n: Step(f"{count(n, 'CPU')} per runner", "runners that work at once share cores"),
+    )
+    yield Lever(
+        _below(gpus, 1 if learners > 1 and outcome.is_new_stack else 0.1),  # NCCL: a card each
+        lambda n: {outcome.learner_gpu_setting: n},
+        lambda n: Step(f"{count(n, 'GPU')} per learner", SHARED_GPU if n < 1 else ""),
+    )
+    yield Lever(
+        _below(runner_gpus, 0.1),
+        per_runner("gpus"),
+        lambda n: Step(f"{count(n, 'GPU')} per runner", SHARED_GPU),
+    )
+    yield Lever(
+        range(needs["num_aggregator_actors_per_learner"]),
+        lambda n: {"num_aggregator_actors_per_learner": n},
+        lambda n: Step(f"{count(n, 'aggregator')} per learner", "batches are built more slowly"),
+    )
+    yield Lever(
+        range(learners),
+        lambda n: {"num_learners": n},
+        lambda n: Step(count(n, "learner") if n else "Learn in the main process", batch),
+    )
+    if gpus:
+        yield _switch(LEARN_ON_CPU, {outcome.learner_gpu_setting: 0})
+    if evaluators:
+        step = Step("Evaluate in the main process", "one episode after another")
+        yield _switch(step, no_evaluators)
+    if runners:
+        step = Step("Sample in the main process", f"nothing runs in parallel{ratio}")
+        yield _switch(step, with_runners(outcome, 0))
+    if absent:
+        step = Step("Stop asking for resources that no node has", "workers run without them")
+        yield _switch(step, absent)
 
 
 def _gentlest(outcome: Outcome, lever: Lever, beside: Settings) -> int | None:
@@ -213,7 +179,7 @@ def ways_to_start(outcome: Outcome) -> Iterator[Fix]:
     """Single changes that suffice; failing that, several together."""
     if outcome.source.overrides_resources:
         return
-    levers, found = _levers(outcome), False
+    levers, found = list(_levers(outcome)), False
     for lever in levers:
         if (position := _gentlest(outcome, lever, {})) is not None:
             found = True

@@ -131,13 +131,8 @@ def resources_busy(outcome: Outcome) -> Diagnosis | None:
     if cluster.holders and all(holder.is_own_trial for holder in cluster.holders):
         headline = f"Your own running trials hold the {needed} that it needs."
         return Diagnosis("resources-busy", "info", headline, details="It can start once they end.")
-
-    def options() -> Iterator[Fix]:
-        yield STOP_ALGORITHM
-        yield END_ALL_WORKERS
-        yield from _ways(outcome)
-
-    return Diagnosis("resources-busy", "warning", headline, options(), details=details)
+    options = chain([STOP_ALGORITHM, END_ALL_WORKERS], _ways(outcome))
+    return Diagnosis("resources-busy", "warning", headline, options, details=details)
 
 
 def placement_tie(outcome: Outcome) -> Diagnosis | None:

@@ -8,7 +8,7 @@ from ...common.words import count, number
 from ...planning.needs import learner_gpus
 from ...planning.outcome import Outcome
 from ...planning.problems import Cause
-from ...planning.resizing import without_runner_gpus
+from ...planning.resizing import LEARN_ON_CPU, NO_RUNNER_GPUS, without_runner_gpus
 from ..diagnosis import Diagnosis
 
 
@@ -58,7 +58,7 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
         "rarely helps there unless the env itself needs one."
     )
     settings = without_runner_gpus(outcome)
-    options = [settings_fix("No GPUs for runners", "they run the model on their CPUs", **settings)]
+    options = [settings_fix(*NO_RUNNER_GPUS, **settings)]
     if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
         moved = settings | {outcome.learner_gpu_setting: 1}
         options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
@@ -88,7 +88,7 @@ def gpu_invisible(outcome: Outcome) -> Diagnosis | None:
     code = f'print(torch.version.{library.lower()}, os.environ.get("{library}_VISIBLE_DEVICES"))'
     options += [
         settings_fix("Use the first GPU", local_gpu_idx=0),
-        settings_fix("Learn on the CPU", "a large model learns more slowly", **on_cpu),
+        settings_fix(*LEARN_ON_CPU, **on_cpu),
         make_fix(f"Check that torch is a {build} build and that no GPU is hidden", python=code),
     ]
     return Diagnosis("gpu-invisible", severity, said[0], options, details=" ".join(said[1:]))

@@ -8,12 +8,11 @@ from ...common.words import ROLE_NAMES, count, listing
 from ...planning.hazards import aggregator_leaves_main, learners_share_a_card
 from ...planning.needs import learner_gpus, learner_is_local
 from ...planning.outcome import Outcome
-from ...planning.resizing import without_runner_gpus
+from ...planning.resizing import CHANGES_BATCH, LEARN_ON_CPU, NO_RUNNER_GPUS, without_runner_gpus
 from ..diagnosis import Diagnosis
 
 # Warnings, since Ray does place these configs. Still, no fix may lead to one.
 RAISE_ONCE_PLACED = {"learners-share-gpu", "aggregators-stray"}
-_BATCH = "this can change the total batch, and so what is learned"
 
 
 def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
@@ -36,11 +35,10 @@ def learners_share_gpu(outcome: Outcome) -> Diagnosis | None:
         if fewer == learners:
             yield settings_fix("A whole GPU for each learner", num_gpus_per_learner=1)
         elif fewer > 1:
-            action, cost = f"{fewer:,} learners with a GPU each", _BATCH
+            action, cost = f"{fewer:,} learners with a GPU each", CHANGES_BATCH
             yield settings_fix(action, cost, num_learners=fewer, num_gpus_per_learner=1)
-        yield settings_fix("1 learner", _BATCH, num_learners=1)
-        action, cost = "Learn on the CPU", "a large model learns more slowly"
-        yield settings_fix(action, cost, num_gpus_per_learner=0)
+        yield settings_fix("1 learner", CHANGES_BATCH, num_learners=1)
+        yield settings_fix(*LEARN_ON_CPU, num_gpus_per_learner=0)
 
     return Diagnosis("learners-share-gpu", "warning", headline, options(), details=details)
 
@@ -70,8 +68,7 @@ def gpu_unreserved(outcome: Outcome) -> Diagnosis | None:
                 action = f"Learn on GPU {max(free)}, which these workers leave free"
                 yield settings_fix(action, local_gpu_idx=max(free))
             yield settings_fix("A remote learner, whose GPU Ray reserves", num_learners=1)
-        action, cost = "No GPUs for runners", "they run the model on their CPUs"
-        yield settings_fix(action, cost, **without_runner_gpus(outcome))
+        yield settings_fix(*NO_RUNNER_GPUS, **without_runner_gpus(outcome))
 
     return Diagnosis("gpu-unreserved", "warning", headline, options(), details=details)
 
