@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import NamedTuple
 
 from ...common.findings import SEVERITIES, Finding, Fix, worst_first
 from ...common.settings import Settings
@@ -62,16 +61,11 @@ _MOST_FIXES = 4
 CAPACITY_CODES = ("exceeds-cluster", "no-node-fits", "resources-busy")
 
 
-class _Case(NamedTuple):
-    outcome: Outcome
-    diagnosis: Diagnosis
-
-
 class _Diagnoses:
     """What the rules find in these outcomes. A rule that raises costs only its own finding."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self.cases: dict[str, list[_Case]] = {}
+        self.cases: dict[str, dict[Outcome, Diagnosis]] = {}
         self.faults: dict[str, str] = {}
         decisive = worst(outcomes)
         in_order = sorted(outcomes, key=lambda other: (other is not decisive, other.rank))
@@ -84,19 +78,17 @@ class _Diagnoses:
                     self.note_fault(f"the check {name}", error)
                     continue
                 if diagnosis:
-                    self.cases.setdefault(diagnosis.code, []).append(_Case(outcome, diagnosis))
+                    self.cases.setdefault(diagnosis.code, {})[outcome] = diagnosis
 
     def note_fault(self, lost: str, error: Exception) -> None:
         if lost not in self.faults:
             logger.debug("A plan lost %s", lost, exc_info=error)
             self.faults[lost] = describe_error(error)[:300]
 
-    def gravest(self, code: str) -> _Case:
-        return min(self.cases[code], key=lambda case: SEVERITIES.index(case.diagnosis.severity))
-
     @property
     def errors(self) -> set[str]:
-        errors = {code for code in self.cases if self.gravest(code).diagnosis.severity == "error"}
+        every = (one for cases in self.cases.values() for one in cases.values())
+        errors = {one.code for one in every if one.severity == "error"}
         return errors | (self.cases.keys() & learners.RAISE_ONCE_PLACED)
 
 
@@ -106,22 +98,21 @@ class _FixChecker:
     def __init__(self, source: Source, outcomes: Sequence[Outcome], before: _Diagnoses) -> None:
         self._source, self._outcomes = source, outcomes
         self._errors, self._faults = before.errors, set(before.faults)
-        by_finding = [[case.outcome for case in cases] for cases in before.cases.values()]
-        self._sample = grids.extremes(outcomes, by_finding)
+        self._sample = grids.extremes(outcomes, before.cases.values())
         self._replanned: list[tuple[tuple[Settings, Sequence[Outcome]], _Diagnoses | None]] = []
 
     def fixes(self, code: str, fix: Fix) -> bool:
         if fix.settings is None:
             return True
-        if not self._is_fixed(code, self._after(fix.settings, self._sample)):
+        if not self._is_fixed(code, fix.settings, self._sample):
             return False
         if len(self._sample) == len(self._outcomes):
             return True
         misfits = grids.misfits(self._outcomes, fix.settings)
-        return not misfits or self._is_fixed(code, self._after(fix.settings, misfits))
+        return not misfits or self._is_fixed(code, fix.settings, misfits)
 
-    def _is_fixed(self, code: str, after: _Diagnoses | None) -> bool:
-        if after is None or code in after.cases:
+    def _is_fixed(self, code: str, settings: Settings, sample: Sequence[Outcome]) -> bool:
+        if (after := self._after(settings, sample)) is None or code in after.cases:
             return False
         return after.errors <= self._errors and after.faults.keys() <= self._faults
 
@@ -143,20 +134,21 @@ class _FixChecker:
         return outcomes_of(self._source.changed(settings), first.cluster, first.launch)
 
 
-def _worded(found: _Diagnoses, code: str, outcomes: Sequence[Outcome]) -> Diagnosis:
+def _worded(cases: dict[Outcome, Diagnosis], outcomes: Sequence[Outcome]) -> Diagnosis:
     """For a search space, with the variant that its figures are of, and all that it holds for."""
-    cases, (outcome, diagnosis) = found.cases[code], found.gravest(code)
+    outcome = min(cases, key=lambda one: SEVERITIES.index(cases[one].severity))
+    diagnosis = cases[outcome]
     is_same_for_all = len(cases) == len(outcomes) and all(
-        case.diagnosis.message == diagnosis.message for case in cases
+        one.message == diagnosis.message for one in cases.values()
     )
-    if not outcome.label or (is_same_for_all and code not in CAPACITY_CODES):
+    if not outcome.label or (is_same_for_all and diagnosis.code not in CAPACITY_CODES):
         return diagnosis
     label = grids.label_text(outcome.label)
     headline, details = f"With {label}: {diagnosis.headline}", diagnosis.details
     if not fits_first_line(headline):
         headline, details = diagnosis.headline, f"That is with {label}. {details}".rstrip()
     if len(cases) > 1:
-        details += f" It holds for {grids.which([case.outcome for case in cases], outcomes)}."
+        details += f" It holds for {grids.which(list(cases), outcomes)}."
     return diagnosis._replace(headline=headline, details=details.lstrip())
 
 
@@ -191,8 +183,8 @@ def findings_of(source: Source, outcomes: Sequence[Outcome]) -> list[Finding]:
             found.note_fault(f"some fixes for {diagnosis.code}", error)
 
     findings = []
-    for code in found.cases:
-        diagnosis = _worded(found, code, outcomes)
+    for cases in found.cases.values():
+        diagnosis = _worded(cases, outcomes)
         findings.append(diagnosis.finding(islice(offered(diagnosis), _MOST_FIXES)))
     if found.faults:
         findings.append(_lost(found.faults).finding(()))

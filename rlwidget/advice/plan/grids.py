@@ -88,14 +88,14 @@ def narrowings(source: Source, outcomes: Sequence[Outcome]) -> Iterator[Fix]:
             yield settings_fix(action, **{name: search_spaces.narrowed(domain, kept)})
 
 
-def _ends(outcomes: Sequence[Outcome]) -> list[Outcome]:
+def _ends(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """The first and the last in the order of their values, the smallest and the largest."""
     in_order = sorted(outcomes, key=lambda outcome: outcome.rank)
     by_demand = sorted(in_order, key=lambda outcome: sum(outcome.demand.values()))
     return [in_order[0], in_order[-1], by_demand[0], by_demand[-1]]
 
 
-def extremes(outcomes: Sequence[Outcome], groups: Iterable[Sequence[Outcome]]) -> list[Outcome]:
+def extremes(outcomes: Sequence[Outcome], groups: Iterable[Iterable[Outcome]]) -> list[Outcome]:
     """The variants to try a fix on: of a large grid, the ends of each group and of each axis."""
     if len(outcomes) <= _FEW:
         return list(outcomes)
