@@ -41,7 +41,7 @@ class Outcome:
         self.share, self.is_random = 1.0, False  # as a variant's
         self.needs = read_needs(source.config)
         self.bundles, self.strategy, self.problems = request_of(
-            source, self.needs, launch, precedents or Precedents()
+            source, self.needs, launch, set() if precedents is None else precedents
         )
         if cluster.origin:
             self.cluster = cluster.with_cards(self.demand)
@@ -208,12 +208,12 @@ def request_key(outcome: Outcome) -> str:
     return repr((runs, outcome.strategy, outcome.verdict, outcome.data_worker_cpus))
 
 
-def distinct_requests(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """One variant for each request that they make."""
+def by_request(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
+    """For each request, the variants that make it."""
     alike: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         alike.setdefault(request_key(outcome), []).append(outcome)
-    return [min(same, key=lambda outcome: outcome.rank) for same in alike.values()]
+    return list(alike.values())
 
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from ..common.resources import Bundle, Resources, covers, total
-from ..common.settings import EVAL_OVERRIDES, Settings
+from ..common.settings import Settings
 from .cluster import Cluster
 from .hazards import is_hazardous
-from .needs import expected_bundles
+from .needs import changed_needs, expected_bundles
 from .scheduler import Demand, Placement, Scheduler
 
 _SHUFFLES = 4
@@ -86,11 +86,7 @@ def would_fit(
     spare_cpus: float = 0,
 ) -> bool:
     """Quick, as RLlib is not asked. A subclass adds `own_bundles`; `spare_cpus` must stay free."""
-    changed = {**needs, **change}
-    overrides = change.get("evaluation_config", {})
-    for name, inner in EVAL_OVERRIDES.items():
-        if inner in overrides:
-            changed[name] = overrides[inner]
+    changed = changed_needs(needs, change)
     bundles = [*expected_bundles(changed, launch), *own_bundles]
     bundles = [bundle for bundle in bundles if bundle.resources]
     asked = [bundle.resources for bundle in bundles]

@@ -10,10 +10,9 @@ from ..common.findings import Fix
 from ..common.settings import Settings
 from ..common.states import Verdict
 from .cluster import Cluster
-from .deadlock import Deadlock, deadlock_of
-from .outcome import Outcome, distinct_requests, outcomes_of, worst
+from .outcome import Outcome, by_request, outcomes_of, worst
 from .source import Source
-from .sweep import Waves, trial_count, waves_of
+from .sweep import Deadlock, Waves, deadlock_of, trial_count, waves_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -25,7 +24,8 @@ class Planned:
     def __init__(self, source: Source, outcomes: Sequence[Outcome]) -> None:
         self.source, self.worst = source, worst(outcomes)
         self.every_variant = outcomes
-        self.outcomes = distinct_requests(outcomes) if len(outcomes) > 1 else outcomes
+        alike = by_request(outcomes) if len(outcomes) > 1 else [list(outcomes)]
+        self.outcomes = [min(same, key=lambda one: one.rank) for same in alike]
         self.cluster, self.launch = self.worst.cluster, self.worst.launch
         self.is_search_space = self.worst.source is not source
         self.is_sweep = self.launch == "tune" and (self.is_search_space or trial_count(source) != 1)

@@ -9,9 +9,9 @@ from ..adapter.resource_settings import CUSTOM, MAX_BUNDLES
 from ..common import words
 from ..common.resources import UNIT, Bundle, covers
 from ..common.settings import Launch, Settings
-from . import sampling
 from .needs import expected_bundles, name_bundles
 from .problems import Cause, Problem, quoted_problem
+from .sampling import endless_check, quicker_to_check, senseless_sizes
 from .scheduler import STRATEGIES
 from .source import OWN_SPACE, Source
 
@@ -29,31 +29,16 @@ _SHAPING = (
     "enable_rl_module_and_learner",
     "offline",
 )
+# Shapes of config for which RLlib asked for just the bundles that we expected. Asking takes
+# milliseconds, nearly all in copies. Another variant of such a shape is only validated.
+Precedents = set[str]
 
 
-class Precedents:
-    """Shapes of config for which RLlib asked for just the bundles that we expected.
-
-    Asking takes milliseconds, nearly all in copies. Another variant of such a shape is only
-    validated.
-    """
-
-    def __init__(self) -> None:
-        self._shapes: set[str] = set()
-
-    def add(self, source: Source, needs: Settings) -> None:
-        if not source.overrides_resources and not configs.has_own_request(source.algorithm):
-            self._shapes.add(self._shape(source, needs))
-
-    def cover(self, source: Source, needs: Settings) -> bool:
-        return bool(self._shapes) and self._shape(source, needs) in self._shapes
-
-    @staticmethod
-    def _shape(source: Source, needs: Settings) -> str:
-        present = [bool(needs[name]) for name in _SHAPING]
-        # Evaluation's own config is validated only when RLlib is asked.
-        evaluation = source.config.evaluation_config, source.config.evaluation_duration_unit
-        return repr((present, needs["num_learners"] > 1, needs["placement_strategy"], evaluation))
+def _shape(source: Source, needs: Settings) -> str:
+    present = [bool(needs[name]) for name in _SHAPING]
+    # Evaluation's own config is validated only when RLlib is asked.
+    evaluation = source.config.evaluation_config, source.config.evaluation_duration_unit
+    return repr((present, needs["num_learners"] > 1, needs["placement_strategy"], evaluation))
 
 
 def request_of(
@@ -64,14 +49,14 @@ def request_of(
         return _declared(source)
     bundles = expected_bundles(needs, launch)
     strategy = needs["placement_strategy"] if launch == "tune" else None
-    senseless = _senseless(source, needs)
+    senseless = list(senseless_sizes(source.config, needs)) or list(endless_check(source, needs))
     problems = [*source.refusals.values(), *_unchecked_by_rllib(source, needs), *senseless]
     asked, is_asked = None, False
     try:
         with configs.quietly():
             if senseless:
                 pass  # RLlib might never answer
-            elif precedents.cover(source, needs):
+            elif precedents and _shape(source, needs) in precedents:
                 _to_check(source, needs).validate()
             else:
                 asked, is_asked = _ask(source, _to_check(source, needs), launch), True
@@ -92,8 +77,8 @@ def request_of(
         bundles = name_bundles(requested, bundles)
     # Without a head the bundles shift, and whether each worker fits its own must be worked out.
     is_aligned = is_as_expected and (launch == "build" or bool(bundles[0].resources))
-    if is_aligned:
-        precedents.add(source, needs)
+    if is_aligned and not source.request_may_vary:
+        precedents.add(_shape(source, needs))
     if launch == "tune" and strategy not in STRATEGIES:
         reason = f"Ray has no placement strategy {strategy!r}: {', '.join(STRATEGIES)}."
         problems.append(Problem(reason, Cause.UNKNOWN_STRATEGY))
@@ -113,27 +98,16 @@ def _declared(source: Source) -> tuple[list[Bundle], str, list[Problem]]:
         request = configs.function_request(source.function, getattr(source.config, OWN_SPACE))
         asked, strategy = configs.unpack_request(request)
     except Exception as error:
-        return (
-            [],
-            "PACK",
-            [quoted_problem(f"Its resource request raises {words.describe_error(error)}")],
-        )
+        reason = f"Its resource request raises {words.describe_error(error)}"
+        return [], "PACK", [quoted_problem(reason)]
     bundles = [bundle for bundle in name_bundles(asked, []) if bundle.resources]
     return bundles, strategy, list(_refused_by_ray(bundles, "tune"))
-
-
-def _senseless(source: Source, needs: Settings) -> list[Problem]:
-    problems = list(sampling.senseless_sizes(source.config, needs))
-    if not problems and configs.family(source.algorithm).splits_batch:
-        problems += sampling.endless_check(source.config, needs)
-    return problems
 
 
 def _to_check(source: Source, needs: Settings) -> AlgorithmConfig:
     config = configs.shallow_copy(source.config)
     configs.stand_in_for_spaces(config, source.reading.lost)
-    if configs.family(source.algorithm).splits_batch:
-        vars(config).update(sampling.quicker_to_check(config, needs))
+    vars(config).update(quicker_to_check(source, needs))
     return config
 
 

@@ -9,6 +9,7 @@ from ..common.literals import plain
 from ..common.resources import is_quantity
 from ..common.settings import Settings
 from .problems import Cause, Problem
+from .source import Source
 
 _ENVS, _FRAGMENT = "num_envs_per_env_runner", "rollout_fragment_length"
 # RLlib's check counts up to the batch, one round of fragments at a time, and passes from 10 on.
@@ -47,8 +48,8 @@ def _unmet(value: object, least: int) -> str | None:
     return "at most 1e15" if value > 1e15 else None
 
 
-def endless_check(config: AlgorithmConfig, needs: Settings) -> Iterator[Problem]:
-    if (rounds := _rounds(config, needs)) > _TAKES_MINUTES:
+def endless_check(source: Source, needs: Settings) -> Iterator[Problem]:
+    if (rounds := _rounds(source, needs)) > _TAKES_MINUTES:
         reason = (
             f"The batch takes {rounds:,.0f} rounds of fragments, and RLlib's check of the config "
             "counts them one by one."
@@ -56,13 +57,13 @@ def endless_check(config: AlgorithmConfig, needs: Settings) -> Iterator[Problem]
         yield Problem(reason, blamed=frozenset([_FRAGMENT]))
 
 
-def quicker_to_check(config: AlgorithmConfig, needs: Settings) -> Settings:
+def quicker_to_check(source: Source, needs: Settings) -> Settings:
     """A change that spares RLlib's check its counting, and leaves its answer as it is."""
-    return {_FRAGMENT: "auto"} if _rounds(config, needs) > _SURELY_PASSES else {}
+    return {_FRAGMENT: "auto"} if _rounds(source, needs) > _SURELY_PASSES else {}
 
 
-def _rounds(config: AlgorithmConfig, needs: Settings) -> float:
-    if needs[_FRAGMENT] == "auto":
+def _rounds(source: Source, needs: Settings) -> float:
+    if not configs.family(source.algorithm).splits_batch or needs[_FRAGMENT] == "auto":
         return 0
     at_once = (needs["num_env_runners"] or 1) * needs[_ENVS] * needs[_FRAGMENT]
-    return float((batch_size(config) or 0) / at_once)
+    return float((batch_size(source.config) or 0) / at_once)

@@ -7,13 +7,14 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count, islice, takewhile
+from typing import NamedTuple
 
 from ..adapter import search_spaces
 from ..common.nodes import Node
-from ..common.resources import Resources, covers
+from ..common.resources import Resources, covers, total
 from ..common.states import Verdict
 from .axes import Axis, axes_of, rank, searched_config, with_value
-from .outcome import VERDICTS, Outcome, request_key
+from .outcome import VERDICTS, Outcome, by_request
 from .schedule import Schedule
 from .scheduler import Scheduler
 from .source import Source
@@ -157,9 +158,7 @@ def waves_of(source: Source, outcomes: Sequence[Outcome]) -> Waves:
     trials = trial_count(source)
     shares = {v: sum(one.share for one in outcomes if one.verdict == v) for v in VERDICTS}
     # Equal requests are one to the scheduler, whatever else sets their variants apart.
-    keys, kinds = {one: request_key(one) for one in outcomes}, dict[str, Outcome]()
-    for outcome, key in keys.items():
-        kinds.setdefault(key, outcome)
+    kind_of = {one: same[0] for same in by_request(outcomes) for one in same}
     grid = _Grid(source, outcomes)
     mixed = [outcomes] if source.tuning.presets else list(grid.cells.values())
     is_exact = all(len({one.verdict for one in cell}) == 1 for cell in mixed)
@@ -168,10 +167,10 @@ def waves_of(source: Source, outcomes: Sequence[Outcome]) -> Waves:
     if is_exact and shares["fits"]:
         queue = islice(grid.in_tunes_order(), trials)
         # One that is invalid holds no place. One that waits holds it only for a while.
-        queue_of_kinds = (kinds[keys[one]] for one in queue if one.verdict in ("fits", "never"))
+        queue_of_kinds = (kind_of[one] for one in queue if one.verdict in ("fits", "never"))
     else:
         queue = islice(_in_turn(fitting), max(1, startable or 0) if trials else trials)
-        queue_of_kinds = (kinds[keys[one]] for one in (queue if fitting else ()))
+        queue_of_kinds = (kind_of[one] for one in (queue if fitting else ()))
     first = outcomes[0]
     limit = first.source.tuning.limit or math.inf
     most_pending = first.source.tuning.pending_places(first.cluster.total.get("CPU", 0))
@@ -186,3 +185,33 @@ def waves_of(source: Source, outcomes: Sequence[Outcome]) -> Waves:
     sweep = Sweep(trials, startable, at_once, counted, round(shares["fits"], 4), is_exact)
     fullest, places = max(played, key=len, default=[]), int(min(limit, most_pending))
     return Waves(sweep, shares, fullest, min(sizes[:-1], default=at_once), blocked, places)
+
+
+class Deadlock(NamedTuple):
+    """Trials that each fit alone, but together leave no CPU for Ray Data's workers."""
+
+    at_once: int
+    cpus_left: float
+    cpus_needed: float  # by the trial that needs the fewest
+    safe_at_once: int
+
+    @property
+    def is_certain(self) -> bool:
+        return self.cpus_left < self.cpus_needed
+
+
+def _cpus_left(running: Sequence[Outcome]) -> float:
+    held = total(one.demand for one in running)
+    return running[0].cluster.free.get("CPU", 0) - held.get("CPU", 0)
+
+
+def _is_roomy(running: Sequence[Outcome]) -> bool:
+    return _cpus_left(running) >= sum(one.data_worker_cpus for one in running)
+
+
+def deadlock_of(running: Sequence[Outcome]) -> Deadlock | None:
+    if len(running) < 2 or _is_roomy(running) or running[0].cluster.may_grow_for([{"CPU": 1}]):
+        return None
+    needed = min(one.data_worker_cpus for one in running)
+    safe = max(n for n in range(1, len(running)) if n == 1 or _is_roomy(running[:n]))
+    return Deadlock(len(running), _cpus_left(running), needed, safe)

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from ...common.findings import Finding, Severity
 from ...common.states import Verdict
 from ...common.words import amount, count, number
-from ...planning.deadlock import Deadlock
 from ...planning.outcome import Outcome
-from ...planning.sweep import Waves
+from ...planning.sweep import Deadlock, Waves
 from ..diagnosis import Diagnosis, fewer_trials_at_once
 from .grids import values_of
 
