@@ -12,10 +12,10 @@ from ..common.words import PHASES
 from ..recording.model import Trial, Worker
 from ..recording.series import sum_over
 from ..recording.store import Recording
-from .critical_path import CriticalPath, Rounds, main_process_nodes, rounds_of
+from .critical_path import CriticalPath, Rounds, rounds_of
 from .functions import sampled_nodes, samples_of, waits_for_tune
 from .inferred import inferred
-from .node import NAMES, Node, branch, seconds_of, whole_of, with_children
+from .node import Node, branch, seconds_of, whole_of, with_children
 
 _ROLES_OF_PHASE = {
     "sample": ("env_runner",),
@@ -123,9 +123,11 @@ class _Accountant:
         ]
         return branch("tune", seconds, sampled_nodes(self._calls, samples, "tune"), rest="rest")
 
-    def _of_main(self, phase: str, seconds: float) -> Node:
-        nodes = main_process_nodes(self._calls, self._main, phase, self._start, self._end)
-        return branch(phase, seconds, nodes, rest="rest")
+    def _of_main(self, phase: str, seconds: float, kind: str = "") -> Node:
+        """Its waiting for other workers has no samples, so these may leave a rest."""
+        samples = samples_of(self._main, phase, self._start, self._end)
+        nodes = sampled_nodes(self._calls, samples, phase)
+        return branch(kind or phase, seconds, nodes, rest="rest")
 
     def _iterations(self, other_s: float) -> Node:
         spent = {phase: self._column(f"{phase}_s") for phase in PHASES} | {"other": other_s}
@@ -152,7 +154,7 @@ class _Accountant:
 
     def _phase(self, phase: str, seconds: float) -> Node:
         if phase == "sync" and not self._roles.keys() & {"env_runner", "learner"}:
-            return replace(self._of_main(phase, seconds), kind="copy", name=NAMES["copy"])
+            return self._of_main(phase, seconds, kind="copy")
         if phase not in _ROLES_OF_PHASE or not seconds:
             return self._of_main(phase, seconds)
         remote = self._workers(phase)
@@ -163,16 +165,13 @@ class _Accountant:
         if remote and (around_s := seconds - seconds_of(nodes)) > 0:
             before, after = _AROUND_WORKERS[phase]
             before_s = min(path.late_start_s(self._main), around_s)
-            own = main_process_nodes(self._calls, self._main, phase, self._start, self._end)
-            nodes += [Node(before, before_s), branch(after, around_s - before_s, own, rest="rest")]
+            nodes += [Node(before, before_s), self._of_main(phase, around_s - before_s, kind=after)]
         return path.with_split(branch(phase, seconds, nodes))
 
     def _used_share(self) -> float:
         """Of a pipeline's samples. 0 if that is unknown, so that it limits no gain."""
-        updates = (one.spans["learn"] for one in self._workers("learn") if "learn" in one.spans)
-        trained = sum(
-            sum_over(one.after(self._start), "steps", self._start, self._end) for one in updates
-        )
+        learners = self._workers("learn")
+        trained = sum(one.sum_over("learn", "steps", self._start, self._end) for one in learners)
         return min(1.0, trained / max(self._column("env_steps"), 1))
 
     def _pipeline(self, loop_s: float) -> Node:
@@ -193,11 +192,11 @@ class _Accountant:
             for phase, some in workers.items()
             if some
         ]
-        if not any(stage.phase == "sample" for stage in stages):  # the main process samples
-            stages = [stage for stage in stages if stage.seconds >= SATURATED * whole_s]
+        saturated = [stage for stage in stages if stage.seconds >= SATURATED * whole_s]
+        if not workers["sample"]:  # the main process samples
+            stages = saturated
         if not stages:
             return Node("sample", loop_s)
-        saturated = [stage for stage in stages if stage.seconds >= SATURATED * whole_s]
         pace = saturated[-1] if saturated else max(stages, key=lambda stage: stage.seconds)
         needed = {stage.phase: stage.seconds for stage in stages if stage is not pace}
         # Where samples are dropped, only the work for those that are learned from is needed.

@@ -193,10 +193,3 @@ def _of_async_envs(
         return {}
     env_s = sum(timed[part][0] for part in parts if part in timed)
     return {part: (env_s * sampled[part] / sampled_s, math.inf) for part in parts}
-
-
-def main_process_nodes(
-    calls: CallTree, main: Worker, phase: str, start: float, end: float
-) -> list[Node]:
-    """Its waiting for other workers has no samples, so these may leave a rest."""
-    return sampled_nodes(calls, samples_of(main, phase, start, end), phase)

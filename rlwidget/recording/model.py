@@ -306,10 +306,14 @@ class Worker(HasStates):
             self.profile[phase] = Series(PROFILE)
         self.profile[phase].append(samples)
 
+    def sum_over(self, phase: str, column: str, start: float, end: float) -> float:
+        """Of the spans that have ended."""
+        spans = self.spans.get(phase)
+        return sum_over(spans.after(start), column, start, end) if spans else 0.0
+
     def busy_s(self, phase: str, start: float, end: float) -> float:
         """Between two times, with the span that is open."""
-        spans = self.spans.get(phase)
-        ended = sum_over(spans.after(start), "busy_s", start, end) if spans else 0.0
+        ended = self.sum_over(phase, "busy_s", start, end)
         return ended + max(0.0, end - max(start, self.open_spans.get(phase, end)))
 
 

@@ -26,10 +26,10 @@ def seconds_by_state(trial: Trial, now: float) -> dict[str, float]:
     return seconds
 
 
-def restoring_s(trial: Trial) -> float:
-    """Tune counts a trial as running meanwhile."""
-    spans = trial.workers["main"].spans.get("restore") if "main" in trial.workers else None
-    return float(spans.column("busy_s").sum()) if spans else 0.0
+def main_total(trial: Trial, phase: str, column: str = "busy_s") -> float:
+    """Over all of the main process's spans of that phase."""
+    spans = trial.workers["main"].spans.get(phase) if "main" in trial.workers else None
+    return float(spans.column(column).sum()) if spans else 0.0
 
 
 def reservations(recording: Recording) -> dict[str, Amounts]:
@@ -96,7 +96,8 @@ class Outcome(NamedTuple):
 
 
 def outcome(trial: Trial, reserved: Amounts | None, now: float) -> Outcome:
-    spent, restore_s = seconds_by_state(trial, now), restoring_s(trial)
+    spent = seconds_by_state(trial, now)
+    restore_s = main_total(trial, "restore")  # Tune counts a trial as running meanwhile
     held_hours = (spent["starting"] + spent["running"]) / 3600
     if reserved is None and trial.launch == "tune" and held_hours:
         held_hours = math.nan

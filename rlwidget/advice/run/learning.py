@@ -8,7 +8,6 @@ from ...common.settings import settings_fix
 from ...common.words import count, seconds
 from ...planning.needs import learner_gpus, learner_is_local
 from ...recording.model import Worker
-from ...recording.series import sum_over
 from ..diagnosis import Diagnosis
 from ..plan.cpus import USEFUL_THREADS
 from .recent import RecentIterations
@@ -18,7 +17,7 @@ _LARGE_MINIBATCH_S = 0.015  # in a shorter one, Python takes much of the time
 _DROPPED_RATIO, _LEAST_UPDATES = 2.0, 5
 
 
-def _idle_cores(recent: RecentIterations, learner: Worker, process: Worker) -> float:
+def _idle_cores(recent: RecentIterations, process: Worker) -> float:
     """On its node while it learns."""
     node = process.process and recent.recording.nodes.get(process.process.node or "")
     if not node:
@@ -34,7 +33,7 @@ def _idle_cores(recent: RecentIterations, learner: Worker, process: Worker) -> f
     loads = [recent.mean(worker, "cpu_cores") for worker in beside]
     used = sum(load for load in loads if not math.isnan(load))
     waited = recent.mean(process, "cpu_wait_cores")
-    learners = 1 if recent.family.is_pipeline else len(recent.roles.get("learner") or [learner])
+    learners = 1 if recent.family.is_pipeline else len(recent.roles.get("learner", [process]))
     unused = (node.cores - used) / learners - 1
     # Work that nobody watches may have the rest.
     return 0.0 if waited > 0.25 else min(unused, recent.recording.idle_cores.get(node.name, 0))
@@ -62,13 +61,11 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
         return None
     process = main if learner_is_local(recent.settings) else learner
     in_torch_s = recent.busy(learner, "forward") + recent.busy(learner, "backward")
-    idle = round(_idle_cores(recent, learner, process))
+    idle = round(_idle_cores(recent, process))
     computes = recent.cores_during(process, learner.spans["learn"], "cpu_cores") > 0.6
     if idle < 1 or not computes or in_torch_s < 0.5 * recent.busy(learner, "learn"):
         return None
-    passes = sum_over(
-        learner.spans["backward"].after(recent.start), "count", recent.start, recent.end
-    )
+    passes = learner.sum_over("backward", "count", recent.start, recent.end)
     each_s, threads = in_torch_s / max(passes, 1), min(idle + 1, USEFUL_THREADS)
     share = phase.seconds / recent.tree.seconds
     headline = (
@@ -94,10 +91,9 @@ def learner_threads(recent: RecentIterations) -> Diagnosis | None:
 
 
 def samples_dropped(recent: RecentIterations) -> Diagnosis | None:
-    updates = [w.spans["learn"] for w in recent.roles.get("learner", []) if "learn" in w.spans]
-    start, end = recent.start, recent.end
-    trained = sum(sum_over(spans.after(start), "steps", start, end) for spans in updates)
-    done = sum(sum_over(spans.after(start), "count", start, end) for spans in updates)
+    learners, start, end = recent.roles.get("learner", []), recent.start, recent.end
+    trained = sum(one.sum_over("learn", "steps", start, end) for one in learners)
+    done = sum(one.sum_over("learn", "count", start, end) for one in learners)
     # Samples arrive in lumps, and a learner with time to spare takes them all in the end.
     if not (trained and done >= _LEAST_UPDATES and recent.largest_phase == "learn"):
         return None

@@ -1,12 +1,12 @@
 """During the run: the time that trials take to start, over a whole sweep."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from ...common.findings import make_fix
 from ...common.words import count, seconds
-from ...recording.model import Rank, Trial, Worker
+from ...recording.model import Rank
 from ...recording.store import Recording
-from ...recording.trials import restoring_s, seconds_by_state
+from ...recording.trials import main_total, seconds_by_state
 from ..diagnosis import Diagnosis
 
 _LARGE_SHARE, _LEAST_S = 0.3, 3.0
@@ -23,30 +23,18 @@ _FEWER_PROCESSES = make_fix(
 )
 
 
-def _spent(main: Worker, phase: str) -> tuple[float, float]:
-    """Seconds, and how many times."""
-    spans = main.spans.get(phase)
-    return (spans.column("busy_s").sum(), spans.column("count").sum()) if spans else (0.0, 0.0)
-
-
-def _trained(recording: Recording) -> Iterator[tuple[Trial, Worker]]:
-    for trial in recording.trials.values():
-        if len(trial.iterations) and "main" in trial.workers:
-            yield trial, trial.workers["main"]
-
-
 def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     """What happens once is left out: every run must start, and its share only falls."""
-    trials = list(_trained(recording))
-    is_sweep = sum(trial.launch == "tune" and trial.state in _DONE for trial, _ in trials) > 1
+    trials = [one for one in recording.trials.values() if one.iterations and "main" in one.workers]
+    is_sweep = sum(trial.launch == "tune" and trial.state in _DONE for trial in trials) > 1
     lost_s = running_s = restarts = 0.0
-    for trial, main in trials:
-        running_s += seconds_by_state(trial, recording.now)["running"] - restoring_s(trial)
-        build_s, builds = _spent(main, "build")
+    for trial in trials:
+        restore_s, builds = main_total(trial, "restore"), main_total(trial, "build", "count")
+        running_s += seconds_by_state(trial, recording.now)["running"] - restore_s
         restarts += max(0, builds - 1)
         if builds > 1 or (is_sweep and trial.state in _DONE):
-            lost_s += build_s + _spent(main, "import")[0] + restoring_s(trial)
-    share = float(lost_s / max(lost_s + running_s, 1e-9))
+            lost_s += main_total(trial, "build") + main_total(trial, "import") + restore_s
+    share = lost_s / max(lost_s + running_s, 1e-9)
     if lost_s < _LEAST_S or share < _LARGE_SHARE * (0.8 if "startup-bound" in held else 1):
         return None
     headline = f"Starting trials takes {share:.0%} of their time."
@@ -54,7 +42,7 @@ def startup_bound(recording: Recording, held: Collection[str]) -> Diagnosis | No
     if restarts:
         details += f" That includes {count(restarts, 'restart')}."
     options = [_FEWER_STARTS] if restarts else []
-    options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t, _ in trials)
+    options += [_FEWER_PROCESSES] * any(t.settings.get("num_env_runners") for t in trials)
     return Diagnosis(
         "startup-bound",
         "info",
