@@ -75,11 +75,6 @@ class Cause:
     def lies_in(self, *kinds: str) -> bool:
         return any(node.kind in kinds for node in self.paths[0])
 
-    def above(self, node: Node) -> Cause:
-        """`node` lies on its first path."""
-        path = self.paths[0]
-        return Cause([path[: 1 + next(at for at, one in enumerate(path) if one is node)]])
-
     def saves(self, root: Node) -> float:
         """The largest share of the time that is saved without it."""
         return root.saved_s(self.holds) / root.seconds

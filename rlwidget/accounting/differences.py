@@ -146,9 +146,8 @@ class Explanation(NamedTuple):
     after_s: float
 
 
-def _grown_functions(less: Node, more: Node) -> list[Cause]:
+def _grown_functions(less: Node, more: Node, earlier: dict[Hashable, Cause]) -> list[Cause]:
     """In seconds and against the rest of their run. A machine's speed changes only one of those."""
-    earlier = every_cause(less)
 
     def has_grown(cause: Cause) -> bool:
         was_s, now_s = earlier.get(cause.node.key, Cause([])).seconds, cause.seconds
@@ -193,8 +192,8 @@ class Difference:
     @cached_property
     def changed_function(self) -> Explanation | None:
         """The user's that has changed most, even if the machine's speed hides that in the total."""
-        before, after = self._in_order
-        grown = _grown_functions(before, after) + _grown_functions(after, before)
+        (before, after), (earlier, later) = self._in_order, self._causes
+        grown = _grown_functions(before, after, earlier) + _grown_functions(after, before, later)
         changed = map(self._with_times, grown)
         return max(changed, key=lambda one: abs(one.after_s - one.before_s), default=None)
 

@@ -38,18 +38,14 @@ class CallTree:
     def restore(self, rows: Series[CallRow]) -> None:
         """From a file. If some of it is lost, the calls before the gap are kept."""
         self.rows = Series(rows.table)
-        for call, caller, function, line in rows.rows()[
-            ["call", "caller", "function", "line"]
-        ].tolist():
+        columns = rows.rows()[["call", "caller", "function", "line"]]
+        for call, caller, function, line in columns.tolist():
             if call != len(self):
                 break
             if not (NO_CALL <= caller < call and function >= 0):
                 raise ValueError("a call has no caller or no function")
             self._calls.append((int(caller), Place(self._functions[int(function)], int(line))))
         self.rows.extend(rows.rows()[: len(self)])
-
-    def caller(self, call: int) -> int:
-        return self._calls[call][0]
 
     def place(self, call: int) -> Place:
         return self._calls[call][1]
@@ -58,7 +54,7 @@ class CallTree:
         """From the outermost call down to this one."""
         if call not in self._paths:
             path = [call]
-            while (caller := self.caller(path[-1])) != NO_CALL and len(path) < _DEEPEST:
+            while (caller := self._calls[path[-1]][0]) != NO_CALL and len(path) < _DEEPEST:
                 path.append(caller)
             self._paths[call] = tuple(reversed(path))
         return self._paths[call]

@@ -37,7 +37,7 @@ def _code(cause: Cause) -> str:
 
 
 def _diagnosis(
-    recent: RecentIterations, cause: Cause, rank: Rank, headline: str, details: str = ""
+    recent: RecentIterations, cause: Cause, rank: Rank, headline: str, details: str
 ) -> Diagnosis:
     tree = recent.tree
     return Diagnosis(
@@ -72,13 +72,12 @@ def _slowed_down(recent: RecentIterations, growth: Growth) -> Diagnosis:
 def _of_phases(recent: RecentIterations, causes: list[Cause]) -> Iterator[Diagnosis]:
     """The largest phase, and those that could go in which a cause lies."""
     tree = recent.tree
-    holding = [cause.above(node) for cause in causes for node in cause.paths[0][:-1]]
+    paths = (cause.paths[0] for cause in causes)
+    holding = [Cause([path[:depth]]) for path in paths for depth in range(1, len(path))]
     removable = (one for one in holding if one.node.kind in ("evaluate", "checkpoint", "tune"))
+    in_words = sentences.of_phase if causes else sentences.of_health
     for phase in filter(None, [largest_phase(tree), *removable]):
-        if causes:
-            yield _diagnosis(recent, phase, Rank.OVERVIEW, *sentences.of_phase(phase, tree))
-        else:
-            yield _diagnosis(recent, phase, Rank.OVERVIEW, *sentences.of_health(phase, tree))
+        yield _diagnosis(recent, phase, Rank.OVERVIEW, *in_words(phase, tree))
 
 
 def _causes(recent: RecentIterations, present: Present) -> list[Cause]:
