@@ -10,7 +10,7 @@ from ..common.code import GARBAGE_COLLECTION, Function
 from ..common.rows import ProfileRow
 from ..common.words import STARTING_PHASES
 from .calls import CallTree
-from .model import Worker
+from .model import Trial
 from .profiles import Stack, seconds_by_stack, time_by_function
 from .series import Series
 from .store import Recording
@@ -59,28 +59,17 @@ def _of_phase(calls: CallTree, profiles: list[Series[ProfileRow]]) -> Iterator[d
         }
 
 
-def _of_role(calls: CallTree, workers: list[Worker]) -> Iterator[dict[str, object]]:
-    phases = sorted({phase for worker in workers for phase in worker.profile})
-    profiles = {
-        phase: [w.profile[phase] for w in workers if phase in w.profile] for phase in phases
-    }
-    wholes = {False: 0.0, True: 0.0}  # by whether it is the start
-    for phase in phases:
-        wholes[phase in STARTING_PHASES] += sum(seconds_by_stack(profiles[phase]).values())
-    for phase in phases:
-        for row in _of_phase(calls, profiles[phase]):
-            yield {**row, "phase": phase, "whole_s": wholes[phase in STARTING_PHASES]}
+def _of_trial(calls: CallTree, trial: Trial) -> Iterator[dict[str, object]]:
+    for role, workers in trial.by_role().items():
+        for phase in sorted({phase for worker in workers for phase in worker.profile}):
+            labels = {"trial": trial.name, "role": role, "phase": phase}
+            for row in _of_phase(calls, [w.profile[phase] for w in workers if phase in w.profile]):
+                yield {**row, **labels, **_OF_LAUNCH.get(trial.launch, {})}
 
 
 def hotspots(recording: Recording) -> pd.DataFrame:
-    rows = [
-        {**row, "trial": trial.name, "role": role} | _OF_LAUNCH.get(trial.launch, {})
-        for trial in recording.trials.values()
-        for role, workers in trial.by_role().items()
-        for row in _of_role(recording.calls, workers)
-    ]
-    frame = pd.DataFrame(rows, columns=[*_KINDS, "whole_s"])
-    frame["share"] = frame.total_s / frame.pop("whole_s")
-    return frame.astype(_KINDS).sort_values(
-        ["self_s", "total_s"], ascending=False, ignore_index=True
-    )
+    rows = [row for trial in recording.trials.values() for row in _of_trial(recording.calls, trial)]
+    frame = pd.DataFrame(rows, columns=list(_KINDS)).astype(_KINDS)
+    wholes = frame.groupby([frame.trial, frame.role, frame.phase.isin(STARTING_PHASES)]).self_s
+    frame["share"] = frame.total_s / wholes.transform("sum")
+    return frame.sort_values(["self_s", "total_s"], ascending=False, ignore_index=True)
