@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
@@ -11,13 +11,14 @@ from .accounting.differences import STEPS, Account, Difference, account_of
 from .accounting.node import Node, whole_of
 from .accounting.table import label
 from .common.words import PHASES, listing, one_line
-from .recording.provenance import Provenance, differing, provenance_of
 from .recording.store import Recording
 from .ui.static.difference import difference_chart, difference_html
 from .ui.text.difference import headline, tree_lines
 
 if TYPE_CHECKING:
     import altair as alt
+
+_NO_SETTINGS = ("earlier_iterations", "earlier_steps", "batch_size", "local_gpu_idx")
 
 
 def _per_thousand_steps(name: str, iterations: pd.DataFrame) -> dict[str, float]:
@@ -31,12 +32,35 @@ def _per_thousand_steps(name: str, iterations: pd.DataFrame) -> dict[str, float]
 class Details(NamedTuple):
     """What a comparison reads from a run, beside its iterations."""
 
-    account: Account | None = None
-    provenance: Provenance = Provenance({}, {}, {})
+    account: Account | None
+    config: dict[str, object]  # empty in an older file
+    resources: dict[str, object]  # the settings that every file has, of its first trial
+    code: dict[str, object]  # each package's version, and the commit
 
 
 def details_of(recording: Recording) -> Details:
-    return Details(account_of(recording), provenance_of(recording))
+    first = next((one.settings for one in recording.trials.values() if one.settings), {})
+    code: dict[str, object] = {f"{name} version": one for name, one in recording.versions.items()}
+    code |= {"git commit": recording.commit} if recording.commit else {}
+    resources = {name: value for name, value in first.items() if name not in _NO_SETTINGS}
+    return Details(account_of(recording), dict(recording.config), resources, code)
+
+
+def _differing(before: Details, after: Details) -> Iterator[tuple[str, object, object]]:
+    """What only one of them has recorded is unknown, and no difference."""
+    if before.config and after.config:
+        earlier, later = before.config, after.config
+        names = list(earlier | later)
+        if earlier.get("algorithm") != later.get("algorithm"):  # each has settings of its own
+            names = [name for name in names if name in earlier and name in later]
+        names.sort(key=lambda name: name not in ("algorithm", "env"))
+    else:
+        earlier, later = before.resources, after.resources
+        names = [name for name in earlier if name in later]
+    yield from ((n, earlier.get(n), later.get(n)) for n in names if earlier.get(n) != later.get(n))
+    for name, was in before.code.items():
+        if after.code.get(name, was) != was:
+            yield name, was, after.code[name]
 
 
 def _of_phases_alone(seconds: Mapping[str, float]) -> Account:
@@ -52,7 +76,7 @@ class Comparison:
     ) -> None:
         self._iterations = dict(iterations)
         self._bars = {name: _per_thousand_steps(name, rows) for name, rows in iterations.items()}
-        self._details = details or dict.fromkeys(iterations, Details())
+        self._details = details or dict.fromkeys(iterations, Details(None, {}, {}, {}))
         self._first, self._last = next(iter(iterations)), list(iterations)[-1]
 
     def _difference(self, other: str) -> Difference:
@@ -61,10 +85,6 @@ class Comparison:
             for name in (self._first, other)
         )
         return Difference(before, after)
-
-    def _differing(self, other: str) -> list[tuple[str, object, object]]:
-        before, after = (self._details[name].provenance for name in (self._first, other))
-        return list(differing(before, after))
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -83,7 +103,7 @@ class Comparison:
     @property
     def settings(self) -> pd.DataFrame:
         """The settings, package versions and git commit in which the first and last run differ."""
-        rows = self._differing(self._last)
+        rows = list(_differing(self._details[self._first], self._details[self._last]))
         return pd.DataFrame(rows, columns=["name", "before", "after"], dtype=object)
 
     @property
@@ -123,7 +143,8 @@ class Comparison:
         return return_chart(curves, x)
 
     def _lines(self, difference: Difference, other: str) -> list[str]:
-        changed = [f"{name} from {was} to {now}" for name, was, now in self._differing(other)]
+        differing = _differing(self._details[self._first], self._details[other])
+        changed = [f"{name} from {was} to {now}" for name, was, now in differing]
         settings = f"Changed: {listing(changed, 8)}." if changed else "No recorded setting differs."
         first, details = headline(difference, self._first, other)
         return [first, one_line(f"{details} {settings}".strip())]
