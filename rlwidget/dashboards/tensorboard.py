@@ -45,11 +45,9 @@ class EventFiles:
     """Only one thread uses it. tensorboardX's `SummaryWriter` would start one for each trial."""
 
     def __init__(self, folder: Path, started_at: float) -> None:
+        self._folder = folder
         # A built algorithm has the same name in each run, and TensorBoard would join the curves.
-        self._folder, self._stamp = (
-            folder,
-            f"{datetime.fromtimestamp(started_at):%Y-%m-%d_%H-%M-%S}",
-        )
+        self._stamp = f"{datetime.fromtimestamp(started_at):%Y-%m-%d_%H-%M-%S}"
         self._writers: OrderedDict[str, Any] = OrderedDict()  # the last one used is the last
         self._opened = 0
 
