@@ -8,10 +8,10 @@ from ...adapter import algorithms
 from ...adapter.hooks import Hooks
 from ...adapter.ray_types import Algorithm
 from ..profiling.sampler import Sampler
+from ..tracing.algorithm import AlgorithmTracer
 from ..tracing.events import Call, CallsSeen, Event, Lane, Sampled
 from ..tracing.log import EventLog
 from ..tracing.sampling import trace_sampling
-from .timing import MainOnlyTracer
 
 _LEAST_S = 2.5
 # Plain values, since this package has another name where it is shipped to.
@@ -44,7 +44,7 @@ def sample_phase(algo: Algorithm, phase: str) -> list[PlainSample]:
         trace_sampling(runner, phase, Lane("", "main"), log, patches)
         work = partial(runner.sample, num_timesteps=8 * runner.config.num_envs_per_env_runner)
     else:
-        patches.on_undo(MainOnlyTracer(algo, "", log).remove)
+        patches.on_undo(AlgorithmTracer(algo, "", log).remove)
     sampler, end = Sampler(log), perf_counter() + _LEAST_S
     try:
         while perf_counter() < end:

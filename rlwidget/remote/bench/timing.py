@@ -48,13 +48,9 @@ class Profile(TypedDict):
     inference: float
 
 
-class EnvFacts(TypedDict):
+class EnvProfile(Profile):
     spaces: str  # of one env
     has_native_vector: bool
-
-
-class EnvProfile(Profile, EnvFacts):
-    pass
 
 
 class Reply(TypedDict):
@@ -62,11 +58,6 @@ class Reply(TypedDict):
     error: str  # why nothing was measured
     runners: int  # whose processes are kept for the next run
     busy_s: float
-
-
-class MainOnlyTracer(AlgorithmTracer):
-    def _trace_remote_workers(self) -> None:
-        """The phases of the main process are all that a measurement needs."""
 
 
 class _Arrivals:
@@ -96,7 +87,7 @@ class _Arrivals:
 class Timer:
     def __init__(self, algo: Algorithm) -> None:
         self._algo, self._log = algo, EventLog()
-        MainOnlyTracer(algo, "", self._log)
+        AlgorithmTracer(algo, "", self._log)
 
     def _iterate(self) -> Row:
         episode_steps = algorithms.episode_steps(self._algo.train())
@@ -106,7 +97,8 @@ class Timer:
         evaluation_s = sum(span.row.busy_s for span in spans if span.phase == "evaluate")
         return vars(row) | {"evaluation_s": evaluation_s, "episode_steps": episode_steps}
 
-    def _fill(self, rows: list[Row], least_s: float) -> list[Row]:
+    def _iterate_for(self, least_s: float) -> list[Row]:
+        rows: list[Row] = []
         while sum(row["total_s"] for row in rows) < least_s:
             rows.append(self._iterate())
         return rows
@@ -116,20 +108,20 @@ class Timer:
         family = configs.family(type(self._algo))
         if family.splits_batch:
             first = self._iterate()  # it warms up, and may load CUDA or compile for a long time
-            return _summed(self._fill([], least_s), [first])
+            return _summed(self._iterate_for(least_s), [first])
         return self._run_async(least_s) if family.is_pipeline else self._run_replay(least_s)
 
     def _run_replay(self, least_s: float) -> Timing:
         while not self._iterate()["learn_s"]:
             pass  # the buffer fills
-        rows = self._fill([], least_s)
+        rows = self._iterate_for(least_s)
         return _summed(rows, rows)
 
     def _run_async(self, least_s: float) -> Timing:
         while not (updates := algorithms.updates_since_first_asked(self._algo)):
             self._iterate()  # the pipeline fills
         arrivals = _Arrivals(self._algo)
-        rows = self._fill([], least_s)
+        rows = self._iterate_for(least_s)
         while True:
             rate = arrivals.env_steps_per_s()
             made = algorithms.updates_since_first_asked(self._algo) - updates
@@ -143,6 +135,7 @@ class Timer:
 
 def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
     """An async iteration that no sample reached has no return, even after episodes have ended."""
+    lengths = [row["episode_steps"] for row in [*rows[::-1], *telling_returns]]
     return Timing(
         iterations=len(rows),
         total_s=sum(row["total_s"] for row in rows),
@@ -150,14 +143,7 @@ def _summed(rows: list[Row], telling_returns: list[Row]) -> Timing:
         evaluation_s=sum(row["evaluation_s"] for row in rows),
         env_steps=sum(row["env_steps"] for row in rows),
         updates=math.nan,
-        episode_steps=next(
-            (
-                row["episode_steps"]
-                for row in [*rows[::-1], *telling_returns]
-                if row["episode_steps"] > 0
-            ),
-            math.nan,
-        ),
+        episode_steps=next((steps for steps in lengths if steps > 0), math.nan),
         has_returns=any(not math.isnan(row["episode_return"]) for row in telling_returns),
     )
 

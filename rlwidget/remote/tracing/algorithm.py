@@ -240,7 +240,8 @@ class AlgorithmTracer:
     def _trace_remote_workers(self) -> None:
         while self._restarted:
             self._traced.discard(self._restarted.pop())
-        if not self._agents.is_connected:
+        # A measurement has no watch, and needs only the phases of the main process.
+        if not (self._log.watch_id and self._agents.is_connected):
             return
         self._log.guarded(self._agents.raise_failures, lost="A worker cannot be timed")
         joined, workers = [], list(algorithms.remote_workers(self.algo, self._patches))
