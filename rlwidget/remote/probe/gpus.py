@@ -64,18 +64,11 @@ class GpuMeter:
                 continue
             rates = self._ask("nvmlDeviceGetUtilizationRates", handle)
             memory = self._ask("nvmlDeviceGetMemoryInfo", handle)
-            cards.append(
-                CardReading(
-                    index,
-                    _text(uuid),
-                    _text(self._ask("nvmlDeviceGetName", handle) or "GPU"),
-                    GpuUse(
-                        rates.gpu / 100 if rates else math.nan, memory.used if memory else math.nan
-                    ),
-                    memory.total if memory else math.nan,
-                    self._processes(handle, _text(uuid)),
-                )
-            )
+            uuid, name = _text(uuid), _text(self._ask("nvmlDeviceGetName", handle) or "GPU")
+            used, total = (memory.used, memory.total) if memory else (math.nan, math.nan)
+            whole = GpuUse(rates.gpu / 100 if rates else math.nan, used)
+            processes = self._processes(handle, uuid)
+            cards.append(CardReading(index, uuid, name, whole, total, processes))
         return cards
 
     def _processes(self, handle: object, uuid: str) -> dict[int, GpuUse] | None:

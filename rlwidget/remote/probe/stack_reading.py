@@ -50,11 +50,6 @@ def _module(path: str) -> str:
     return re.sub(r"[/\\]", ".", found[1]).removesuffix(".__init__") if found else ""
 
 
-def _frames(thread: Any) -> list[Frame]:
-    """Of a thread in a dump, outermost first."""
-    return [Frame(one["name"], one["filename"], one["line"]) for one in thread["frames"][::-1]]
-
-
 def _lasting(every: Sequence[list[Place]]) -> list[Place]:
     """The calls that all of these stacks are in. The last of them may be at several lines."""
     levels = ({place.function for place in level} for level in zip(*every, strict=False))
@@ -157,7 +152,8 @@ class StackReader:
     def busy_stack(self, dump: Any) -> list[Place]:
         """Of the thread that holds the GIL or, if none does, of the main one."""
         thread = max(dump, key=lambda one: (one["owns_gil"], one["thread_name"] == "MainThread"))
-        return self.places(_frames(thread))
+        frames = [Frame(one["name"], one["filename"], one["line"]) for one in thread["frames"]]
+        return self.places(frames[::-1])  # a dump has the innermost first
 
     def keep_only(self, pids: Collection[int]) -> None:
         self._suspects = {pid: one for pid, one in self._suspects.items() if pid in pids}

@@ -19,7 +19,6 @@ Site = tuple[int, int]  # the `id` of the innermost code, and the position in it
 
 class Stack(NamedTuple):
     number: int  # the same in every process; 0 for one that is no work
-    is_waiting: bool = False  # for other workers
     is_users: bool = False
 
 
@@ -109,7 +108,7 @@ class StackTally:
     def _describe(self, places: list[Place], is_users: bool) -> Stack:
         functions = [place.function for place in places]
         if not is_users and waits_for_workers(functions):
-            return Stack(0, is_waiting=True)
+            return NO_STACK
         number = 0
         for place in places:
             number = self._call(number, place)

@@ -57,9 +57,7 @@ class LearnerChecks:
         self._clipped = gradients
 
     def _row(self, module: str) -> LearningRow:
-        if module not in self._rows:
-            self._rows[module] = LearningRow(0, 0, updates=0)
-        return self._rows[module]
+        return self._rows.setdefault(module, LearningRow(0, 0, updates=0))
 
     def _measure_if_due(self, gradients: Mapping[object, Any]) -> None:
         if self._measured or not self._pace.is_due:
@@ -113,9 +111,8 @@ class LearnerChecks:
     def _check(self, what: str, module: str, value: float, *, is_replaced: bool = False) -> None:
         if math.isfinite(value) or (what == "gradient" and modules.scales_gradients(self._learner)):
             return
-        if (
-            found := NotFinite(what, str(module), math.isnan(value), is_replaced)
-        ) not in self._told:
+        found = NotFinite(what, str(module), math.isnan(value), is_replaced)
+        if found not in self._told:
             self._told.add(found)
             self._log.emit(NotFiniteSeen(self._lane, perf_counter(), found))
 

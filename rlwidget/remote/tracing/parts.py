@@ -27,9 +27,7 @@ class Parts:
         self._episode_began = 0
 
     def tally(self, part: str) -> Tally:
-        if part not in self.tallies:
-            self.tallies[part] = Tally()
-        return self.tallies[part]
+        return self.tallies.setdefault(part, Tally())
 
     @property
     def episode_steps(self) -> int:
