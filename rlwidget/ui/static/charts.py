@@ -8,21 +8,24 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from ...accounting.breakdown import breakdown, lifetime
+from ...accounting.node import Node
+from ...accounting.outline import outline
+from ...accounting.table import label as node_label
 from ...common.states import RELEASED_STATES
 from ...common.words import LEARNING_FIGURES, NOT_DRAWN, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
 from ...recording.store import Recording
 from .assets import PHASE_COLOURS, ROLE_COLOURS
-from .breakdown_chart import breakdown_chart
 from .flame_chart import flame
 from .return_chart import return_chart, trial_curves
 
-_MOST_ROWS, _MOST_LANES, _MOST_TRIALS = 4_800, 60, 12
+_MOST_ROWS, _MOST_LANES, _MOST_TRIALS, _MOST_NODES = 4_800, 60, 12, 30
 _WIDTH = 560
 _TIME = "time since the start (s)"
 
 
-def _colour(field: str, colours: Mapping[str, str], present: Iterable[str]) -> alt.Color:
+def colour(field: str, colours: Mapping[str, str], present: Iterable[str]) -> alt.Color:
     found = set(present)
     names = [name for name in colours if name in found]
     scale = alt.Scale(domain=names, range=[colours[name] for name in names])
@@ -43,9 +46,9 @@ def _lanes(trials: list[Trial]) -> list[tuple[str, Worker]]:
     return lanes[:_MOST_LANES]
 
 
-def _subtitle(trials: list[Trial], drawn: int) -> str:
-    workers = sum(len(trial.workers) for trial in trials)
-    return f"{drawn} of {workers:,} workers" if drawn < workers else ""
+def _lanes_title(text: str, trials: list[Trial]) -> alt.Title:
+    drawn, workers = len(_lanes(trials)), sum(len(trial.workers) for trial in trials)
+    return alt.Title(text, subtitle=f"{drawn} of {workers:,} workers" if drawn < workers else "")
 
 
 def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
@@ -64,7 +67,7 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
             busy_share = min(1.0, span["busy_s"] / max(end - start, 1e-9))
             rows.append((label, phase, start, end, busy_share, int(span["count"])))
     data = _table(rows, "worker phase start_s end_s busy_share count")
-    title = alt.Title("What each worker did", subtitle=_subtitle(trials, len(lanes)))
+    title = _lanes_title("What each worker did", trials)
     return (
         alt.Chart(data, title=title, width=_WIDTH, height=alt.Step(20))
         .mark_bar()
@@ -72,7 +75,7 @@ def timeline(recording: Recording, trials: list[Trial]) -> alt.Chart:
             x=alt.X("start_s:Q", title=_TIME, scale=alt.Scale(zero=False, nice=False)),
             x2="end_s:Q",
             y=alt.Y("worker:N", title=None, sort=[label for label, _ in lanes]),
-            color=_colour("phase", PHASE_COLOURS, data.phase),
+            color=colour("phase", PHASE_COLOURS, data.phase),
             opacity=alt.Opacity("busy_share:Q", scale=None),
             tooltip=["worker:N", "phase:N", "start_s:Q", "end_s:Q", "busy_share:Q", "count:Q"],
         )
@@ -100,7 +103,7 @@ def phases(recording: Recording, trials: list[Trial]) -> alt.Chart:
             x2="right:Q",
             y=alt.Y("bottom:Q", title="time per iteration (s)"),
             y2="top:Q",
-            color=_colour("phase", PHASE_COLOURS, data.phase),
+            color=colour("phase", PHASE_COLOURS, data.phase),
             tooltip=["iteration:Q", "phase:N", alt.Tooltip("seconds:Q", format=".3f")],
         )
     )
@@ -115,14 +118,14 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
         for row in readings[~np.isnan(readings["cpu_cores"])]:
             rows.append((label, worker.role, row["end_s"], row["cpu_cores"]))
     data = _table(rows, "worker role time_s cpu_cores")
-    title = alt.Title("CPU used by each worker", subtitle=_subtitle(trials, len(_lanes(trials))))
+    title = _lanes_title("CPU used by each worker", trials)
     return (
         alt.Chart(data, title=title, width=_WIDTH, height=200)
         .mark_line(strokeWidth=1.5, interpolate="step-before")
         .encode(
             x=alt.X("time_s:Q", title=_TIME, scale=alt.Scale(zero=False, nice=False)),
             y=alt.Y("cpu_cores:Q", title="CPU used (cores)"),
-            color=_colour("role", ROLE_COLOURS, data.role),
+            color=colour("role", ROLE_COLOURS, data.role),
             detail="worker:N",
             tooltip=["worker:N", "time_s:Q", alt.Tooltip("cpu_cores:Q", format=".2f")],
         )
@@ -130,21 +133,14 @@ def usage(recording: Recording, trials: list[Trial]) -> alt.Chart:
 
 
 def learning(recording: Recording, trials: list[Trial]) -> alt.FacetChart:
-    rows = [
-        (
-            f"{trial.name}: {module}" if len(trials) > 1 else module,
-            row["iteration"],
-            name,
-            row[name],
-        )
-        for trial in trials
-        for module, series in trial.learning.items()
-        for row in series.table.summarise(
-            series.rows(), _MOST_ROWS // 8 // len(trials) // len(trial.learning)
-        )
-        for name in LEARNING_FIGURES
-        if np.isfinite(row[name])
-    ]
+    rows = []
+    for trial in trials:
+        for module, series in trial.learning.items():
+            line = f"{trial.name}: {module}" if len(trials) > 1 else module
+            most = _MOST_ROWS // 8 // len(trials) // len(trial.learning)
+            for row in series.table.summarise(series.rows(), most):
+                known = (name for name in LEARNING_FIGURES if np.isfinite(row[name]))
+                rows += [(line, row["iteration"], name, row[name]) for name in known]
     return (
         alt.Chart(_table(rows, "module iteration figure value"), width=_WIDTH // 3, height=90)
         .mark_line(strokeWidth=1.5)
@@ -157,6 +153,36 @@ def learning(recording: Recording, trials: list[Trial]) -> alt.FacetChart:
         .facet(alt.Facet("figure:N", title=None, sort=list(LEARNING_FIGURES)), columns=3)
         .resolve_scale(y="independent")
     )
+
+
+def tree_label(position: int, depth: int, node: Node) -> str:
+    """Its position keeps nodes of one name apart, and the axis of `tree_bars` leaves it out."""
+    return f"{position:03} {'· ' * depth}{node_label(node)}"
+
+
+def tree_bars(data: pd.DataFrame, title: str) -> alt.Chart:
+    """A bar for each `node`, below its parent's."""
+    names = alt.Axis(orient="right", labelExpr="slice(datum.label, 4)", labelLimit=360, ticks=False)
+    bars = alt.Chart(data, title=title, width=420, height=alt.Step(18)).mark_bar()
+    return bars.encode(y=alt.Y("node:N", title=None, axis=names))
+
+
+def breakdown_chart(recording: Recording, trials: list[Trial]) -> alt.Chart:
+    rows: list[tuple[object, ...]] = []
+    for trial in trials:
+        tree = breakdown(recording, trial, *lifetime(recording, trial))
+        for row in outline(tree, max(8, _MOST_NODES // len(trials))):
+            node = tree_label(len(rows), row.depth, row.node)
+            rows.append((trial.name, len(rows), node, row.phase, row.node.seconds, row.share))
+    data = _table(rows, "trial position node phase seconds share")
+    chart = tree_bars(data, "Where the wall time went").encode(
+        x=alt.X("share:Q", title="share of the wall time", axis=alt.Axis(format="%")),
+        color=colour("phase", PHASE_COLOURS, data.phase),
+        tooltip=[alt.Tooltip("seconds:Q", format=".2f"), alt.Tooltip("share:Q", format=".1%")],
+    )
+    if len(trials) > 1:
+        return chart.encode(row=alt.Row("trial:N", title=None)).resolve_scale(y="independent")
+    return chart
 
 
 def _at_the_fullest(recording: Recording, trials: list[Trial]) -> tuple[float, list[HeldBundle]]:
@@ -177,9 +203,8 @@ def _at_the_fullest(recording: Recording, trials: list[Trial]) -> tuple[float, l
         fullest = fullest if is_release else max(fullest, (held, time))
     then = {(one.trial, one.bundle): one.held for one in log if one.time <= fullest[1]}
     living = {key: one for key, one in then.items() if one.state not in RELEASED_STATES}
-    shown = {trial for (trial, _), one in living.items() if one.node} or {
-        t for t, _ in [*living][:1]
-    }
+    placed = {trial for (trial, _), one in living.items() if one.node}
+    shown = placed or {trial for trial, _ in list(living)[:1]}
     return fullest[1], [one for (trial, _), one in living.items() if trial in shown]
 
 
@@ -204,7 +229,7 @@ def bundles(recording: Recording, trials: list[Trial]) -> alt.Chart:
         .encode(
             x=alt.X("reserved:Q", title="reserved (CPUs or GPUs)"),
             y=alt.Y("place:N", title=None),
-            color=_colour("role", ROLE_COLOURS, data.role),
+            color=colour("role", ROLE_COLOURS, data.role),
             tooltip=["node:N", "role:N", "resource:N", "reserved:Q"],
         )
     )
@@ -250,7 +275,7 @@ def phase_bars(
         .encode(
             x=alt.X("seconds:Q", title=axis),
             y=alt.Y("label:N", title=None, sort=list(bars), axis=alt.Axis(labelLimit=360)),
-            color=_colour("phase", PHASE_COLOURS, data.phase),
+            color=colour("phase", PHASE_COLOURS, data.phase),
             order="position:Q",
             tooltip=["label:N", "phase:N", alt.Tooltip("seconds:Q", format=".3f")],
         )

@@ -57,25 +57,16 @@ def difference_html(difference: Difference, names: tuple[str, str], lines: list[
 def difference_chart(difference: Difference, before: str, after: str) -> alt.Chart:
     import altair as alt
 
-    # Its number keeps nodes of one name apart, and the axis leaves it out.
+    from .charts import colour, tree_bars, tree_label
+
     rows = [
-        (f"{at:03} {'· ' * depth}{label(one.node)}", one.before_s, one.after_s, _direction(one))
+        (tree_label(at, depth, one.node), one.before_s, one.after_s, _direction(one))
         for at, (depth, one) in enumerate(_rows(difference))
     ]
     data = pd.DataFrame(rows, columns=["node", "before_s", "after_s", "direction"])
     data["change_s"] = data.after_s - data.before_s
-    names = alt.Axis(orient="right", labelExpr="slice(datum.label, 4)", labelLimit=360, ticks=False)
-    colours = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
-    chart: alt.Chart = (
-        alt.Chart(data, title=f"From {before} to {after}", width=420, height=alt.Step(18))
-        .mark_bar()
-        .encode(
-            x=alt.X("change_s:Q", title=f"change in seconds {PER}"),
-            y=alt.Y("node:N", title=None, axis=names),
-            color=alt.Color(
-                "direction:N", scale=colours, legend=alt.Legend(title=None, orient="top")
-            ),
-            tooltip=[alt.Tooltip(f"{name}:Q", format=".3f") for name in ("before_s", "after_s")],
-        )
+    return tree_bars(data, f"From {before} to {after}").encode(
+        x=alt.X("change_s:Q", title=f"change in seconds {PER}"),
+        color=colour("direction", _COLOURS, present=_COLOURS),
+        tooltip=[alt.Tooltip(f"{name}:Q", format=".3f") for name in ("before_s", "after_s")],
     )
-    return chart
