@@ -7,10 +7,9 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", help="an .rlrun file")
     parser.add_argument("after", help="another one")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(run=_run)
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     import msgspec
 
     from ..runs import load

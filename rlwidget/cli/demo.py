@@ -32,10 +32,9 @@ def copy_lessons(folder: Path) -> tuple[int, int]:
 def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=Path("rlwidget-lessons"))
     parser.add_argument("--no-open", action="store_true", help="only copy; do not start JupyterLab")
-    parser.set_defaults(run=_run)
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     try:
         copied, kept = copy_lessons(options.folder)
     except OSError as error:

@@ -16,10 +16,9 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launch", choices=LAUNCHES, default="tune")
     parser.add_argument("--algorithm", metavar="NAME", help="where the file does not name it")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(run=_run)
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from ..common.words import printable
     from ..plans import plan
 

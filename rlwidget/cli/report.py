@@ -8,10 +8,9 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="an .rlrun file, also of a job that still runs")
     parser.add_argument("--html", metavar="PATH", help="also write one interactive page")
     parser.add_argument("--json", action="store_true", help="print JSON; what is unknown is null")
-    parser.set_defaults(run=_run)
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     import msgspec
 
     from ..recording.reading import load

@@ -25,7 +25,6 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tensorboard", metavar="DIR", help="also write event files there")
     parser.add_argument("--no-profile", action="store_true", help="do not profile functions")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="all that would follow `python`")
-    parser.set_defaults(run=_run)
 
 
 def with_separator(arguments: Sequence[str]) -> list[str]:
@@ -67,7 +66,7 @@ def _environment(told: dict[str, object]) -> dict[str, str]:
     return os.environ | kept | {_VARIABLE: json.dumps(told), "PYTHONPATH": path}
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     words = options.script[options.script[:1] == ["--"] :]
     if words[:1] in (["python"], ["python3"]) and not os.path.isfile(words[0]):
         del words[0]
@@ -75,14 +74,13 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         parser.error("name a script, or a module after -m")
     letters, *target = _read_pythons(words)
     _check_is_there(*target)
-    with process.holding_signals() as relay:
+    with process.Relay() as relay:
         # Only now: NumPy starts threads, which must hold them too.
         from ..dashboards.tensorboard import checked_folder
         from .job.file import JobFile
-        from .job.paths import job_path
 
         folder = None if options.tensorboard is None else str(checked_folder(options.tensorboard))
-        file = JobFile(job_path(options.save_to))
+        file = JobFile(options.save_to)
         asked = {"profile": not options.no_profile, "tensorboard": folder}
         environment = _environment({**file.told(), **asked})
         if flag := re.search("[IES]", letters):  # then it reads no sitecustomize.py of ours

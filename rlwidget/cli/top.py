@@ -9,10 +9,9 @@ _POLL_S = 0.5
 def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="an .rlrun file; it need not be there yet")
     parser.add_argument("--once", action="store_true", help="print one screen and exit")
-    parser.set_defaults(run=_run)
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+def execute(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from rich.console import Console, Group
     from rich.live import Live
 

@@ -1,6 +1,8 @@
-"""The job's file, from outside the script: its beginning, how the job ended, and the last lines."""
+"""The job's file, from outside the script: its path and beginning, its end, and the last lines."""
 
+import json
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -10,12 +12,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...common.files import unused_name
+from ...common.files import real_path, unused_name
 from ...common.signs import CRASH, Ending, Error
 from ...common.words import describe_error, printable
 from ...recording import reading, writing
 from ...recording.endings import end_run
-from ...recording.growing import GrowingFile, PathTaken
+from ...recording.growing import GrowingFile, PathTaken, is_recording
 from ...recording.store import Recording
 
 GOT_SIGTERM = "The job got SIGTERM, perhaps at its time limit or from scancel."
@@ -51,11 +53,36 @@ def _ending_by(code: int, crash_log: str) -> Ending:
     return Ending("interrupted") if name == "SIGINT" else Ending("killed", Error(name, None))
 
 
+def _usual_name() -> str:
+    rays = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") or "{}").get("metadata", {})
+    job = rays.get("job_submission_id") or os.environ.get("SLURM_JOB_ID")
+    return f"job-{re.sub(r'[^A-Za-z0-9_.-]', '-', job)}.rlrun" if job else "job.rlrun"
+
+
+def _job_path(save_to: str | None) -> Path:
+    given = Path(save_to or _usual_name()).expanduser()
+    # Ray's jobs run in a copy of their working directory, which it deletes afterwards.
+    if "runtime_resources" in Path.cwd().parts and not given.is_absolute():
+        given = Path.home() / "ray_results" / given
+        given.parent.mkdir(parents=True, exist_ok=True)
+    path = real_path(given)
+    if (
+        path.suffix != ".rlrun"
+        and path.is_file()
+        and path.stat().st_size
+        and not is_recording(path)
+    ):
+        raise ValueError(
+            f"{save_to} is not a recording, so it is not overwritten. Give --save-to another path."
+        )
+    return path
+
+
 class JobFile:
     """The script writes it in between. The two share a folder of `signs`."""
 
-    def __init__(self, path: Path) -> None:
-        self._begun = Recording()
+    def __init__(self, save_to: str | None) -> None:
+        path, self._begun = _job_path(save_to), Recording()
         try:
             self._file = GrowingFile(self._begun, path)  # it is ours until this process ends
         except PathTaken:

@@ -8,8 +8,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -44,11 +44,17 @@ class _Bystander:
 
 
 class Relay:
-    def __init__(self) -> None:
+    def __enter__(self) -> "Relay":
+        """From here on no signal is lost: it waits until the script is there to get it."""
         if sys.platform != "win32":
             own = {getattr(signal, f"SIG{name}") for name in _NOT_PASSED_ON.split()}
             self._held = signal.valid_signals() - own
-            self.usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._held)
+            self._usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._held)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
     def run(
         self,
@@ -62,7 +68,7 @@ class Relay:
             started = subprocess.Popen(command, env=environment)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             return started.wait()
-        script = os.posix_spawn(command[0], command, environment, setsigmask=self.usual_mask)
+        script = os.posix_spawn(command[0], command, environment, setsigmask=self._usual_mask)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # or macOS would drop it
         bystander = _Bystander(script, command[1:])
         while not (ended := os.waitpid(script, os.WNOHANG))[0]:
@@ -78,17 +84,6 @@ class Relay:
             before_sigterm()
         bystander.dismiss()
         return os.waitstatus_to_exitcode(ended[1])
-
-
-@contextmanager
-def holding_signals() -> Iterator[Relay]:
-    """From here on none is lost: it waits until the script is there to get it."""
-    relay = Relay()
-    try:
-        yield relay
-    finally:
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_SETMASK, relay.usual_mask)
 
 
 def end_as(code: int) -> NoReturn:
