@@ -26,10 +26,10 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     _summary_class = traitlets.Unicode().tag(sync=True)
     _comm_id = traitlets.Unicode().tag(sync=True)  # to ask the host whether it is still open
 
-    def __init__(self, kind: str, **traits: object) -> None:
+    def __init__(self, kind: str) -> None:
         own = uuid.uuid4().hex
         name = f"rlwidget-summary-{own[:12]}"
-        super().__init__(model_id=own, _comm_id=own, _kind=kind, _summary_class=name, **traits)
+        super().__init__(model_id=own, _comm_id=own, _kind=kind, _summary_class=name)
         self._summary, self._summary_at = ("", ""), 0.0
         self._summary_id: str | None = None
         self._shown_in: object = None

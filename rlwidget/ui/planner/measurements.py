@@ -63,12 +63,10 @@ class Measurements:
             for one in list(search.candidates):
                 setup = Setup.tried(search, one)
                 self._origins.setdefault(setup, number)
-                if (before := pooled.get(setup)) is None or not before.runs:
-                    pooled[setup] = replace(one, runs=list(one.paired or one.runs), paired=[])
-                elif one.runs:
-                    pooled[setup] = replace(
-                        one, runs=[*before.runs, *(one.paired or one.runs)], paired=[]
-                    )
+                earlier = pooled[setup].runs if setup in pooled else []
+                if one.runs or not earlier:
+                    runs = [*earlier, *(one.paired or one.runs)]
+                    pooled[setup] = replace(one, runs=runs, paired=[])
         return pooled
 
     def _confirmed_ratios(self) -> dict[Setup, float]:

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,6 @@ from ...recording.model import (
     RETURNS,
     SPANS,
     USAGE,
-    Change,
     FindingPeriod,
     Trial,
     Worker,
@@ -41,7 +41,7 @@ from .sweep import Sweeps
 _LIVE_ROWS, _FINAL_ROWS = 6_000, 30_000
 _MOST_LANES, _LANES_PER_ROLE, _MOST_TRIALS, _MOST_CARDS = 64, 16, 200, 32
 _MOST_PLACEMENTS, _MOST_FINDINGS, _MOST_BREAKDOWNS = 24, 300, 30
-_RECENT_S = 60.0
+_RECENT_S, _LIVE_CHANGES = 60.0, 20
 _AT_WORK = ("starting", "running")
 _MOST_MODULES, _CURVE_POINTS = 8, 24
 _TABLES = (SPANS, USAGE, CARDS, ITERATIONS, RESULTS, RETURNS, LEARNING)
@@ -142,7 +142,7 @@ class RunState:
         self._lanes: list[Worker] = []
         self._fine: Range | None = None
         self._is_replay, self._samples_per_lane = False, 0
-        self._profile = ProfileState(recording, self._thin_samples)
+        self._profile: ProfileState
         self._sweeps = Sweeps(recording, in_full=not is_export)
         self._breakdowns, self._most_breakdowns = Breakdowns(recording), 1
         self._placements: tuple[int, list[schema.PlacementState]] = (-1, [])
@@ -155,7 +155,7 @@ class RunState:
         self._fine = None if ended else (recording.now - _RECENT_S, math.inf)
         if "start" in focus and "end" in focus:
             self._fine = focus["start"], focus["end"]
-        self._profile = ProfileState(recording, self._thin_samples)
+        self._profile = ProfileState(recording, partial(_thinned, PROFILE, fine=self._fine))
         trials = self._trials_and_lanes(focus.get("trial"))
         self._sweeps.begin([trial for trial, _ in trials], is_replay=ended)
         lane_count = sum(len(lanes) for _, roles in trials for lanes in roles.values())
@@ -197,9 +197,6 @@ class RunState:
             "marks": period.marks,
         }
 
-    def _thin_samples(self, rows: Rows, most: int) -> Rows:
-        return _thinned(PROFILE, rows, most, self._fine)
-
     def _trials_and_lanes(self, focus: str | None) -> list[tuple[Trial, Lanes]]:
         """Lanes go to the trial in focus, then to those that run, the best, and the latest."""
         trials = list(self._recording.trials.values())
@@ -225,13 +222,9 @@ class RunState:
 
     def _series(self, series: Series[R], most: int) -> schema.Series:
         self._marks.append((series, series.appended))
-        rows = _listed(
-            series.table, _thinned(series.table, series.rows(), max(most, 6), self._fine)
-        )
-        return {"id": len(self._marks) - 1, "table": series.table.name, "rows": rows}
-
-    def _changes(self, changes: list[Change]) -> list[Change]:
-        return list(changes) if self._is_replay else changes[-20:]
+        table = series.table
+        rows = _listed(table, _thinned(table, series.rows(), max(most, 6), self._fine))
+        return {"id": len(self._marks) - 1, "table": table.name, "rows": rows}
 
     def _trial(
         self, trial: Trial, lanes: Lanes, per_trial: int, per_lane: int
@@ -250,7 +243,7 @@ class RunState:
             "title": trial.title,
             "is_pipeline": trial.traits.is_pipeline,
             "launch": trial.launch,
-            **self._sweeps.news_of(trial),
+            **self._sweeps.sent[trial.name],
             "sweep": trial.sweep,
             "settings": self._sweeps.settings_of(trial),
             "marks": trial.marks,
@@ -271,7 +264,7 @@ class RunState:
             "id": len(self._lanes) - 1,
             "name": worker.name,
             "is_thread_of_main": worker.role != "main" and worker.index == 0,
-            "changes": self._changes(worker.changes),
+            "changes": worker.changes[0 if self._is_replay else -_LIVE_CHANGES :],
             "process": worker.process,
             "gpu_note": worker.gpu_note,
             "usage": self._series(worker.usage, most // 3),

@@ -79,11 +79,11 @@ def search_state(measured: Measurements) -> SearchState:
 
 
 def _elsewhere(measured: Measurements, planned: Outcome) -> EstimateState | None:
-    modelled = [search for search in measured.searches if search.is_done and search.model]
-    if not modelled or not (search := modelled[-1]).model:
-        return None
-    found = predict(search.space, search.model, planned, is_elsewhere=True)
-    return {"headline": found.headline, "measured": False, "details": found.details}
+    for search in reversed(measured.searches):
+        if search.is_done and search.model:
+            found = predict(search.space, search.model, planned, is_elsewhere=True)
+            return {"headline": found.headline, "measured": False, "details": found.details}
+    return None
 
 
 def estimate_state(measured: Measurements, planned: Outcome) -> EstimateState | None:
@@ -128,7 +128,7 @@ def _trade_offs(search: Search, base_ratio: float) -> list[TradeOffState]:
             "change": one.reason,
             "python": search.source.python(merged(search.start_fix, one.settings)),
         }
-        for one in (search.trade_offs if search.is_done else ())
+        for one in search.trade_offs
     ]
 
 

@@ -17,7 +17,7 @@ class Sweeps:
 
     def __init__(self, recording: Recording, *, in_full: bool) -> None:
         self._recording, self._in_full = recording, in_full
-        self._sent: dict[str, TrialNews] = {}
+        self.sent: dict[str, TrialNews] = {}  # with the snapshot, by trial
         self._names: list[str] = []
         self._is_replay = False
         self._version = -1
@@ -34,7 +34,7 @@ class Sweeps:
     def begin(self, trials: list[Trial], *, is_replay: bool) -> None:
         self._names, self._is_replay = varied_names(trials), is_replay
         self._version = -1
-        self._sent = self._news(trials)
+        self.sent = self._news(trials)
 
     def _news(self, trials: list[Trial]) -> dict[str, TrialNews]:
         recording, waits = self._recording, {wait.trial: wait for wait in self._recording.waits}
@@ -48,14 +48,11 @@ class Sweeps:
             for trial in trials
         }
 
-    def news_of(self, trial: Trial) -> TrialNews:
-        return self._sent[trial.name]
-
     def news(self) -> dict[str, TrialNews]:
         """Of the trials that have changed since the snapshot."""
-        trials = [self._recording.trials[name] for name in self._sent]
+        trials = [self._recording.trials[name] for name in self.sent]
         now = {} if self._is_replay else self._news(trials)
-        return {name: news for name, news in now.items() if news != self._sent[name]}
+        return {name: news for name, news in now.items() if news != self.sent[name]}
 
     def settings_of(self, trial: Trial) -> list[str]:
         config = trial.config

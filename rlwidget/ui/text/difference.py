@@ -15,17 +15,13 @@ def amount(seconds: float) -> str:
     return f"{seconds:.3f} s" if 0 < seconds < 0.1 else f"{seconds:,.2f} s"
 
 
-def from_to(before_s: float, after_s: float) -> str:
-    return f"from {amount(before_s)} to {amount(after_s)}"
-
-
 def _name(explanation: Explanation) -> str:
     cause, place = explanation.cause, explanation.cause.node.place
     return f"{cause.name} ({place})" if place else cause.name
 
 
 def _times(explanation: Explanation) -> str:
-    return f"It went {from_to(explanation.before_s, explanation.after_s)} {PER}."
+    return f"It went from {amount(explanation.before_s)} to {amount(explanation.after_s)} {PER}."
 
 
 def _why(difference: Difference) -> tuple[str, str]:
