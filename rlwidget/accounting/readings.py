@@ -7,7 +7,9 @@ import numpy as np
 
 from ..recording.model import Worker
 from ..recording.series import busy_until
-from .node import Node, Split, seconds_of
+from .node import Node, Split, known_sum, seconds_of
+
+_AROUND_THE_WORK = ("sync", "transfer")
 
 
 def _shares(worker: Worker, phase: str, start: float, end: float) -> Split:
@@ -38,11 +40,17 @@ def _with_sure_part(node: Node, phase: Split, phase_s: float) -> Node:
 
 
 def with_split_by_readings(node: Node, worker: Worker, start: float, end: float) -> Node:
-    """`node` is a phase, in which `worker` did most of the work."""
-    if not math.isnan(node.split.blocked):
+    """`node` is a phase, in which `worker` did most of the work.
+
+    A long part can lack samples too: one that gives its core away uses next to no CPU time.
+    """
+
+    def is_untold(part: Node) -> bool:
+        return math.isnan(part.split.blocked) and part.kind not in _AROUND_THE_WORK
+
+    if not (untold_s := seconds_of(filter(is_untold, node.children or [node]))):
         return node
-    around = [child for child in node.children if child.kind in ("sync", "transfer")]
-    work_s = node.seconds - seconds_of(around)
-    split = _shares(worker, node.kind, start, end).times(work_s)
-    children = [c if c in around else _with_sure_part(c, split, work_s) for c in node.children]
+    work_s = node.seconds - seconds_of(c for c in node.children if c.kind in _AROUND_THE_WORK)
+    split = known_sum([node.split, _shares(worker, node.kind, start, end).times(untold_s)])
+    children = [_with_sure_part(c, split, work_s) if is_untold(c) else c for c in node.children]
     return replace(node, split=split, children=children)

@@ -137,6 +137,24 @@ def test_a_finding_lingers_only_while_its_phase_is_the_largest(sampling_s, learn
     assert ("sampling-bound" in {p.finding.code for p in recording.active_findings()}) == stays
 
 
+def test_a_starved_runner_is_not_blamed_for_the_learners_wait():
+    recording = recording_of("starved-learner")
+    (trial,) = recording.trials.values()
+    assert RecentIterations(recording, trial, held=()).is_starved
+    (starved,) = [finding for finding in begun(recording) if finding.code == "cpu-starved"]
+    assert starved.message.startswith("Learning takes")
+
+
+def test_the_wait_for_a_core_counts_in_a_part_that_has_no_samples():
+    recording = recording_of("starved-main")
+    (trial,) = recording.trials.values()
+    recent = RecentIterations(recording, trial, held=())
+    by_the_process = recent.core_wait(recent.samplers)
+    assert recent.tree.split.core_wait / recent.tree.seconds == pytest.approx(
+        by_the_process, abs=0.1
+    )
+
+
 def test_one_starved_runner_is_spoken_of_in_the_singular():
     recording = recording_of("shared-core")
     (trial,) = recording.trials.values()

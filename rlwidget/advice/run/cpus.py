@@ -22,7 +22,8 @@ _CROWDED = 0.3
 
 
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
-    return _runners_starved(recent) or _learner_starved(recent)
+    found = filter(None, [_runners_starved(recent), _learner_starved(recent)])
+    return max(found, key=lambda diagnosis: diagnosis.cost, default=None)
 
 
 def _learner_starved(recent: RecentIterations) -> Diagnosis | None:
@@ -49,13 +50,16 @@ def _learner_starved(recent: RecentIterations) -> Diagnosis | None:
 
 def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
     tree, runners = recent.tree, recent.samplers
-    waits = recent.is_starved and tree.split.core_wait > 0
-    if not waits or not recent.passes(
-        "cpu-starved", tree.split.core_wait / tree.seconds, LEAST_SHARE
-    ):
+    if not recent.is_starved or not tree.split.core_wait > 0:
+        return None
+    lost = theirs = tree.split.core_wait / tree.seconds
+    if runners[0].role != "main" and not recent.family.is_pipeline:  # they rest while it learns
+        learning = (path[-1].split for path in tree.outermost(lambda node: node.kind == "learn"))
+        theirs -= sum(split.core_wait for split in learning if split.core_wait > 0) / tree.seconds
+    if not recent.passes("cpu-starved", theirs, LEAST_SHARE):
         return None
     used, waited = (recent.cores(runners, column) for column in ("cpu_cores", "cpu_wait_cores"))
-    share, lost = waited / (used + waited), tree.split.core_wait / tree.seconds
+    share = waited / (used + waited)
     who = f"The {count(len(runners), 'env runner')} spend {share:.0%} of their"
     if len(runners) == 1:
         who = f"The {words.ROLE_NAMES[runners[0].role]} spends {share:.0%} of its"
@@ -79,7 +83,7 @@ def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
 
     explains = ("sampling-bound", "learner-bound")[: 2 if runners[0].role == "main" else 1]
     return Diagnosis(
-        "cpu-starved", "warning", headline, options(), lost, explains, details=details, saves=lost
+        "cpu-starved", "warning", headline, options(), theirs, explains, details=details, saves=lost
     )
 
 
