@@ -33,7 +33,7 @@ def _passing_errors_on(runner_class: type) -> type:
     ) -> object:
         return func(runner, *args, **kwargs)
 
-    return type(runner_class.__name__, (runner_class,), {"apply": apply})
+    return type(runner_class.__name__, (runner_class,), {hooks.RUNNER_APPLY.name: apply})
 
 
 class RunnerPool:
