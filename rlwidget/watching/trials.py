@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..adapter import actors, configs, creation, tuning
 from ..adapter.ray_types import ActorHandle, ObjectRef, Trial
@@ -27,6 +27,7 @@ from ..remote.tracing.tracks import Activity
 from .sweeps import SweepReporter
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., None])
 _REASONS = {
     "stopped": "Tune ended the experiment: by its time budget, a stopper or fail_fast.",
     "interrupted": "The experiment was interrupted.",
@@ -43,6 +44,16 @@ class TrialNames:
         name = short_name(name)
         self._taken[name] = self._taken.get(name, 0) + 1
         return name if self._taken[name] == 1 else self.unique(f"{name} ({self._taken[name]})")
+
+
+def _guarded(method: Method) -> Method:
+    """Makes a follower's method pass over other threads' Tuners, and tell of its own faults."""
+
+    def guarded(self: "TrialFollower", *args: object) -> None:
+        if self._is_ours():
+            self._log.guarded(method, self, *args, lost="The sweep cannot be followed")
+
+    return cast(Method, guarded)
 
 
 class TrialFollower:
@@ -72,18 +83,15 @@ class TrialFollower:
     def _is_ours(self) -> bool:
         return self._thread in (None, threading.get_ident())
 
-    def _follow(self, step: Callable[..., None], *args: object) -> None:
-        if self._is_ours():
-            self._log.guarded(step, *args, lost="The sweep cannot be followed")
-
     def goal_set(self, metric: object, mode: object) -> None:
         if self._is_ours():
             self._goal = metric, mode
 
     def trial_added(self, controller: object, trial: Trial) -> None:
         self.trial_changed(trial)
-        self._follow(self._join_sweep, controller, trial)
+        self._join_sweep(controller, trial)
 
+    @_guarded
     def _join_sweep(self, controller: object, trial: Trial) -> None:
         if controller not in self._sweeps:
             about = tuning.sweep_of(controller, trial, self._goal)
@@ -101,33 +109,28 @@ class TrialFollower:
     def _sweep_of(self, name: str) -> SweepReporter | None:
         return self._sweeps.get(self._controllers.get(name))
 
+    @_guarded
     def trial_reported(self, trial: Trial) -> None:
-        self._follow(self._note_result, trial)
-
-    def _note_result(self, trial: Trial) -> None:
         name = self._known.get(trial.trial_id, "")
         if sweep := self._sweep_of(name):
             sweep.reported(name, trial)
             sweep.check_stop(name, self._controllers[name], trial)
 
+    @_guarded
     def trial_marked(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
-        self._follow(self._mark, trial, kind, other)
-
-    def _mark(self, trial: Trial, kind: MarkKind, other: Trial | None) -> None:
         name = self._known[trial.trial_id]
         self._log.emit(TrialMarked(name, kind, self._known[other.trial_id] if other else ""))
         if sweep := self._sweep_of(name):
             sweep.configured(name, tuning.varied_settings(self._controllers[name], trial))
 
+    @_guarded
     def trial_cut_short(self, controller: object, trial: Trial) -> None:
-        self._follow(self._cut, controller, trial)
-
-    def _cut(self, controller: object, trial: Trial) -> None:
         if not tuning.has_run_its_length(controller, trial):
             who = self._sweeps[controller].facts.scheduler or "Tune"
             done = tuning.metric(tuning.last_result(trial), "training_iteration")
             self._cut_short[trial.trial_id] = f"{who} stopped it after iteration {done:,.0f}."
 
+    @_guarded
     def _count(self, controller: object) -> None:
         if sweep := self._sweeps.get(controller):
             sweep.counted(tuning.trials_in_all(controller))
@@ -140,10 +143,8 @@ class TrialFollower:
         if self._is_ours():
             self._log.guarded(self._trace, trial, actor, lost="A trial cannot be timed")
 
+    @_guarded
     def trial_raised(self, trial: Trial, error: Exception) -> None:
-        self._follow(self._tell_of, trial, error)
-
-    def _tell_of(self, trial: Trial, error: Exception) -> None:
         if name := self._known.get(trial.trial_id):
             tell_of_error(self._log, Lane(name, "main"), error)
 
@@ -156,7 +157,7 @@ class TrialFollower:
         return constructor_rider(self._log, self._known[trial_id], "main", 0, peers=1)
 
     def tune_stepped(self, controller: object) -> None:
-        self._follow(self._count, controller)
+        self._count(controller)
         if self._is_ours():
             self._log.guarded(self._agents.raise_failures, lost="A trial cannot be timed")
         self._log.guarded(self._log.on_milestone)
@@ -174,11 +175,8 @@ class TrialFollower:
         activity = Activity(Lane(self._latest, "main"), "tune", may_stall=False)
         return during(self._log, activity).around(call)
 
+    @_guarded
     def experiment_ended(self, controller: Any) -> None:
-        if self._is_ours():
-            self._follow(self._end_the_rest, controller)
-
-    def _end_the_rest(self, controller: Any) -> None:
         for trial in controller.get_trials():
             if (name := self._known.get(trial.trial_id)) and name not in self._ended:
                 self._end_early(name, "interrupted")
