@@ -77,8 +77,14 @@ class EventRecorder:
                 self._iterations.append(replace(event, row=row))
                 self._raised.pop(event.trial, None)
                 self._record_returns(recording.trials[event.trial], row, event.returns)
-            case events.SweepChanged() | events.TrialVaried():
-                self._describe_sweep(event, origin)
+            case events.SweepChanged():
+                ends_by = event.facts.ends_by and event.facts.ends_by - origin
+                recording.sweeps[event.sweep] = replace(event.facts, ends_by=ends_by)
+                recording.version += 1
+            case events.TrialVaried():
+                trial = recording.trials[event.trial]
+                trial.sweep, trial.config = event.sweep, event.config
+                recording.version += 1
             case events.TrialReported():
                 recording.trials[event.trial].results.append(in_run_time(event.row, origin))
                 recording.trials[event.trial].note_return(event.row.episode_return)
@@ -165,17 +171,6 @@ class EventRecorder:
                 trial.returns[module].append(
                     ReturnRow(row.start_s, row.end_s, row.iteration, *values)
                 )
-
-    def _describe_sweep(
-        self, event: events.SweepChanged | events.TrialVaried, origin: float
-    ) -> None:
-        if isinstance(event, events.TrialVaried):
-            trial = self._recording.trials[event.trial]
-            trial.sweep, trial.config = event.sweep, event.config
-        else:
-            ends_by = event.facts.ends_by and event.facts.ends_by - origin
-            self._recording.sweeps[event.sweep] = replace(event.facts, ends_by=ends_by)
-        self._recording.version += 1
 
     def record_iterations(self) -> None:
         """After all nodes' events, since a pipeline's row needs its learners' spans."""

@@ -21,13 +21,7 @@ class FileSession(BaseSession):
         super().__init__(target, target.file.recording)
         self._file = target.file
 
-    def _attach(self) -> None:
-        pass
-
     def _poll(self, fresh: Fresh) -> bool:
         with self._guard("The file cannot be followed"):
             self._file.update()
         return self._file.is_over
-
-    def _detach(self) -> None:
-        pass

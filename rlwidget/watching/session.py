@@ -55,14 +55,14 @@ class BaseSession:
         return self._thread not in (None, threading.current_thread()) and os.getpid() == self._pid
 
     def _attach(self) -> None:
-        raise NotImplementedError
+        """On the user's thread, before the first poll."""
 
     def _poll(self, fresh: Fresh) -> bool:
         """Returns whether the run is over."""
         raise NotImplementedError
 
     def _detach(self) -> None:
-        raise NotImplementedError
+        """On the session's thread, after the last poll."""
 
     @property
     def is_attached(self) -> bool:

@@ -87,10 +87,8 @@ class UsageRecorder:
                 worker.usage.append(row)
 
     def record_space(self, node: str, store: str, used: float, total: float) -> None:
-        series, now = (
-            self._recording.space.setdefault((node, store), Series(SPACE)),
-            self._recording.now,
-        )
+        series = self._recording.space.setdefault((node, store), Series(SPACE))
+        now = self._recording.now
         series.append(SpaceRow(series.latest("end_s") if series else now, now, used, total))
 
     def _record_gpus(
