@@ -42,7 +42,7 @@ class ActorRow:
     job: str = ""
     node: str | None = None
     pid: int | None = None
-    starts_on: str | None = None  # its node, from when it has a process until it is alive
+    placed_on: str | None = None  # unlike `node`, known as soon as it has a process
     restarts: int = 0
     resources: dict[str, float] = field(default_factory=dict)
     group: str | None = None
@@ -174,16 +174,16 @@ def _actor(raw: bytes) -> ActorRow:
         data.RESTARTING: "restarting",
         data.DEAD: "dead",
     }
-    node = data.node_id.hex()
+    node = data.node_id.hex() if data.node_id.strip(b"\xff") else None
     leased = getattr(data.address, "node_id", None) or getattr(data.address, "raylet_id", b"")
     return ActorRow(
         id=data.actor_id.hex(),
         class_name=data.class_name,
         state=states.get(data.state, "starting"),
         job=data.job_id.hex(),
-        node=node if node.strip("f") else None,
+        node=node,
         pid=data.pid or None,
-        starts_on=leased.hex() if data.address.worker_id.strip(b"\xff") else None,
+        placed_on=node or (leased.hex() if data.address.worker_id.strip(b"\xff") else None),
         restarts=data.num_restarts,
         resources=resources,
         group=data.placement_group_id.hex() or None,

@@ -82,13 +82,13 @@ class ActorRecorder:
         if whole_cluster:
             self._add_untraced(seen)
         self._add_children(seen)
-        self.nodes_in_use, restarted = set(), []
+        restarted = []
         living_jobs = {actor.job for actor in seen.actors.values() if actor.role}
-        self.nodes_in_use |= {one.node for job in living_jobs if (one := self._drivers.get(job))}
+        self.nodes_in_use = {one.node for job in living_jobs if (one := self._drivers.get(job))}
         for actor_id, known in list(self._workers.by_actor.items()):
             actor = seen.actors.get(actor_id) or changes.absent.get(actor_id)
-            if actor and (node := actor.node or actor.starts_on):
-                self.nodes_in_use.add(node)
+            if actor and actor.placed_on:
+                self.nodes_in_use.add(actor.placed_on)
             if actor and actor.state != "dead":
                 if not known.ended and (death := changes.deaths.get(actor_id)):
                     self._note_memory_kill(known, death)
@@ -185,9 +185,9 @@ class ActorRecorder:
         if actor.state != "restarting":
             recording.set_state(worker, actor.state)
         pid = actor.pid if actor.state == "alive" else worker.pulse and worker.pulse.pid
-        if (node := actor.node or actor.starts_on) and pid:
+        if actor.placed_on and pid:
             cpus, gpus = (actor.resources.get(name, 0.0) for name in ("CPU", "GPU"))
-            process = Process(self.node_names.get(node), pid, cpus, gpus)
+            process = Process(self.node_names.get(actor.placed_on), pid, cpus, gpus)
             if not worker.process or replace(worker.process, gpu_uuid=None) != process:
                 recording.set_process(worker, process)
 

@@ -121,9 +121,7 @@ class BundleRecorder:
         for actor, worker in actors:
             position = positions.setdefault(actor.id, len(positions))
             role, state = actor.role or "other", _ACTOR_STATES[actor.state]
-            bundles[position] = self._bundle(
-                worker, role, actor.node or actor.starts_on, state, actor.resources
-            )
+            bundles[position] = self._bundle(worker, role, actor.placed_on, state, actor.resources)
         return bundles
 
     def _bundle(

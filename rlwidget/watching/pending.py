@@ -29,9 +29,7 @@ class WaitFinder:
     ) -> list[Wait]:
         """`ours` are the actors of the watched run, placed or not."""
         groups = [g for g in seen.groups if g.state == "pending" and g.id in trial_of_group]
-        actors = [
-            actor for actor in ours if not (actor.node or actor.starts_on) and actor.resources
-        ]
+        actors = [actor for actor in ours if not actor.placed_on and actor.resources]
         waiting: list[GroupRow | ActorRow] = [*groups, *actors]
         self._since = {item.id: self._since.get(item.id, now) for item in waiting}
         self._behind_own &= self._since.keys()
@@ -123,9 +121,7 @@ class WaitFinder:
 
 
 def _unheld(seen: Tables, node: str, has: Resources) -> dict[str, float]:
-    held = [
-        a.resources for a in seen.actors.values() if (a.node or a.starts_on) == node and not a.group
-    ]
+    held = [a.resources for a in seen.actors.values() if a.placed_on == node and not a.group]
     for group in seen.groups:
         held += [b for b, at in zip(group.bundles, group.nodes, strict=True) if at == node]
     return shortfall(has, total(held))

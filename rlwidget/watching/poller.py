@@ -50,7 +50,7 @@ class Poller:
         self._target = target
         recording.samples_between_iterations = target.log.profiles
         self._workers = KnownWorkers(recording)
-        self._events = EventRecorder(recording, self._workers, lambda file: target.cell_name(file))
+        self._events = EventRecorder(recording, self._workers, target.cell_name)
         self._user, self._stacks = psutil.Process().username(), StackRecorder(recording)
         self._actors = ActorRecorder(recording, self._workers, self._user)
         self._bundles = BundleRecorder(recording, self._workers)
@@ -238,7 +238,7 @@ class Poller:
             _UNSTOPPABLE.update(
                 actor.id for actor in leftovers if actor.id not in self._there_before
             )
-        placed = [actor for actor in leftovers if actor.node or actor.starts_on]
+        placed = [actor for actor in leftovers if actor.placed_on]
         recording.leftovers = [actor.resources for actor in placed]
         recording.has_unstoppable_leftovers = len(placed) < len(leftovers) or any(
             actor.id in _UNSTOPPABLE for actor in leftovers
@@ -247,7 +247,7 @@ class Poller:
             name: total(
                 one.resources
                 for one in placed
-                if (one.node or one.starts_on) == node and one.id not in self._workers.by_actor
+                if one.placed_on == node and one.id not in self._workers.by_actor
             )
             for node, name in self._actors.node_names.items()
             if placed

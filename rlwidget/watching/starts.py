@@ -54,10 +54,7 @@ class StartRecorder:
         self._starting = {one for one in self._starting if not one.ended}
         has_no_room = any(wait.actor_count for wait in recording.waits)
         for known in self._starting:
-            worker, is_placed = (
-                known.worker,
-                known.actor and (known.actor.node or known.actor.starts_on),
-            )
+            worker, is_placed = known.worker, known.actor and known.actor.placed_on
             if worker.state != "starting":  # it has started without a tracer
                 worker.open_spans.pop("import", None)
             elif has_no_room and not is_placed and "import" in worker.open_spans:
