@@ -41,9 +41,8 @@ def without_runner_gpus(outcome: Outcome) -> dict[str, float]:
     settings: dict[str, float] = {"num_gpus_per_env_runner": 0}
     if needs.get("num_gpus_per_eval_runner"):
         settings["num_gpus_per_eval_runner"] = 0
-    if not needs["num_cpus_per_env_runner"] or not eval_value(needs, "num_cpus_per_eval_runner"):
-        settings["num_cpus_per_env_runner"] = needs["num_cpus_per_env_runner"] or 1
-    return settings
+    cpus = ("num_cpus_per_env_runner", "num_cpus_per_eval_runner")
+    return settings | {name: 1 for name in cpus if needs.get(name) == 0}
 
 
 def _switch(step: Step, settings: Settings) -> Lever:
@@ -100,8 +99,7 @@ def _levers(outcome: Outcome) -> Iterator[Lever]:
         lambda n: Step(f"{count(n, 'CPU')} for the main process", threads and f"it {threads}"),
     )
     if runner_gpus:
-        instead = {} if cpus else {"num_cpus_per_env_runner": 1}
-        yield _switch(NO_RUNNER_GPUS, {**per_runner("gpus")(0), **instead})
+        yield _switch(NO_RUNNER_GPUS, without_runner_gpus(outcome))
     yield Lever(
         _below(most_cpus, 1),
         per_runner("cpus"),

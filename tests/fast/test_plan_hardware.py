@@ -204,3 +204,15 @@ def test_only_linux_takes_a_threads_id_for_a_priority(monkeypatch, platform, tas
         patch.setattr(sys, "platform", platform)
         priority.become_a_worker()
     assert lowered == tasks
+
+
+@pytest.mark.parametrize("cluster", ["CPU=8", "CPU=8 GPU=4"])
+def test_eval_runners_that_reserve_only_a_gpu_get_a_cpu_instead(cluster):
+    only_a_gpu = {"num_cpus_per_env_runner": 0, "num_gpus_per_env_runner": 1}
+    config = small_ppo(runners=1).evaluation(
+        evaluation_interval=1, evaluation_num_env_runners=2, evaluation_config=only_a_gpu
+    )
+    offered = finding(rlwidget.plan(config, cluster=cluster), "gpus-on-runners").fixes
+    assert offered[-1].settings["evaluation_config"]["num_cpus_per_env_runner"] == 1
+    moves_it = any("num_gpus_per_learner" in fix.settings for fix in offered)
+    assert moves_it == ("GPU" in cluster)

@@ -50,7 +50,8 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
     held = sum(bundle.resources.get("GPU", 0) for bundle in runners)
     if not held or outcome.source.overrides_resources:
         return None
-    starved = outcome.cluster.total.get("GPU", 0) - held < (learner_gpus(needs) or 0.01)
+    gpus = outcome.cluster.total.get("GPU", 0)
+    starved = gpus - held < (learner_gpus(needs) or 0.01)
     effect = ", which leaves too little for the learner" if starved else ""
     headline = f"Runners hold {count(held, 'GPU')}{effect}."
     details = (
@@ -59,7 +60,7 @@ def gpus_on_runners(outcome: Outcome) -> Diagnosis | None:
     )
     settings = without_runner_gpus(outcome)
     options = [settings_fix(*NO_RUNNER_GPUS, **settings)]
-    if not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
+    if gpus and not learner_gpus(needs) and not outcome.cluster.has_foreign_gpu:
         moved = settings | {outcome.learner_gpu_setting: 1}
         options.insert(0, settings_fix("Give the GPU to the learner instead", **moved))
     return Diagnosis("gpus-on-runners", "warning", headline, options, details=details)
