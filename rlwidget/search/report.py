@@ -8,6 +8,7 @@ from ..common.words import PHASE_NAMES, amounts, count, first_line_of, listing, 
 from ..planning.outcome import Outcome
 from .candidates import Candidate
 from .search import Search
+from .sweeps.search import SweepSearch
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
 _STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
@@ -62,10 +63,10 @@ def trade_off_speedup(search: Search, candidate: Candidate) -> float:
     return candidate.rate / search.original.rate
 
 
-def keep_the_original(*, has_tried: bool, lacked_time: bool) -> str:
-    if has_tried:
+def keep_the_original(search: Search | SweepSearch) -> str:
+    if len(search.candidates) > 1 or search.early_end is not None:
         return "Nothing was clearly faster, so keep the original."
-    if lacked_time:
+    if search.unaffordable:
         return "The budget left no time to try anything, so keep the original."
     return "Nothing is likely to be faster, so keep the original."
 
@@ -76,9 +77,7 @@ def _result(search: Search) -> list[str]:
     if not search.original.runs:
         return [f"Nothing was measured. {search.ending}"]
     if search.winner is search.original:
-        tried = len(search.candidates) > 1 or search.early_end is not None
-        result = keep_the_original(has_tried=tried, lacked_time=bool(search.unaffordable))
-        return [result, _hottest(search), search.ending]
+        return [keep_the_original(search), _hottest(search), search.ending]
     label = search.winner.knobs.label(search.space.original)
     low, high = spread(search)
     certainty = f"{low:.2f} to {high:.2f}×" if search.pairs else "measured once, not confirmed"
@@ -179,7 +178,7 @@ def _passed_over(search: Search) -> str:
     return f"With {labels}, a run was faster still. One run may be noise, so it is not chosen."
 
 
-def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
+def circumstances(base: Outcome, start_fix: Settings, *, has_started_ray: bool) -> list[str]:
     said = []
     if lost := [name.lstrip("_") for name in base.source.reading.lost if name != "env"]:
         said.append(
@@ -194,15 +193,14 @@ def circumstances(base: Outcome, start_fix: Settings) -> list[str]:
     if start_fix:
         fix = ", ".join(f"{name}={value!r}" for name, value in start_fix.items())
         said.append(f"The config would not start as it was, so the original here has {fix}.")
-    return said
+    return said + [_STARTED_RAY] * has_started_ray
 
 
 def notes(search: Search) -> list[str]:
     """What the user should know before using the result."""
     space, winner = search.space, search.winner.knobs
     said = [*filter(None, first_line_of(*_result(search))[1:])]
-    said += circumstances(space.base, search.start_fix)
-    said += [_STARTED_RAY] * search.has_started_ray
+    said += circumstances(space.base, search.start_fix, has_started_ray=search.has_started_ray)
     if not search.is_done or not search.model:
         return said
     said += [_explanation(search), _passed_over(search)]

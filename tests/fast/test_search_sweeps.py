@@ -65,3 +65,8 @@ def test_a_layout_that_fails_in_any_run_does_not_win(search, fails):
     result, _ = search(120, fails)
     assert list(result.candidates.status) == ["measured", "failed"]
     assert result.speedup == 1
+
+
+def test_a_search_that_starts_ray_says_so(search):
+    result, _ = search(120)
+    assert any(note.startswith("Ray was started for this") for note in result.notes)

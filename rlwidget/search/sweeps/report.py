@@ -68,8 +68,7 @@ def _result(search: SweepSearch) -> list[str]:
         certainty = "measured once" if math.isnan(low) else f"{low:.2f} to {high:.2f}×"
         result = f"{speedup(search):.2f}× faster ({certainty}) with {search.winner.layout.label}."
     else:
-        tried = len(search.candidates) > 1
-        result = keep_the_original(has_tried=tried, lacked_time=bool(search.unaffordable))
+        result = keep_the_original(search)
     return [result, _predicted(search), search.ending]
 
 
@@ -80,7 +79,9 @@ def headline(search: SweepSearch) -> str:
 def notes(search: SweepSearch) -> list[str]:
     layouts, model = search.layouts, search.model
     said = [*filter(None, first_line_of(*_result(search))[1:])]
-    said += circumstances(layouts.space.base, layouts.start_fix)
+    said += circumstances(
+        layouts.space.base, layouts.start_fix, has_started_ray=search.has_started_ray
+    )
     if who := layouts.concurrency_matters_to:
         said.append(
             f"As many trials run at once as before, since that number affects what {who} decides."
