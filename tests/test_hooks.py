@@ -170,6 +170,7 @@ OF_OTHER_PROCESSES = [
     hooks.OLD_LEARNER_THREAD,
     hooks.OLD_GRAD_TIMER,
     hooks.RUNNER_APPLY,
+    hooks.STORAGE_PATH,
 ]
 OF_MEASURING = [hook for hook in hooks.TABLE if hook.lost == hooks.RAY_KILL.lost]
 OF_BUILT = [one for one in hooks.TABLE if one not in OF_TUNE + OF_OTHER_PROCESSES + OF_MEASURING]

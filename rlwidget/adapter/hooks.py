@@ -235,6 +235,11 @@ _MEASURING = "Nothing can be measured"
 RAY_REMOTE, RAY_KILL = _hook("ray", "remote", _MEASURING), _hook("ray", "kill", _MEASURING)
 WORKER_MODE = _hook("ray._private.worker", "_mode", _MEASURING)
 TRAINING_STEP = _hook(_ALGORITHM, "training_step", _MEASURING)
+STORAGE_PATH = _hook(
+    "ray.tune.trainable.trainable",
+    "DEFAULT_STORAGE_PATH",
+    "Measurements leave folders in ~/ray_results",
+)
 RUNNER_APPLY = _hook(_RUNNER, "apply", "A remote runner's exception is unknown")
 
 _NEWEST_TESTED_RAY = (2, 61)

@@ -18,11 +18,10 @@ _STATE_SERVER = "EnvRunnerStateServer"  # of IMPALA and APPO; it is as slow to s
 
 def keep_logs_with_rays() -> None:
     """Each algorithm that is built makes a folder, by default in the user's ~/ray_results."""
-    from ray.rllib.algorithms import algorithm
-    from ray.tune.trainable import trainable
+    from ray.rllib.algorithms import algorithm  # an older Ray has a copy there
 
-    for module in (algorithm, trainable):
-        vars(module)["DEFAULT_STORAGE_PATH"] = os.path.join(connection.session_folder(), "bench")
+    for module in (hooks.STORAGE_PATH.owner(), algorithm):
+        vars(module)[hooks.STORAGE_PATH.name] = os.path.join(connection.session_folder(), "bench")
 
 
 def _passing_errors_on(runner_class: type) -> type:
