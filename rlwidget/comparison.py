@@ -9,7 +9,6 @@ import pandas as pd
 
 from .accounting.differences import STEPS, Account, Difference, account_of
 from .accounting.node import Node, whole_of
-from .accounting.table import label
 from .common.words import PHASES, listing, one_line
 from .recording.store import Recording
 from .ui.static.difference import difference_chart, difference_html
@@ -96,7 +95,7 @@ class Comparison:
         )
         rows = []
         for path in paths:
-            names = [label(change.node) for change in path]
+            names = [change.node.label for change in path]
             rows.append((" / ".join(names), names[-1], path[-1].before_s, path[-1].after_s))
         return pd.DataFrame(rows, columns=["node", "name", "before_s", "after_s"])
 

@@ -49,7 +49,7 @@ def watch(
 
     Args:
         target: A built algorithm, a Tuner before `.fit()`, the path of an .rlrun file that another
-            process writes or will write, or None forevery RLlib worker and placement group in
+            process writes or will write, or None for every RLlib worker and placement group in
             the cluster. A target that is watched already gives the same run.
         save_to: A file that is written as the run goes, for `rlwidget.load`. One that is there
             already is kept as NAME.1.rlrun.

@@ -350,7 +350,6 @@ export interface FirstLineState {
 export interface TrialState {
   name: string;
   title: string;
-  is_pipeline: boolean;
   launch: "tune" | "build" | "unknown";
   changes: Array<Change>;
   note: string;

@@ -1,1 +1,1 @@
-"""Recording -> breakdown: a tree that accounts forevery second of a trial. It changes nothing."""
+"""Recording -> breakdown: a tree that accounts for each second of a trial. It changes nothing."""

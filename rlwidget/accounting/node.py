@@ -75,6 +75,10 @@ class Node:
         self.name = self.name or NAMES[self.kind]
 
     @property
+    def label(self) -> str:
+        return f"{self.name} ({self.place})" if self.place else self.name
+
+    @property
     def key(self) -> Hashable:
         """The same for one function or one kind of work, wherever it stands in the tree."""
         if self.place:

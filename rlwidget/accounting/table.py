@@ -7,7 +7,6 @@ import pandas as pd
 from ..recording.model import Trial
 from ..recording.store import Recording
 from .breakdown import breakdown, lifetime
-from .node import Node
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("trial", "node", "parent", "name"), object),
@@ -15,17 +14,13 @@ _KINDS: dict[str, type] = {
 }
 
 
-def label(node: Node) -> str:
-    return f"{node.name} ({node.place})" if node.place else node.name
-
-
 def _rows(recording: Recording, trial: Trial) -> Iterator[tuple[object, ...]]:
     root = breakdown(recording, trial, *lifetime(recording, trial))
     for path in root.paths():
-        node, names = path[-1], [trial.name, *map(label, path[1:])]
+        node, names = path[-1], [trial.name, *(one.label for one in path[1:])]
         where = " / ".join(names), " / ".join(names[:-1]) or None
         share = node.seconds / root.seconds if root.seconds else 1.0
-        yield trial.name, *where, label(node), node.seconds, share, *node.split
+        yield trial.name, *where, node.label, node.seconds, share, *node.split
 
 
 def breakdown_table(recording: Recording, trials: Iterable[Trial] | None = None) -> pd.DataFrame:

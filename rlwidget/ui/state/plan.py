@@ -12,7 +12,7 @@ from ...common.resources import shortfall
 from ...common.words import ROLE_NAMES, amounts, count, first_line_of, listing, one_line
 from ...inputs.clusters import as_text, custom_resources
 from ...planning.cluster import Cluster
-from ...planning.outcome import Outcome, request_key
+from ...planning.outcome import Outcome, by_request
 from .findings import finding_state
 from .node_map import Item, node_map
 from .schema import PlanState, VariantState
@@ -80,11 +80,9 @@ def _invalid(planned: Advised) -> list[str]:
 
 def _variants(planned: Advised) -> list[VariantState]:
     """A row for each request, with all the variants that make it."""
-    alike: dict[str, list[Outcome]] = {}
-    for outcome in planned.every_variant:
-        alike.setdefault(request_key(outcome), []).append(outcome)
+    alike = by_request(planned.every_variant)
     sweep, rows = planned.waves.sweep if planned.waves else None, list[VariantState]()
-    for same in alike.values() if len(alike) > 1 else ():
+    for same in alike if len(alike) > 1 else ():
         share, first = sum(one.share for one in same), same[0]
         trials = f"about {share:.0%} of the trials"
         if sweep and sweep.trials and not first.is_random:

@@ -241,7 +241,6 @@ class RunState:
         return {
             "name": trial.name,
             "title": trial.title,
-            "is_pipeline": trial.traits.is_pipeline,
             "launch": trial.launch,
             **self._sweeps.sent[trial.name],
             "sweep": trial.sweep,

@@ -235,7 +235,6 @@ class FirstLineState(TypedDict):
 class TrialState(TypedDict):
     name: str
     title: str
-    is_pipeline: bool
     launch: TrialLaunch
     changes: list[Change]
     note: str  # what it waits for now, or why it failed

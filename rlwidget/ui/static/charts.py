@@ -11,7 +11,6 @@ import pandas as pd
 from ...accounting.breakdown import breakdown, lifetime
 from ...accounting.node import Node
 from ...accounting.outline import outline
-from ...accounting.table import label as node_label
 from ...common.states import RELEASED_STATES
 from ...common.words import LEARNING_FIGURES, NOT_DRAWN, PHASES
 from ...recording.model import ITERATIONS, SPANS, USAGE, HeldBundle, Trial, Worker
@@ -157,7 +156,7 @@ def learning(recording: Recording, trials: list[Trial]) -> alt.FacetChart:
 
 def tree_label(position: int, depth: int, node: Node) -> str:
     """Its position keeps nodes of one name apart, and the axis of `tree_bars` leaves it out."""
-    return f"{position:03} {'· ' * depth}{node_label(node)}"
+    return f"{position:03} {'· ' * depth}{node.label}"
 
 
 def tree_bars(data: pd.DataFrame, title: str) -> alt.Chart:

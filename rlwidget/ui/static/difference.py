@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ...accounting.differences import Change, Difference
-from ...accounting.table import label
 from ..text.difference import MOST_ROWS, PER, amount
 from .summary import block, frame
 
@@ -48,7 +47,7 @@ def difference_html(difference: Difference, names: tuple[str, str], lines: list[
         )
         sign = "+" if _direction(change) == "slower" else "-"
         figures = amount(change.before_s), amount(change.after_s), sign + amount(change.size_s)
-        rows.append(_html_row(change.node.name, depth, figures, f"{bar}</div>", label(change.node)))
+        rows.append(_html_row(change.node.name, depth, figures, f"{bar}</div>", change.node.label))
     style = "width:100%;max-width:760px;margin:6px 0;font:inherit;table-layout:auto"
     table = f'<table style="{style}">{"".join(rows)}</table>'
     return frame([block(lines[0], "font-weight:600"), *map(block, lines[1:]), table])

@@ -23,9 +23,8 @@ def title(trial: Trial, start: float, end: float) -> str:
 
 def row_text(row: Row) -> str:
     node = row.node
-    where = f" ({node.place})" if node.place else ""
     how = "" if node.children else _MOSTLY.get(node.split.mostly, "")
-    return f"{row.share:4.0%} {'  ' * row.depth}{node.name}{where}{how}"
+    return f"{row.share:4.0%} {'  ' * row.depth}{node.label}{how}"
 
 
 def titled_rows(recording: Recording, trial: Trial, most: int) -> tuple[str, list[Row]]:

@@ -3,7 +3,6 @@
 import math
 
 from ...accounting.differences import Change, Difference, Explanation
-from ...accounting.table import label
 from ...common.words import one_line
 
 PER = "per 1,000 env steps"
@@ -68,5 +67,5 @@ def tree_lines(difference: Difference, before: str, after: str) -> list[str]:
     return [
         one_line(f"{before:>9.9} {after:>9.9} {'change':>9}  seconds {PER}"),
         _line(0, difference.root, "wall time"),
-        *(_line(depth + 1, change, label(change.node)) for depth, change in rows),
+        *(_line(depth + 1, change, change.node.label) for depth, change in rows),
     ]
