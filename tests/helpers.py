@@ -83,11 +83,16 @@ def built(config):
         algo.stop()
 
 
-def watched(config, iterations):
-    """The run of a few iterations of a fresh algorithm."""
+def watched(config, iterations, after_first_samples=False):
+    """The run of a few iterations of a fresh algorithm.
+
+    APPO's first iterations have no samples, for as long as RLlib's state server takes to start.
+    """
     import rlwidget
 
     with built(config) as algo, rlwidget.watch(algo) as run:
+        if after_first_samples:
+            eventually(lambda: algo.train().get("num_env_steps_sampled_lifetime"))
         for _ in range(iterations):
             algo.train()
     assert faults(run) == []

@@ -141,7 +141,7 @@ def test_an_envs_own_actor_that_finds_no_room():
 )
 @pytest.mark.long
 def test_a_healthy_run_raises_no_warning(config):
-    run = watched(config.environment("CartPole-v1"), 8)
+    run = watched(config.environment("CartPole-v1"), 7, after_first_samples=True)
     keep(run, f"healthy-{config.algo_class.__name__}")
     assert set(run.history.severity) == {"info"}, run.history  # so the rules have run
     assert any(one.code.endswith("-bound") for one in run.findings)
@@ -236,7 +236,7 @@ def test_appo_that_samples_more_than_its_learner_takes():
 
     config = APPOConfig().environment(Scripted).env_runners(rollout_fragment_length=10)
     config.learners(learner_class=Slow).training(train_batch_size_per_learner=20)
-    run = watched(config.reporting(min_time_s_per_iteration=3), 4)
+    run = watched(config.reporting(min_time_s_per_iteration=3), 3, after_first_samples=True)
     keep(run, "slow-async-learner")
     assert "the learner trains on 2" in finding(run, "samples-dropped").message
-    assert (run.iterations.learn_s[2:] > run.iterations.sample_s[2:]).all()
+    assert (run.iterations.learn_s[-3:] > run.iterations.sample_s[-3:]).all()
