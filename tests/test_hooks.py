@@ -157,7 +157,7 @@ OF_TUNE = [
     hook
     for hook in hooks.TABLE
     if hook.owners[0].startswith("ray.tune") and "Trainable" not in hook.owners[0]
-    if hook not in RUNS
+    if hook not in RUNS and hook is not hooks.STORAGE_PATH
 ]
 OF_OTHER_PROCESSES = [
     hooks.MAKE_MODULE,

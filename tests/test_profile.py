@@ -131,12 +131,14 @@ def save_video():
 
 def test_the_users_own_loop_is_sampled():
     with built(small_ppo()) as algo, rlwidget.watch(algo) as run:
+        start = time.perf_counter()
         for _ in range(4):
             algo.train()
             save_video()
+        loop_s = time.perf_counter() - start
     row = run.hotspots.set_index("function").loc["save_video"]
     assert (row.role, row.phase, row.blocked_s) == ("main", "outside", pytest.approx(2, rel=0.25))
-    assert row.share > 0.5
+    assert row.share == pytest.approx(2 / loop_s, abs=0.1)
 
 
 class Uploads(tune.Callback):
