@@ -66,30 +66,32 @@ function Toolbar({
         )}
       </Legend>
       <span class="grow" />
-      <Choice<number | null | undefined>
-        label="Time shown"
-        options={[
-          [30, "30 s"],
-          [300, "5 min"],
-          [null, "all"],
-        ]}
-        value={zoom.end === null ? zoom.length : undefined}
-        onChange={(length) => onZoom({ length: length ?? null, end: null })}
-      />
-      <button
-        type="button"
-        aria-label="Zoom out"
-        onClick={() => onZoom(zoomed(zoom, moment.time, 2, anchor))}
-      >
-        −
-      </button>
-      <button
-        type="button"
-        aria-label="Zoom in"
-        onClick={() => onZoom(zoomed(zoom, moment.time, 0.5, anchor))}
-      >
-        +
-      </button>
+      <span class="together">
+        <Choice<number | null | undefined>
+          label="Time shown"
+          options={[
+            [30, "30 s"],
+            [300, "5 min"],
+            [null, "all"],
+          ]}
+          value={zoom.end === null ? zoom.length : undefined}
+          onChange={(length) => onZoom({ length: length ?? null, end: null })}
+        />
+        <button
+          type="button"
+          aria-label="Zoom out"
+          onClick={() => onZoom(zoomed(zoom, moment.time, 2, anchor))}
+        >
+          −
+        </button>
+        <button
+          type="button"
+          aria-label="Zoom in"
+          onClick={() => onZoom(zoomed(zoom, moment.time, 0.5, anchor))}
+        >
+          +
+        </button>
+      </span>
     </div>
   );
 }
