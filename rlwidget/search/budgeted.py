@@ -35,6 +35,7 @@ class Budgeted(Generic[C]):
     original: C
     winner: C
     candidates: list[C]  # the original is first
+    unaffordable: object  # the best that there was no time for, or None
     _measurer: Measurer
     _most_tries: int
 

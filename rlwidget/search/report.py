@@ -1,14 +1,15 @@
 """What a search found, in words."""
 
 import math
+from typing import Any
 
 from ..common.resources import total
 from ..common.settings import Settings
 from ..common.words import PHASE_NAMES, amounts, count, first_line_of, listing, number, seconds
 from ..planning.outcome import Outcome
+from .budgeted import Budgeted
 from .candidates import Candidate
 from .search import Search
-from .sweeps.search import SweepSearch
 
 _WORTH_TELLING = 1.15  # a smaller estimated gain is within the model's error
 _STARTED_RAY = "Ray was started for this, and stays running until ray.shutdown()."
@@ -63,7 +64,7 @@ def trade_off_speedup(search: Search, candidate: Candidate) -> float:
     return candidate.rate / search.original.rate
 
 
-def keep_the_original(search: Search | SweepSearch) -> str:
+def keep_the_original(search: Budgeted[Any]) -> str:
     if len(search.candidates) > 1 or search.early_end is not None:
         return "Nothing was clearly faster, so keep the original."
     if search.unaffordable:

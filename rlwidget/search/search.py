@@ -45,7 +45,7 @@ class Search(Budgeted[Candidate]):
         self.candidates = [self.original]
         self.pairs: list[float] = []  # the winner's speed over the original's, measured in turns
         self.unconfirmed: Candidate | None = None  # a little faster, with no time to run it again
-        self.unaffordable: Candidate | None = None  # the best that there was no time for
+        self.unaffordable: Candidate | None = None
         self.model: Model | None = None
         self.with_less_learning: list[Candidate] = []  # the model knows nothing of these
         self.hottest: tuple[str, Hottest] | None = None  # with its phase, if no setting helps

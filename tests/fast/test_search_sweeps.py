@@ -17,14 +17,14 @@ def search(monkeypatch, tmp_path):
     """The env waits, so two trials at once are twice as fast. `fails` is a wave's number."""
     now, waves = [1.0], []
 
-    def searched(budget_s, fails=None):
+    def searched(budget_s, fails=None, error=None):
         def wave(_, settings, at_once, allowed_s):
             waves.append(at_once)
             now[0] += min(WAVE_S, allowed_s)
             if allowed_s < WAVE_S:
                 raise OutOfTime
             if len(waves) == fails:
-                raise Failed("The env broke.")
+                raise error or Failed("The env broke.")
             return WaveTiming(start_s=4, step_s=0.01, end_s=0.5, fit_s=1)
 
         monkeypatch.setattr(Measurer, "wave", wave)
@@ -65,6 +65,13 @@ def test_a_layout_that_fails_in_any_run_does_not_win(search, fails):
     result, _ = search(120, fails)
     assert list(result.candidates.status) == ["measured", "failed"]
     assert result.speedup == 1
+
+
+def test_a_search_that_is_stopped_does_not_claim_that_nothing_is_likely_to_be_faster(search):
+    result, _ = search(120, fails=2, error=KeyboardInterrupt())
+    assert list(result.candidates.status) == ["measured"]
+    assert repr(result).startswith("Nothing was clearly faster")
+    assert "The search was stopped early." in repr(result)
 
 
 def test_a_search_that_starts_ray_says_so(search):

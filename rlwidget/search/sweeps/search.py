@@ -44,7 +44,7 @@ class SweepSearch(Budgeted[Tried]):
         self.source, self.layouts = source, Layouts(source, keep, max_envs)
         self.original = self.winner = Tried(self.layouts.original, {})
         self.candidates = [self.original]
-        self.unaffordable: Layout | None = None  # the best that there was no time for
+        self.unaffordable: Layout | None = None
         self.model: SweepModel | None = None
         self._profile: Profile | None = None
         self._measurer = Measurer(self.layouts.space.base, self._cancelled, self._tick)
