@@ -17,8 +17,11 @@ from rlwidget.advice.run.findings import RUN_RULES, TRIAL_RULES, WARM_TRIAL_RULE
 from rlwidget.advice.run.recent import RecentIterations
 from rlwidget.common.rows import IterationRow
 from rlwidget.recording.model import Memory
+from rlwidget.remote.tracing.events import Lane, Pulsed
+from rlwidget.watching.profiles import ProfileRecorder
 from rlwidget.watching.session import Session
 from rlwidget.watching.targets import ClusterTarget
+from rlwidget.watching.workers import KnownWorker
 
 # The rule, where it fires, words that it must say there, and where it must not fire.
 CASES = [
@@ -264,6 +267,16 @@ def test_when_a_long_constructor_is_a_stall(changes, is_stall):
     worker = recording.trials["PPO"].workers["runner 1"]
     worker.stuck = replace(worker.stuck, **changes)
     assert ("stalled" in {finding.code for finding in begun(recording)}) == is_stall
+
+
+def test_a_call_that_has_returned_is_no_stall_when_the_next_begins():
+    recording = recording_of("stuck-constructor")
+    trial = recording.trials["PPO"]
+    known = KnownWorker(trial, trial.workers["runner 1"], None)
+    recorder = ProfileRecorder(recording, lambda _: None)
+    for pulse in (None, known.worker.pulse):
+        recorder.record(known, Pulsed(Lane("PPO", "runner 1"), pulse), 0)
+    assert "stalled" not in {finding.code for finding in begun(recording)}
 
 
 @pytest.mark.parametrize(("state", "stays"), [("never-started", True), ("running", False)])
