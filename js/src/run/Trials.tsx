@@ -88,7 +88,7 @@ function Cells(props: {
       </span>
       {metric && (
         <span>
-          <span class="label">{metric} </span>
+          {row.score !== null && <span class="label">{metric} </span>}
           {figure(row.score)}
         </span>
       )}
