@@ -116,7 +116,7 @@ def test_an_idle_and_nearly_full_card_is_explained(library, algo):
     set_card(library, 2, 8 * GB, [(pid, 1, 4 * GB) for pid in algo.pids])
     run = trained_for_a_while(algo)
     keep(run, "idle-card")
-    assert "is only 2% busy, with 1 of it reserved" in finding(run, "gpu-idle").message
+    assert "is only 2% busy, but 100% reserved" in finding(run, "gpu-idle").message
     assert "80% full" in finding(run, "gpu-memory").message
     assert "0.0/1.0 accelerator_type:G" in finding(run, "accelerator-label").message
 

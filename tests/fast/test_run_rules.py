@@ -9,7 +9,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from helpers import RECORDINGS
+from helpers import RECORDINGS, ROOT
 
 import rlwidget
 from rlwidget.advice.run import sampling
@@ -146,6 +146,25 @@ def test_a_starved_runner_is_not_blamed_for_the_learners_wait():
     assert RecentIterations(recording, trial, held=()).is_starved
     (starved,) = [finding for finding in begun(recording) if finding.code == "cpu-starved"]
     assert starved.message.startswith("Learning takes")
+
+
+def finding_in_a_lesson(name, code):
+    recording = rlwidget.load(ROOT / "notebooks" / "recordings" / f"{name}.rlrun")._recording
+    recording.findings = []
+    return next(finding for finding in begun(recording) if finding.code == code)
+
+
+def test_sampling_is_not_blamed_for_the_threads_of_a_main_process_that_also_learns():
+    starved = finding_in_a_lesson("big-node-before", "cpu-starved")
+    assert "Sampling" not in starved.message
+    assert "torch's 32 threads" in starved.message
+    assert starved.fixes[0].python == "torch.set_num_threads(1)"
+
+
+def test_a_gain_that_is_less_than_its_share_gives_says_why():
+    why = "since parallel work would then set the pace"
+    assert why in findings_in("slow-async-learner")["slow-code"].message
+    assert why not in findings_in("slow-reset")["slow-code"].message
 
 
 def test_the_wait_for_a_core_counts_in_a_part_that_has_no_samples():

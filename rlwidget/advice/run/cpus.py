@@ -22,7 +22,8 @@ _CROWDED = 0.3
 
 
 def cpu_starved(recent: RecentIterations) -> Diagnosis | None:
-    found = filter(None, [_runners_starved(recent), _learner_starved(recent)])
+    learner = _learner_starved(recent)
+    found = filter(None, [_runners_starved(recent, learner), learner])
     return max(found, key=lambda diagnosis: diagnosis.cost, default=None)
 
 
@@ -38,22 +39,23 @@ def _learner_starved(recent: RecentIterations) -> Diagnosis | None:
         f"Learning takes {share:.0%} of the time, and spends {waited:.0%} of that waiting for a "
         "core."
     )
-    details, options = "Other work keeps this machine busy.", []
+    details, options = "This machine has more busy threads than cores.", []
     threads = recent.trial.workers["main"].torch_threads or 1
     if threads > 1 and recent.trial.launch == "build":
         details += f" Each of torch's {threads} threads then waits for the others."
-        options = [make_fix("1 thread", python="torch.set_num_threads(1)")]
+        options = [make_fix("1 thread for torch", python="torch.set_num_threads(1)")]
     # Threads that spin while they wait lose more than this share, so it gives no gain.
     explains = ("learner-bound",)
     return Diagnosis("cpu-starved", "warning", headline, options, lost, explains, details=details)
 
 
-def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
+def _runners_starved(recent: RecentIterations, learner: Diagnosis | None) -> Diagnosis | None:
     tree, runners = recent.tree, recent.samplers
     if not recent.is_starved or not tree.split.core_wait > 0:
         return None
     lost = theirs = tree.split.core_wait / tree.seconds
-    if runners[0].role != "main" and not recent.family.is_pipeline:  # they rest while it learns
+    is_main = runners[0].role == "main"  # then its load is that of learning too
+    if not is_main and not recent.family.is_pipeline:  # they rest while it learns
         learning = (path[-1].split for path in tree.outermost(lambda node: node.kind == "learn"))
         theirs -= sum(split.core_wait for split in learning if split.core_wait > 0) / tree.seconds
     if not recent.passes("cpu-starved", theirs, LEAST_SHARE):
@@ -65,11 +67,15 @@ def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
         who = f"The {words.ROLE_NAMES[runners[0].role]} spends {share:.0%} of its"
     headline = f"{who} working time waiting for a core."
     details = (
-        f"Sampling gets {used:.1f} cores and could use {used + waited:.1f}. "
-        f"Waiting for a core takes {lost:.0%} of the run's time."
+        f"{'It' if is_main else 'Sampling'} gets {used:.1f} cores and could use "
+        f"{used + waited:.1f}. Waiting for a core takes {lost:.0%} of the run's time."
     )
+    if is_main and learner:
+        details += f" {learner.details}"
 
     def options() -> Iterator[Fix]:
+        if is_main and learner:
+            yield from learner.options
         keep = max(1, round(len(runners) * used / (used + waited)))
         if not recent.family.replays and recent.settings and keep < len(runners):
             envs = recent.settings["num_envs_per_env_runner"] * max(1, len(runners) // keep)
@@ -81,7 +87,7 @@ def _runners_starved(recent: RecentIterations) -> Diagnosis | None:
             )
         yield MEASURE
 
-    explains = ("sampling-bound", "learner-bound")[: 2 if runners[0].role == "main" else 1]
+    explains = ("sampling-bound", "learner-bound")[: 2 if is_main else 1]
     return Diagnosis(
         "cpu-starved", "warning", headline, options(), theirs, explains, details=details, saves=lost
     )

@@ -50,7 +50,7 @@ def gpu_idle(recording: Recording, held: Collection[str]) -> Diagnosis | None:
     headline = f"The learner's GPU is only {util:.0%} busy."
     details = f"That is {card_name(card)}, used by {users}."
     if not card.unreserved_share:
-        headline = f"A GPU is only {util:.0%} busy, with {reserved:.2g} of it reserved."
+        headline = f"A GPU is only {util:.0%} busy, but {reserved:.0%} reserved."
         details += " Ray counts a GPU as in use once it is reserved, even if it is idle."
     if len(idle) > 1:
         details += f" The same holds for {count(len(idle) - 1, 'more GPU')}."

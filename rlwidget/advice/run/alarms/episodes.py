@@ -6,7 +6,7 @@ import numpy as np
 
 from ....common.findings import make_fix
 from ....common.settings import settings_fix
-from ....common.words import count, seconds, worker_title
+from ....common.words import seconds, worker_title
 from ...diagnosis import Diagnosis
 from ..recent import RecentIterations
 
@@ -46,7 +46,8 @@ def _never_ended(recent: RecentIterations) -> Diagnosis | None:
     if not silent.all() or (rows["env_steps"] > 0).sum() < 2:
         return None
     headline = f"No episode has ended in {steps:,.0f} steps, so the return is NaN."
-    details = f"That is {steps / envs:,.0f} for each of {count(envs, 'env')}. {_WHY}"
+    each = f"That is {steps / envs:,.0f} for each of {envs:,} envs. " if envs > 1 else ""
+    details = each + _WHY
     options = [_TIME_LIMIT]
     if recent.settings.get("num_envs_per_env_runner", 1) > 1 and recent.family.splits_batch:
         action, cost = "1 env per runner", "each env takes more steps, but sampling may take longer"

@@ -9,7 +9,7 @@ from ..recent import RecentIterations
 from . import learning, overheads, sampling
 
 Remedy = Callable[[RecentIterations, Node], Iterable[Fix]]
-SEE_FLAME = make_fix("See the lines that it calls, in the flame graph", python='run.chart("flame")')
+SEE_FLAME = make_fix("See what it calls, in the flame graph", python='run.chart("flame")')
 # The parts of these are no reason for other fixes than their own.
 _WHOLES = ("evaluate", "tune", "checkpoint", "sync", "copy", "transfer")
 _REMEDIES: dict[str, tuple[Remedy, ...]] = {
