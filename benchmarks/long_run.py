@@ -67,19 +67,27 @@ for call in range(STACKS):
     recording.calls.add((call - 1) // 2 if call else NO_CALL, Place(function, call), 0)
 
 
+def rows_of(table, starts, length_s, **columns):
+    """A column that is not given is 0."""
+    rows = np.zeros(len(starts), table.dtype)
+    for name, values in {"start_s": starts, "end_s": starts + length_s, **columns}.items():
+        rows[name] = values
+    return rows
+
+
 def advance(seconds):
     ticks = recording.now + np.arange(seconds)
     starts = ticks[(ticks + 1) % ITERATION_S == 0] + 1 - ITERATION_S
-    usage = np.column_stack([ticks, ticks + 1, *np.zeros((6, seconds))])
-    spans = np.column_stack([starts, starts + 4, *np.outer((4, 1, np.nan), np.ones(len(starts)))])
-    samples = np.column_stack([ticks, ticks + 1, *np.outer((0, 1, 0), np.ones(seconds))])
+    usage, samples = rows_of(USAGE, ticks, 1), rows_of(PROFILE, ticks, 1, seconds=1)
+    spans = rows_of(SPANS, starts, 4, busy_s=4, count=1, steps=np.nan)
     for worker in trial.workers.values():
-        usage[:, 2:5] = random.random((seconds, 3)) * (1, 0.1, 4e8)
-        worker.usage.extend(usage.view(USAGE.dtype).ravel())
-        samples[:, 2] = random.integers(STACKS, size=seconds)
-        worker.profile["sample"].extend(samples.view(PROFILE.dtype).ravel())
+        for name, most in (("cpu_cores", 1), ("cpu_wait_cores", 0.1), ("memory_bytes", 4e8)):
+            usage[name] = most * random.random(seconds)
+        worker.usage.extend(usage)
+        samples["call"] = random.integers(STACKS, size=seconds)
+        worker.profile["sample"].extend(samples)
         for series in worker.spans.values():
-            series.extend(spans.view(SPANS.dtype).ravel())
+            series.extend(spans)
     for start in starts:
         number, end = trial.iterations.appended + 1, start + ITERATION_S
         row = IterationRow(start, end, number, 1, ITERATION_S, sample_s=4, learn_s=1, env_steps=1e5)
