@@ -15,7 +15,7 @@ _UNNAMED = ("rest", "unknown")
 _PLURAL = ("connectors", "learner_connectors", "callbacks", "checkpoint", "loggers", "itself")
 _HOW = {
     "computing": "That time is mostly computing.",
-    "blocked": "That time is mostly blocked: it waits for a sleep, a socket, a GPU or a process.",
+    "blocked": "That time is mostly blocked: on a sleep, a socket, a GPU, a thread or a process.",
     "core_wait": "That time is mostly waiting for a core.",
 }
 
