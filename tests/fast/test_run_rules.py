@@ -162,8 +162,10 @@ def test_sampling_is_not_blamed_for_the_threads_of_a_main_process_that_also_lear
 
 
 def test_a_gain_that_is_less_than_its_share_gives_says_why():
-    why = "since parallel work would then set the pace"
-    assert why in findings_in("slow-async-learner")["slow-code"].message
+    why = "Parallel work would then set the pace."
+    capped = findings_in("slow-async-learner")["slow-code"]
+    assert why in capped.message
+    assert capped.headline.endswith("× as fast.")
     assert why not in findings_in("slow-reset")["slow-code"].message
 
 

@@ -90,9 +90,9 @@ def of_causes(causes: list[Cause], present: Present, trial: Trial, runner: str) 
     elif present.is_steady:
         gone = "these" if is_more else cause.name if others else "that"
         saves, own = cause.saves(tree), cause.seconds / tree.seconds
-        is_capped = saves < own and _faster(saves) != _faster(own)
-        why = ", since parallel work would then set the pace" if is_capped else ""
-        said.append(f"Without {gone}, training is {_faster(saves)}{why}.")
+        said.append(f"Without {gone}, training is {_faster(saves)}.")
+        if saves < own and _faster(saves) != _faster(own):
+            said.append("Parallel work would then set the pace.")
     if others and present.is_steady and not any(_is_rough(one, tree) for one in causes):
         saved_s = tree.saved_s(lambda node: any(one.holds(node) for one in (cause, *others)))
         said.append(f"Without all of them, it is {_faster(saved_s / tree.seconds)}.")
