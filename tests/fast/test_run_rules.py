@@ -72,9 +72,9 @@ STOCK = {
 }
 
 
-def recording_of(name):
+def recording_of(name, folder=RECORDINGS / "rules"):
     """With no memory of what the rules said while it ran."""
-    recording = rlwidget.load(RECORDINGS / "rules" / f"{name}.rlrun")._recording
+    recording = rlwidget.load(folder / f"{name}.rlrun")._recording
     recording.findings = []
     return recording
 
@@ -148,14 +148,9 @@ def test_a_starved_runner_is_not_blamed_for_the_learners_wait():
     assert starved.message.startswith("Learning takes")
 
 
-def finding_in_a_lesson(name, code):
-    recording = rlwidget.load(ROOT / "notebooks" / "recordings" / f"{name}.rlrun")._recording
-    recording.findings = []
-    return next(finding for finding in begun(recording) if finding.code == code)
-
-
 def test_sampling_is_not_blamed_for_the_threads_of_a_main_process_that_also_learns():
-    starved = finding_in_a_lesson("big-node-before", "cpu-starved")
+    recording = recording_of("big-node-before", ROOT / "notebooks" / "recordings")
+    (starved,) = [finding for finding in begun(recording) if finding.code == "cpu-starved"]
     assert "Sampling" not in starved.message
     assert "torch's 32 threads" in starved.message
     assert starved.fixes[0].python == "torch.set_num_threads(1)"

@@ -66,7 +66,7 @@ function Toolbar({
         )}
       </Legend>
       <span class="grow" />
-      <span class="together">
+      <span class="toolbar">
         <Choice<number | null | undefined>
           label="Time shown"
           options={[
